@@ -1,0 +1,1 @@
+"""The join, panes, windows and the clock. Nothing here does I/O or reads the time."""

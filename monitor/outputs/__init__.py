@@ -1,0 +1,1 @@
+"""Where readings go: Prometheus, files, the terminal and pages."""
