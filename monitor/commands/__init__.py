@@ -1,0 +1,46 @@
+"""The `monitor` command. Each subcommand is a file, and imports its work when it is called."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from monitor.errors import InputError, RunError
+from monitor.terminal import printable
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # they would show local variables, and so passwords
+    rich_markup_mode=None,  # loading Rich would double the time of --help
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(version("model-quality-monitor"))
+        raise typer.Exit
+
+
+@app.callback()
+def _monitor(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit."),
+    ] = False,
+) -> None:
+    """Rolling quality metrics for production models, the same live and offline.
+
+    Exit status: 0 done, 1 a configured check failed, 2 bad input or configuration, 3 a failure while running.
+    """
+
+
+def main() -> None:
+    try:
+        app(prog_name="monitor")
+    except (InputError, RunError) as error:
+        print(f"error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 3)

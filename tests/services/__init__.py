@@ -1,0 +1,76 @@
+"""Real programs for the tests, each on a free port of the loopback address."""
+
+import socket
+import subprocess
+import time
+from urllib.error import HTTPError
+from urllib.request import ProxyHandler, build_opener
+
+
+def wait_until(condition, timeout=60, explain=lambda: ""):
+    """The first true result of `condition()`. `explain()` adds to the failure if none comes."""
+    deadline = time.monotonic() + timeout
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"still waiting after {timeout} s\n{explain()}"
+        time.sleep(0.05)
+    return result
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def get(url):
+    """The status and text of a page, or (None, "") while nothing answers."""
+    try:
+        with build_opener(ProxyHandler({})).open(url, timeout=10) as response:
+            return response.status, response.read().decode()
+    except HTTPError as error:
+        with error:
+            return error.code, error.read().decode()
+    except OSError:
+        return None, ""
+
+
+class Process:
+    """A program whose output goes to a file, and that can be stopped and started again."""
+
+    def __init__(self, log_file):
+        self.log_file = log_file
+        self.process = None
+
+    def launch(self, command, **options):
+        with self.log_file.open("ab") as log:
+            self.process = subprocess.Popen(
+                list(map(str, command)), stdin=subprocess.DEVNULL, stdout=log, stderr=log, **options
+            )
+
+    @property
+    def log(self):
+        return self.log_file.read_text(errors="replace")
+
+    def wait_until(self, condition, timeout=60):
+        """Like `wait_until`, but fails at once, with the log, if the program ends."""
+
+        def while_alive():
+            result = condition()
+            assert result or self.process.poll() is None, (
+                f"exit {self.process.returncode}\n{self.log[-5000:]}"
+            )
+            return result
+
+        return wait_until(while_alive, timeout, lambda: self.log[-5000:])
+
+    def exit_status(self, timeout=60):
+        wait_until(lambda: self.process.poll() is not None, timeout, lambda: self.log[-5000:])
+        return self.process.returncode
+
+    def stop(self):
+        self.process.terminate()
+        return self.exit_status()
+
+    def kill(self):
+        if self.process:
+            self.process.kill()
+            self.process.wait()

@@ -1,0 +1,156 @@
+"""Two brokers with one interface: librdkafka's embedded one, and Apache Kafka."""
+
+import json
+import subprocess
+import uuid
+from pathlib import Path
+
+from confluent_kafka import Producer, TopicPartition
+from confluent_kafka.admin import AdminClient, NewPartitions, NewTopic
+
+from tests.services import Process, free_port
+
+JARS = Path(__file__).parents[2] / ".cache" / "kafka"
+USER, PASSWORD = "monitor", "correct-horse-battery"
+_QUIET = {"log_level": 0}
+
+
+class Broker:
+    address: str
+    settings: dict  # the `kafka` section of a configuration that reaches this broker
+
+    def producer(self, **options):
+        return Producer({"bootstrap.servers": self.address, **_QUIET, **options})
+
+    def send(self, topic, records, *, partition=-1, compression="none", **envelope):
+        """Write each record, a dict as JSON and anything else as it is, and wait for the broker."""
+        producer = self.producer(**{"compression.type": compression, "linger.ms": 20})
+        failures = []
+        for record in records:
+            value = json.dumps(record) if isinstance(record, dict) else record
+            producer.produce(
+                topic,
+                value,
+                partition=partition,
+                on_delivery=lambda error, _: failures.append(error),
+                **envelope,
+            )
+        assert producer.flush(60) == 0
+        assert not any(failures)
+
+
+class EmbeddedBroker(Broker):
+    """Starts at once. Its topics have four partitions of about 5 MiB, and it gets transactions wrong."""
+
+    def __init__(self):
+        self._host = Producer({"test.mock.num.brokers": 1, **_QUIET})
+        [broker] = self._host.list_topics(timeout=10).brokers.values()
+        self.address = f"{broker.host}:{broker.port}"
+        self.settings = {"bootstrap_servers": self.address, "options": {"api_version": [2, 3]}}
+
+    def topic(self):
+        name = f"topic-{uuid.uuid4().hex[:8]}"
+        self._host.list_topics(name, timeout=10)
+        return name
+
+
+class ApacheKafka(Broker, Process):
+    """One node, with a listener for each security protocol."""
+
+    def __init__(self, folder):
+        Process.__init__(self, folder / "kafka.log")
+        self.folder = folder
+        self.listeners = {
+            name: f"127.0.0.1:{free_port()}" for name in ("PLAINTEXT", "SSL", "SASL_SSL", "CONTROLLER")
+        }
+        self.address = self.listeners["PLAINTEXT"]
+        self.settings = {"bootstrap_servers": self.address}
+        self.certificate, self.key = certificate(folder, "broker")
+        self._properties = self._configure()
+        users = [f"--add-scram=SCRAM-SHA-{bits}=[name={USER},password={PASSWORD}]" for bits in (256, 512)]
+        storage = ["format", "--standalone", "-t", "bW9kZWwtcXVhbGl0eS1tbw", "-c", self._properties, *users]
+        subprocess.run(self._java("kafka.tools.StorageTool", *storage), check=True, capture_output=True)
+
+    def start(self):
+        starts = self.log.count("Kafka Server started") if self.process else 0
+        self.launch(self._java("kafka.Kafka", self._properties))
+        self.wait_until(lambda: self.log.count("Kafka Server started") > starts, timeout=120)
+        self._admin = AdminClient({"bootstrap.servers": self.address, **_QUIET})
+
+    def topic(self, partitions=2, name=None):
+        name = name or f"topic-{uuid.uuid4().hex[:8]}"
+        self._admin.create_topics([NewTopic(name, partitions, 1)])[name].result(60)
+        self.wait_until(lambda: self._partitions(name) == partitions)
+        return name
+
+    def add_partitions(self, topic, total):
+        self._admin.create_partitions([NewPartitions(topic, total)])[topic].result(60)
+        self.wait_until(lambda: self._partitions(topic) == total)
+
+    def delete_topic(self, topic):
+        self._admin.delete_topics([topic])[topic].result(60)
+        self.wait_until(lambda: not self._partitions(topic))
+
+    def delete_records(self, topic, partition, before):
+        """What retention does."""
+        [deletion] = self._admin.delete_records([TopicPartition(topic, partition, before)]).values()
+        deletion.result(60)
+
+    def _partitions(self, topic):
+        return len(self._admin.list_topics(topic, timeout=30).topics[topic].partitions)
+
+    def _java(self, *arguments):
+        small = ["-Xmx256m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Dlog4j2.level=INFO"]
+        return ["java", *small, "-cp", str(JARS / "*"), *map(str, arguments)]
+
+    def _configure(self):
+        keystore = self.folder / "keystore.pem"
+        keystore.write_text(self.key.read_text() + self.certificate.read_text())
+        listeners = ",".join(f"{name}://{address}" for name, address in self.listeners.items())
+        login = "org.apache.kafka.common.security"
+        properties = {
+            "process.roles": "broker,controller",
+            "node.id": 1,
+            "controller.quorum.bootstrap.servers": self.listeners["CONTROLLER"],
+            "controller.listener.names": "CONTROLLER",
+            "listeners": listeners,
+            "advertised.listeners": listeners,
+            "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT",
+            "log.dirs": self.folder / "data",
+            "log.cleaner.dedupe.buffer.size": 2**21,
+            "log.index.size.max.bytes": 2**16,
+            "auto.create.topics.enable": "false",
+            "group.initial.rebalance.delay.ms": 0,
+            "broker.heartbeat.interval.ms": 500,
+            "offsets.topic.replication.factor": 1,
+            "offsets.topic.num.partitions": 1,
+            "transaction.state.log.replication.factor": 1,
+            "transaction.state.log.min.isr": 1,
+            "transaction.state.log.num.partitions": 1,
+            "ssl.keystore.type": "PEM",
+            "ssl.keystore.location": keystore,
+            "ssl.truststore.type": "PEM",
+            "ssl.truststore.location": self.certificate,
+            "listener.name.ssl.ssl.client.auth": "required",
+            "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
+            "listener.name.sasl_ssl.plain.sasl.jaas.config": (
+                f'{login}.plain.PlainLoginModule required user_{USER}="{PASSWORD}";'
+            ),
+            "listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config": f"{login}.scram.ScramLoginModule required;",
+            "listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config": f"{login}.scram.ScramLoginModule required;",
+        }
+        path = self.folder / "server.properties"
+        path.write_text("".join(f"{name}={value}\n" for name, value in properties.items()))
+        return path
+
+
+def certificate(folder, name):
+    """A self-signed certificate for the loopback address, and its key."""
+    public, private = folder / f"{name}.crt", folder / f"{name}.key"
+    request = "openssl req -x509 -newkey rsa:2048 -nodes -days 2 -addext subjectAltName=IP:127.0.0.1".split()
+    subprocess.run(
+        [*request, "-subj", f"/CN={name}", "-keyout", private, "-out", public],
+        check=True,
+        capture_output=True,
+    )
+    return public, private
