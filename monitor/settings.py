@@ -32,7 +32,9 @@ def duration(text: object) -> int:
     if text in (0, "0"):
         return 0
     if not isinstance(text, str) or not re.fullmatch(f"(?:{_PART})+", text):
-        raise ValueError(f"{text!r} is not a duration. Write a number and a unit, as in 30s, 5m, 1h, 7d or 2w")
+        raise ValueError(
+            f"{text!r} is not a duration. Write a number and a unit, as in 30s, 5m, 1h, 7d or 2w"
+        )
     length = int(sum(Decimal(number) * _UNITS[unit] for number, unit in re.findall(_PART, text)))
     if length > _LONGEST:
         raise ValueError(f"{text!r} is more than 100 years")
@@ -45,7 +47,7 @@ def spell(length: float) -> str:
     >>> spell(26 * HOUR + 5 * MINUTE), spell(0)
     ('1d2h', '0s')
     """
-    parts = []
+    parts: list[str] = []
     for unit in "dhms":
         whole, length = divmod(length, _UNITS[unit])
         if whole or parts:

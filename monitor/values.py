@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from functools import partial
 from typing import Annotated, Any
 from zoneinfo import ZoneInfo
 
@@ -37,7 +38,9 @@ class Rule:
     why: Callable[[Any], str]  # what is wrong with a value that `parse` refused
     numeric: bool = False  # whether a file's decimal commas apply
     empty_is_value: bool = False  # whether "" is a value rather than "not yet"
-    classes: Callable[[pl.Series], pl.Series] | None = None  # the list of classes that each parsed value names
+    classes: Callable[[pl.Series], pl.Series] | None = (
+        None  # the list of classes that each parsed value names
+    )
 
 
 def expects(what: str) -> Callable[[Any], str]:
@@ -123,7 +126,13 @@ def one_text(value: Any) -> str:
     spelt = (_spelt(value) or "").strip()
     whole, point, zeros = spelt.partition(".")
     digits = whole.removeprefix("-")
-    if point and zeros and not zeros.strip("0") and digits.isdecimal() and (digits == "0" or digits[0] != "0"):
+    if (
+        point
+        and zeros
+        and not zeros.strip("0")
+        and digits.isdecimal()
+        and (digits == "0" or digits[0] != "0")
+    ):
         spelt = whole
     if not 0 < len(spelt) <= MAX_TEXT or "\0" in spelt:
         raise ValueError(f"{shown(value)} is not text of 1 to {MAX_TEXT} characters")
@@ -178,9 +187,9 @@ def time(raw: pl.Series, zone: str = "UTC", time_format: str | None = None) -> p
         stamps = _epoch_time(raw)
     else:
         stamps = pl.repeat(None, len(raw), dtype=pl.Int64, eager=True)
-    for parse in (lambda rest: _epoch_time(verbatim(rest)), lambda rest: _written_time(verbatim(rest), zone)):
+    for parse in (_epoch_time, partial(_written_time, zone=zone)):
         if stamps.null_count() > raw.null_count() and not (time_format and raw.dtype.is_numeric()):
-            stamps = stamps.fill_null(parse(raw))
+            stamps = stamps.fill_null(parse(verbatim(raw)))
     return only(stamps, stamps.is_between(_YEAR_1, _YEAR_9999))
 
 
@@ -239,7 +248,7 @@ def iso(stamp: int) -> str:
 
 
 def each(parse: Callable[[Any], Any], dtype: pl.DataType, **traits: Any) -> Rule:
-    """The rule for a nested field, from a function that raises ValueError to say what is wrong with a value."""
+    """The rule for a nested field, from a function that raises ValueError to say what is wrong."""
 
     def attempt(value: Any) -> Any:
         try:
@@ -266,7 +275,9 @@ def each(parse: Callable[[Any], Any], dtype: pl.DataType, **traits: Any) -> Rule
 def one_number(value: Any) -> float:
     """`number` for a single value."""
     with contextlib.suppress(ValueError, OverflowError):
-        if type(value) in (float, int, Decimal) or (type(value) is str and value.isascii() and "_" not in value):
+        if type(value) in (float, int, Decimal) or (
+            type(value) is str and value.isascii() and "_" not in value
+        ):
             parsed = float(value) + 0.0
             if math.isfinite(parsed):
                 return parsed

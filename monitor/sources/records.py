@@ -68,7 +68,9 @@ class Documents:
         found = [document.get(path) for document in self.documents]
         if "." in path:
             nested = _follow(self.documents, path)
-            found = [inner if literal is None else literal for literal, inner in zip(found, nested, strict=True)]
+            found = [
+                inner if literal is None else literal for literal, inner in zip(found, nested, strict=True)
+            ]
         if found.count(None) == len(found) and not any(self.has(row, path) for row in range(len(found))):
             return None
         return values.series(found)

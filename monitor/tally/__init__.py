@@ -1,0 +1,40 @@
+"""Tallies: tables of integer counts that add, subtract and merge exactly, in any order, on any machine."""
+
+from monitor.tally.arrays import Bools, Floats, Ints
+from monitor.tally.table import EMPTY, Histogram, Tally, merge
+from monitor.tally.terms import (
+    Terms,
+    Words,
+    at,
+    count,
+    gather,
+    histogram,
+    means,
+    sample,
+    total,
+    weighed,
+    weights,
+    words,
+)
+
+__all__ = [
+    "EMPTY",
+    "Bools",
+    "Floats",
+    "Histogram",
+    "Ints",
+    "Tally",
+    "Terms",
+    "Words",
+    "at",
+    "count",
+    "gather",
+    "histogram",
+    "means",
+    "merge",
+    "sample",
+    "total",
+    "weighed",
+    "weights",
+    "words",
+]

@@ -1,0 +1,97 @@
+"""Sorting and grouping by several integer keys at once. `keys` has one row a key, most significant first."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Bools = NDArray[np.bool_]
+
+_ROOM = 2**62
+
+
+def pack(keys: Ints | Sequence[Ints]) -> tuple[Ints, int]:
+    """One code for each column, in the order of its keys, and a number that all codes are below."""
+    code, span = np.zeros(len(keys[0]), np.int64), 1
+    if not len(code):
+        return code, span
+    for key in keys:
+        low, high = int(key.min()), int(key.max())
+        if low == high:
+            continue
+        if span * (high - low + 1) >= _ROOM:
+            key, low, high = _rank(key), 0, len(key) - 1
+        if span * (high - low + 1) >= _ROOM:
+            code, span = _rank(code), len(code)
+        code *= high - low + 1
+        code += key - low
+        span *= high - low + 1
+    return code, span
+
+
+def _rank(key: Ints) -> Ints:
+    return np.unique(key, return_inverse=True)[1]
+
+
+def _sort(code: Ints, span: int) -> tuple[Ints, Ints]:
+    shift = len(code).bit_length()
+    if span << shift >= _ROOM:
+        order = np.argsort(code)
+        return order, code[order]
+    # Sorting codes with their index in the low bits is several times faster than argsort.
+    tagged = (code << shift) | np.arange(len(code))
+    tagged.sort()
+    return tagged & ((1 << shift) - 1), tagged >> shift
+
+
+def starts(code: Ints) -> Ints:
+    """Where each run of equal codes begins."""
+    first = np.ones(len(code), bool)
+    np.not_equal(code[1:], code[:-1], out=first[1:])
+    return np.flatnonzero(first)
+
+
+def runs(keys: Ints | Sequence[Ints]) -> tuple[Ints, Ints]:
+    """The order that sorts the columns, and where in it each run of equal keys begins."""
+    order, code = _sort(*pack(keys))
+    return order, starts(code)
+
+
+def distinct(keys: Ints) -> tuple[Ints, Ints]:
+    """The distinct columns in order, and each column's index among them."""
+    order, first = runs(keys)
+    index = np.empty(len(order), np.int64)
+    index[order] = np.repeat(np.arange(len(first)), np.diff(first, append=len(order)))
+    return keys.take(order[first], axis=1), index
+
+
+def collapse(keys: Ints, n: Ints) -> tuple[Ints, Ints]:
+    """The distinct columns in order with their counts added up, leaving out those that come to zero."""
+    if not keys.shape[1]:
+        return keys, n
+    code, span = pack(keys)
+    if span <= len(code):
+        example = np.zeros(span, np.int64)
+        example[code] = np.arange(len(code))
+        sums = np.zeros((len(n), span), np.int64)
+        for limb, added in zip(sums, n, strict=True):
+            np.add.at(limb, code, added)
+    else:
+        order, code = _sort(code, span)
+        first = starts(code)
+        example, sums = order[first], np.add.reduceat(n.take(order, axis=1), first, axis=1)
+    kept = np.flatnonzero(sums.any(axis=0))
+    return keys.take(example[kept], axis=1), sums.take(kept, axis=1)
+
+
+def spread(low: Ints, high: Ints) -> tuple[Ints, Ints]:
+    """Every (i, j) with low[i] <= j < high[i].
+
+    >>> [each.tolist() for each in spread(np.array([0, 5, 7]), np.array([2, 5, 8]))]
+    [[0, 0, 2], [0, 1, 7]]
+    """
+    lengths = high - low
+    owner = np.repeat(np.arange(len(low)), lengths)
+    return owner, np.arange(len(owner)) - (np.cumsum(lengths) - lengths - low)[owner]

@@ -1,0 +1,258 @@
+"""The tally itself.
+
+A tally is a set of named series of cells. A cell's key is its groups (such as pane and segment), then its
+classes, then a bin. Cells are sorted and none is zero, so equal tallies are equal arrays.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from itertools import pairwise
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from monitor.tally import floats
+from monitor.tally.arrays import Floats, Ints, collapse, pack, starts
+
+Classes = tuple[str, ...]
+
+
+class Kind(NamedTuple):
+    """What a series' numbers mean."""
+
+    unit: Literal["count", "weight", "sum"]
+    bits: int | None = None  # its bins are `floats.to_bins` at this precision
+    keep: int | None = None  # it is a sample: each group keeps this many cells, those with the lowest bins
+
+
+class Series(NamedTuple):
+    kind: Kind
+    texts: int  # how many of the keys, just before the bin, are indexes into the tally's words
+    keys: Ints  # one row a key, one column a cell
+    n: Ints  # one row for a count, three limbs for a weight or a sum
+
+    @property
+    def text_keys(self) -> Ints:
+        return self.keys[-1 - self.texts : -1]
+
+    def cells(self, chosen: slice | Ints) -> "Series":
+        return Series(self.kind, self.texts, self.keys[:, chosen], self.n[:, chosen])
+
+    def amounts(self) -> Floats:
+        if self.kind.unit == "count":
+            return np.asarray(self.n[0], float)
+        return floats.from_limbs(self.n) / floats.WEIGHT_UNIT
+
+
+class Histogram(NamedTuple):
+    values: Floats  # ascending
+    counts: Floats
+
+
+_NO_VALUES = Histogram(np.zeros(0), np.zeros(0))
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    words: tuple[str, ...]  # sorted, so that keys sort as their text does
+    series: Mapping[str, Series]
+
+    def __len__(self) -> int:
+        return sum(series.n.shape[1] for series in self.series.values())
+
+    def __bool__(self) -> bool:
+        return bool(self.series)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.series
+
+    def __neg__(self) -> "Tally":
+        return Tally(self.words, {name: series._replace(n=-series.n) for name, series in self.series.items()})
+
+    # The leading key.
+
+    def between(self, start: int, end: int) -> "Tally":
+        """The cells whose leading key is in [start, end)."""
+        found = {}
+        for name, series in self.series.items():
+            low, high = series.keys[0].searchsorted((start, end))
+            if low < high:
+                found[name] = series.cells(slice(low, high))
+        return Tally(self.words, found)
+
+    def leading(self) -> list[int]:
+        """The distinct values of the leading key, in order."""
+        return sorted({key for _, keys, *_ in self._firsts() for key in keys})
+
+    def split(self) -> dict[int, "Tally"]:
+        """A tally for each value of the leading key, without that key."""
+        parts: dict[int, dict[str, Series]] = defaultdict(dict)
+        for name, keys, edges, series in self._firsts():
+            rest = _without_leading(series)
+            for key, (low, high) in zip(keys, pairwise(edges), strict=True):
+                parts[key][name] = rest.cells(slice(low, high))
+        return {key: Tally(self.words, parts[key]) for key in sorted(parts)}
+
+    def pooled(self) -> "Tally":
+        """The cells without their leading key. `merge` makes a proper tally of them."""
+        return Tally(self.words, {name: _without_leading(series) for name, series in self.series.items()})
+
+    def floored(self, grain: int) -> "Tally":
+        """The cells with their leading key rounded down. `merge` makes a proper tally of them."""
+        return Tally(
+            self.words,
+            {
+                name: series._replace(keys=np.vstack([series.keys[0] // grain * grain, series.keys[1:]]))
+                for name, series in self.series.items()
+            },
+        )
+
+    def _firsts(self) -> Iterator[tuple[str, list[int], list[int], Series]]:
+        for name, series in self.series.items():
+            first = starts(series.keys[0])
+            yield name, series.keys[0, first].tolist(), [*first.tolist(), series.n.shape[1]], series
+
+    def rebinned(self, bits: int, names: Iterable[str]) -> "Tally":
+        """The tally with these histograms cut to fewer bits."""
+        changed = dict(self.series)
+        for name in changed.keys() & set(names):
+            kind, texts, keys, n = changed[name]
+            assert kind.bits is not None
+            bins = floats.to_bins(floats.from_bins(keys[-1], kind.bits), bits)
+            changed[name] = Series(kind._replace(bits=bits), texts, np.vstack([keys[:-1], bins]), n)
+        return merge([Tally(self.words, changed)])
+
+    # Reading one segment's tally, whose keys are only classes and a bin.
+
+    def amount(self, name: str) -> float:
+        """A whole series added up: a count, a weight or a sum. NaN if a sum is too large for a float."""
+        series = self.series.get(name)
+        if series is None:
+            return 0.0
+        return floats.to_float(self.exact(name)) if series.kind.unit == "sum" else _amount(series)
+
+    def exact(self, name: str) -> Fraction | None:
+        """A count or a sum with no rounding, or None if a term overflowed."""
+        series = self.series.get(name)
+        if series is None or series.kind.unit == "count":
+            return Fraction(0 if series is None else int(series.n.sum()))
+        return floats.exact_sum(series.keys[-1].tolist(), series.n.tolist())
+
+    def table(self, name: str) -> dict[Classes, float]:
+        """`amount` for each combination of classes, in order."""
+        series = self.series.get(name)
+        if series is None:
+            return {}
+        classes, edges = self._classes(series)
+        if series.kind.unit != "sum":
+            return dict(zip(classes, np.add.reduceat(series.amounts(), edges[:-1]).tolist(), strict=True))
+        bins, n = series.keys[-1].tolist(), series.n.tolist()
+        return {
+            key: floats.to_float(floats.exact_sum(bins[low:high], [limb[low:high] for limb in n]))
+            for key, (low, high) in zip(classes, pairwise(edges), strict=True)
+        }
+
+    def squares(self, name: str) -> dict[Classes, float]:
+        """The sums of squared weights behind the `table` of a series made by `weighed`."""
+        return self.table(f"{name}^2" if f"{name}^2" in self else name)
+
+    def histograms(self, name: str) -> dict[Classes, Histogram]:
+        """The bins for each combination of classes. Missing classes give an empty histogram."""
+        found: dict[Classes, Histogram] = defaultdict(lambda: _NO_VALUES)
+        if (series := self.series.get(name)) is not None:
+            bins, bits, counts = series.keys[-1], series.kind.bits, series.amounts()
+            values = bins.astype(float) if bits is None else floats.from_bins(bins, bits)
+            classes, edges = self._classes(series)
+            for key, (low, high) in zip(classes, pairwise(edges), strict=True):
+                found[key] = Histogram(values[low:high], counts[low:high])
+        return found
+
+    def histogram(self, name: str) -> Histogram:
+        return self.histograms(name)[()]
+
+    def sample(self, name: str) -> list[tuple[int, Classes]]:
+        """A sample's hashes, lowest first, each with its classes."""
+        if (series := self.series.get(name)) is None:
+            return []
+        cells = zip(series.keys[-1].tolist(), series.text_keys.T.tolist(), strict=True)
+        return sorted((hashed, tuple(self.words[index] for index in key)) for hashed, key in cells)
+
+    def _classes(self, series: Series) -> tuple[list[Classes], list[int]]:
+        if not series.texts:
+            return [()], [0, series.n.shape[1]]
+        first = starts(series.keys[0] if series.texts == 1 else pack(series.text_keys)[0])
+        keys = series.text_keys[:, first].T.tolist()
+        classes = [tuple([self.words[index] for index in key]) for key in keys]
+        return classes, [*first.tolist(), series.n.shape[1]]
+
+
+EMPTY = Tally((), {})
+
+
+def merge(tallies: Iterable[Tally]) -> Tally:
+    """The sum of tallies."""
+    parts = [tally for tally in tallies if tally]
+    if not parts:
+        return EMPTY
+    words = parts[0].words
+    if any(tally.words != words for tally in parts):
+        words = tuple(sorted(set().union(*(tally.words for tally in parts))))
+        index = {word: place for place, word in enumerate(words)}
+        parts = [
+            tally if tally.words == words else _reworded(tally, words, [index[word] for word in tally.words])
+            for tally in parts
+        ]
+    by_name: dict[str, list[Series]] = defaultdict(list)
+    for tally in parts:
+        for name, series in tally.series.items():
+            by_name[name].append(series)
+    merged = {name: _added(by_name[name]) for name in sorted(by_name)}
+    return _pruned(Tally(words, {name: series for name, series in merged.items() if series.n.size}))
+
+
+def _added(parts: list[Series]) -> Series:
+    keys = np.concatenate([series.keys for series in parts], axis=1)
+    n = np.concatenate([series.n for series in parts], axis=1)
+    return trimmed(Series(parts[0].kind, parts[0].texts, *collapse(keys, n)))
+
+
+def trimmed(series: Series) -> Series:
+    """A sample cut to its size, with every count at one, since it only says what was seen."""
+    if series.kind.keep is None:
+        return series
+    series = series._replace(n=np.ones_like(series.n))
+    if series.n.shape[1] <= series.kind.keep:
+        return series
+    # A sample has one class, its payload. Whatever comes before that is its group.
+    group, _ = pack(series.keys[:-2]) if len(series.keys) > 2 else (np.zeros_like(series.keys[0]), 1)
+    order = np.lexsort((series.keys[-1], group))
+    rank = np.arange(len(order)) - group.searchsorted(group)
+    return series.cells(np.sort(order[rank < series.kind.keep]))
+
+
+def _pruned(tally: Tally) -> Tally:
+    used = np.zeros(len(tally.words), bool)
+    for series in tally.series.values():
+        used[series.text_keys] = True
+    if used.all():
+        return tally
+    return _reworded(tally, tuple(tally.words[index] for index in used.nonzero()[0]), np.cumsum(used) - 1)
+
+
+def _reworded(tally: Tally, words: tuple[str, ...], places: list[int] | Ints) -> Tally:
+    lookup, changed = np.asarray(places, np.int64), {}
+    for name, series in tally.series.items():
+        changed[name] = Series(series.kind, series.texts, series.keys.copy(), series.n)
+        changed[name].text_keys[:] = lookup[series.text_keys]
+    return Tally(words, changed)
+
+
+def _without_leading(series: Series) -> Series:
+    return Series(series.kind, min(series.texts, len(series.keys) - 2), series.keys[1:], series.n)
+
+
+def _amount(series: Series) -> float:
+    whole = series.n.sum(axis=1, keepdims=True)
+    return float(Series(series.kind, 0, series.keys, whole).amounts()[0])

@@ -1,0 +1,266 @@
+"""Two classes, from a score, a predicted class or both."""
+
+from collections.abc import Mapping
+from typing import ClassVar, Self
+
+import numpy as np
+import polars as pl
+from pydantic import Field, model_validator
+
+from monitor import stats, values
+from monitor.errors import InputError, suggest
+from monitor.metric import Metric, Values
+from monitor.settings import Settings
+from monitor.stats import Estimate, undefined
+from monitor.tally import Bools, Tally, Terms, Words, at, histogram, means, total, weighed, weights
+from monitor.tally.floats import EXACT
+from monitor.tasks import confusion, curves
+from monitor.tasks.confusion import NO_LABELS, f_score
+from monitor.tasks.probabilities import BRIER, LOG_LOSS, NO_SCORES, log_loss
+from monitor.tasks.task import Distribution, Task
+from monitor.values import Rule, Text
+
+METRICS = (
+    Metric("tp", "Positives that were predicted positive.", "count", interval=False),
+    Metric("fp", "Negatives that were predicted positive.", "count", "lower", interval=False),
+    Metric("fn", "Positives that were predicted negative.", "count", "lower", interval=False),
+    Metric("tn", "Negatives that were predicted negative.", "count", interval=False),
+    confusion.ACCURACY,
+    Metric("precision", "Share of the predicted positives that were positive.", better="higher"),
+    Metric("recall", "Share of the positives that were predicted positive.", better="higher"),
+    Metric("specificity", "Share of the negatives that were predicted negative.", better="higher"),
+    Metric("f1", "Harmonic mean of precision and recall.", better="higher"),
+    Metric("fbeta", "F-score that values recall beta times as much as precision.", better="higher"),
+    confusion.BALANCED_ACCURACY,
+    confusion.MCC,
+    Metric("roc_auc", "Chance that a positive scores above a negative.", better="higher"),
+    Metric("roc_auc_error", "The most that rounding the scores can have moved roc_auc.", interval=False),
+    Metric(
+        "average_precision", "Area under the precision-recall curve, as a step function.", better="higher"
+    ),
+    LOG_LOSS,
+    BRIER,
+    Metric(
+        "calibration_error",
+        "Mean gap between score and outcome, in ten bins.",
+        better="lower",
+        interval=False,
+    ),
+    confusion.COST,
+    Metric(
+        "best_threshold",
+        "Threshold with the least cost, or else the highest F-score.",
+        "number",
+        interval=False,
+    ),
+)
+
+_TENTHS = np.linspace(0, 1, 11)[1:-1]
+
+
+class Costs(Settings):
+    fn: float = Field(ge=0)
+    fp: float = Field(ge=0)
+
+
+class Binary(Task):
+    name: ClassVar = "binary"
+    free: ClassVar = frozenset({"beta", "costs"})
+    ranked: ClassVar = ("score", "scores")
+    distributions: ClassVar = (
+        Distribution("score", "scores", labels=False, numeric=True),
+        Distribution("predicted_ratio", "predicted classes", labels=False, numeric=False),
+        Distribution("label_ratio", "labels", labels=True, numeric=False),
+    )
+
+    positive: Text | None = None
+    negative: Text | None = None
+    threshold: float = 0.5
+    probabilities: bool = True
+    beta: float = Field(1.0, gt=0, le=1e6)
+    costs: Costs | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.negative is not None and self.positive is None:
+            raise ValueError("`negative` needs `positive` too")
+        if self.class_names[0] == self.class_names[1]:
+            raise ValueError("`positive` and `negative` are the same class")
+        if self.probabilities and not 0 <= self.threshold <= 1:
+            raise ValueError("`threshold` must lie in [0, 1], unless you set `probabilities: false`")
+        return self
+
+    @property
+    def outputs(self) -> Mapping[str, Rule]:
+        probability = Rule(
+            values.between(0, 1).parse,
+            values.expects("a number from 0 to 1 (for other scores, set `probabilities: false`)"),
+            numeric=True,
+        )
+        return {"score": probability if self.probabilities else values.NUMBER, "prediction": self.label}
+
+    @property
+    def label(self) -> Rule:
+        if self.positive is None:
+            return Rule(
+                values.truth, values.expects("1/0, true/false or yes/no (name your own with `positive`)")
+            )
+        return Rule(
+            self._is_positive, values.expects(f"{self.positive!r} or {self.negative or 'another class'!r}")
+        )
+
+    @property
+    def metrics(self) -> tuple[Metric, ...]:
+        return METRICS
+
+    @property
+    def headlines(self) -> tuple[str, ...]:
+        return ("roc_auc", "f1")
+
+    @property
+    def class_names(self) -> tuple[str, str]:
+        """The negative class, then the positive one."""
+        positive = self.positive or "1"
+        return self.negative or {"1": "0", "0": "1"}.get(positive, f"not {positive}"), positive
+
+    def _is_positive(self, raw: pl.Series) -> pl.Series:
+        def is_class(name: str) -> pl.Series:
+            truth = values.one_truth(name)
+            return spelt == name if truth is None else values.truth(spelt).eq_missing(truth)
+
+        spelt = values.text(raw)
+        positive = is_class(self.class_names[1])
+        known = spelt.is_not_null() if self.negative is None else positive | is_class(self.negative)
+        return values.only(positive, known.fill_null(False))
+
+    def review_labels(self, seen: list[str]) -> None:
+        if self.positive is not None and len(seen) > 1 and not self._is_positive(pl.Series(seen)).any():
+            raise InputError(f"positive: no label is {self.positive!r}. {suggest(self.positive, seen)}")
+
+    def warnings(self, values: Values) -> list[str]:
+        bounds = values.get("roc_auc", undefined("")).bounds()
+        if bounds is None or bounds[1] >= 0.5:
+            return []
+        return ["roc_auc is clearly below 0.5: is `score` that of the other class, or is `positive` wrong?"]
+
+    # Rows to terms.
+
+    def _classes(self, positive: Bools) -> Words:
+        return Words(self.class_names, positive.astype(np.int64))
+
+    def _predicted(self, rows: pl.DataFrame) -> Words:
+        return self._classes(rows["prediction"].fill_null(rows["score"] >= self.threshold).to_numpy())
+
+    def tally_outputs(self, rows: pl.DataFrame) -> dict[str, Terms]:
+        scored, index = _with_scores(rows)
+        scores = histogram(scored["score"].to_numpy(), self.score_bits, weight=weights(scored))
+        return weighed("predicted_ratio", self._predicted(rows), weight=weights(rows)) | at(
+            index, {"score": scores}
+        )
+
+    def tally_labelled(self, rows: pl.DataFrame) -> dict[str, Terms]:
+        actual = self._classes(rows["label"].to_numpy())
+        scored, index = _with_scores(rows)
+        score, label, weight = scored["score"].to_numpy(), scored["label"].to_numpy(), weights(scored)
+        of_scores = {"scores": histogram(score, self.score_bits, actual.take(index), weight=weight)}
+        if self.probabilities:
+            tenth = Words("0123456789", _TENTHS.searchsorted(score))
+            losses = log_loss(np.where(label, score, 1 - score))
+            of_scores |= means("scored", weight, log_loss=losses, brier=(score - label) ** 2)
+            of_scores["calibration"] = total(score - label, tenth, weight=weight)
+        return (
+            weighed("confusion", actual, self._predicted(rows), weight=weights(rows))
+            | weighed("label_ratio", actual, weight=weights(rows))
+            | at(index, of_scores)
+        )
+
+    # A tally to metrics.
+
+    def label_metrics(self, tally: Tally) -> Values:
+        return self._at_threshold(tally) | self._by_rank(tally) | self._of_probabilities(tally)
+
+    def _at_threshold(self, tally: Tally) -> Values:
+        no, yes = self.class_names
+        cells = (yes, yes), (no, yes), (yes, no), (no, no)
+        (tp, fp, fn, tn), squares = (
+            [table.get(cell, 0.0) for cell in cells]
+            for table in (tally.table("confusion"), tally.squares("confusion"))
+        )
+        matrix, of_fp = confusion.matrix(tally), 1 / (1 + self.beta**2)
+
+        def f(of_fp: float, empty: str) -> Estimate:
+            return f_score(
+                (tp, fp, fn), squares[:3], of_fp, 1 - of_fp, empty if matrix.classes else NO_LABELS
+            )
+
+        return {
+            "tp": Estimate(tp),
+            "fp": Estimate(fp),
+            "fn": Estimate(fn),
+            "tn": Estimate(tn),
+            "accuracy": confusion.accuracy(matrix),
+            "precision": f(1, "no predicted positives"),
+            "recall": f(0, "no positive labels"),
+            "specificity": stats.proportion(tn, fp, squares[3], squares[1], "no negative labels"),
+            "f1": f(0.5, "no positives, predicted or labelled"),
+            "fbeta": f(of_fp, "no positives, predicted or labelled"),
+            "balanced_accuracy": confusion.averaged(matrix, 0, 1, "labelled")
+            if tp + fn and tn + fp
+            else undefined("it needs labels of both classes"),
+            "mcc": confusion.mcc(matrix),
+            "cost": stats.finite(self.costs.fn * fn + self.costs.fp * fp)
+            if self.costs
+            else undefined("no costs set"),
+        }
+
+    def curve(self, tally: Tally) -> curves.Ranked:
+        scores, labels, squares = (
+            tally.histograms("scores"),
+            tally.table("label_ratio"),
+            tally.squares("label_ratio"),
+        )
+        classes = [(name,) for name in reversed(self.class_names)]
+        spreads = [squares[each] / labels[each] if each in labels else 1.0 for each in classes]
+        return curves.ranked(scores[classes[0]], scores[classes[1]], *spreads)
+
+    def _by_rank(self, tally: Tally) -> Values:
+        curve = self.curve(tally)
+        if not len(curve.scores):
+            names = "roc_auc", "roc_auc_error", "average_precision", "best_threshold"
+            return dict.fromkeys(names, undefined(NO_SCORES))
+        area, _ = curves.roc_auc(curve)
+        both = area.value is not None
+        return {
+            "roc_auc": area,
+            "roc_auc_error": Estimate(curves.roc_auc_error(curve) * (self.score_bits < EXACT))
+            if both
+            else area,
+            "average_precision": curves.average_precision(curve)[0],
+            "best_threshold": self._best_threshold(curve) if both else area,
+        }
+
+    def _best_threshold(self, curve: curves.Ranked) -> Estimate:
+        """Among equals, the highest."""
+        tp, fp = np.cumsum(curve.positive), np.cumsum(curve.negative)
+        if self.costs is None:
+            return Estimate(float(curve.scores[np.argmax(tp / (self.beta**2 * tp[-1] + tp + fp))]))
+        cost = self.costs.fn * (tp[-1] - tp) + self.costs.fp * fp
+        if self.costs.fn * tp[-1] < cost.min():
+            return undefined("predicting no positives costs least")
+        return Estimate(float(curve.scores[np.argmin(cost)]))
+
+    def _of_probabilities(self, tally: Tally) -> Values:
+        scored = tally.amount("scored")
+        if not scored:
+            reason = NO_SCORES if self.probabilities else "the scores are not probabilities"
+            return dict.fromkeys(("log_loss", "brier", "calibration_error"), undefined(reason))
+        return {
+            "log_loss": stats.mean(tally, "log_loss", "scored", NO_SCORES),
+            "brier": stats.mean(tally, "brier", "scored", NO_SCORES, high=1),
+            "calibration_error": Estimate(sum(map(abs, tally.table("calibration").values())) / scored),
+        }
+
+
+def _with_scores(rows: pl.DataFrame) -> tuple[pl.DataFrame, np.ndarray]:
+    scored = rows["score"].is_not_null()
+    return rows if scored.all() else rows.filter(scored), np.flatnonzero(scored.to_numpy())

@@ -1,0 +1,95 @@
+"""Metrics that rank scores, from the scores of the positive rows and of the negative ones."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from monitor import stats
+from monitor.stats import Estimate, dot, undefined
+from monitor.tally import Floats, Histogram
+
+
+class Ranked(NamedTuple):
+    """The weight of each kind of row at each score, highest score first."""
+
+    scores: Floats
+    positive: Floats
+    negative: Floats
+    # Squared weight for each unit of weight, which is 1 without weights.
+    positive_spread: float = 1.0
+    negative_spread: float = 1.0
+
+
+def ranked(positive: Histogram, negative: Histogram, *spreads: float) -> Ranked:
+    scores = np.union1d(positive.values, negative.values)
+    columns = np.zeros((2, len(scores)))
+    for column, each in zip(columns, (positive, negative), strict=True):
+        column[scores.searchsorted(each.values)] = each.counts
+    return Ranked(scores[::-1], columns[0, ::-1], columns[1, ::-1], *spreads)
+
+
+def padded(scores: Histogram, weight: float) -> Histogram:
+    """Scores above zero, and a zero for the rest of the weight: rows that gave the class no score."""
+    rest = weight - float(scores.counts.sum())
+    if rest <= 1e-12 * weight:
+        return scores
+    return Histogram(np.concatenate([[0.0], scores.values]), np.concatenate([[rest], scores.counts]))
+
+
+def roc_auc(curve: Ranked) -> tuple[Estimate, float]:
+    """The area under the ROC curve, and DeLong's variance of it."""
+    positives, negatives = float(curve.positive.sum()), float(curve.negative.sum())
+    if not positives or not negatives:
+        return undefined(f"no {'negative' if positives else 'positive'} labels"), 0.0
+    beaten = 1 - (np.cumsum(curve.negative) - curve.negative / 2) / negatives
+    beating = (np.cumsum(curve.positive) - curve.positive / 2) / positives
+    area = min(1.0, max(0.0, dot(curve.positive, beaten) / positives))
+    variance = (
+        curve.positive_spread * dot(curve.positive, (beaten - area) ** 2) / positives**2
+        + curve.negative_spread * dot(curve.negative, (beating - area) ** 2) / negatives**2
+    )
+    rarer = min(positives / curve.positive_spread, negatives / curve.negative_spread)
+    return _cautious(area, variance, rarer)
+
+
+def roc_auc_error(curve: Ranked) -> float:
+    """The most that the area can be off: pairs that share a bin count a half, and could be 0 or 1."""
+    return dot(curve.positive, curve.negative) / float(curve.positive.sum() * curve.negative.sum()) / 2
+
+
+def average_precision(curve: Ranked) -> tuple[Estimate, float]:
+    """The average precision, and its variance by the delta method."""
+    positives = float(curve.positive.sum())
+    if not positives:
+        return undefined("no positive labels"), 0.0
+    hits, misses = np.cumsum(curve.positive), np.cumsum(curve.negative)
+    precision = hits / (hits + misses)
+    value = min(1.0, dot(curve.positive, precision) / positives)
+    # One more row at a score moves the precision at that score and at every lower one.
+    pull = curve.positive / (hits + misses) ** 2
+    of_positive = precision - value + np.cumsum((pull * misses)[::-1])[::-1]
+    of_negative = np.cumsum((pull * hits)[::-1])[::-1]
+    variance = (
+        curve.positive_spread * dot(curve.positive, of_positive**2)
+        + curve.negative_spread * dot(curve.negative, of_negative**2)
+    ) / positives**2
+    return _cautious(value, variance, positives / curve.positive_spread)
+
+
+def _cautious(value: float, variance: float, rows: float) -> tuple[Estimate, float]:
+    # A handful of rows shows too little of its own spread, and a single one shows none. One imagined row
+    # with the widest spread that the value allows makes up for it, and fades as rows come.
+    variance += value * (1 - value) / max(rows, 1) ** 2
+    return stats.fraction(value, variance, rows), variance
+
+
+def macro(per_class: list[tuple[Estimate, float]], rows: float, empty: str) -> Estimate:
+    """The mean over the classes that have a value."""
+    known = [(estimate.value, variance) for estimate, variance in per_class if estimate.value is not None]
+    if not known:
+        return undefined(empty)
+    values, variances = np.array(known).T
+    # Classes share their rows, so their errors go together: fully with two classes, less with more.
+    together = 1 / max(len(known) - 1, 1)
+    variance = (1 - together) * variances.sum() + together * np.sqrt(variances).sum() ** 2
+    return stats.fraction(float(values.mean()), float(variance) / len(known) ** 2, rows)

@@ -1,0 +1,208 @@
+"""One class among several, from a predicted class, a probability for each class, or both."""
+
+from collections.abc import Mapping
+from typing import ClassVar, Self
+
+import numpy as np
+import polars as pl
+from pydantic import model_validator
+
+from monitor import stats
+from monitor.errors import suggest
+from monitor.metric import Metric, Values
+from monitor.stats import Estimate, undefined
+from monitor.tally import Tally, Terms, Words, at, histogram, means, weighed, weights, words
+from monitor.tasks import confusion, curves
+from monitor.tasks.classes import Classes, exploded, one_class, scores
+from monitor.tasks.confusion import f_score
+from monitor.tasks.probabilities import BRIER, LOG_LOSS, NO_SCORES, log_loss
+from monitor.tasks.task import Distribution, Task
+from monitor.values import Rule, Text
+
+# How much false positives and false negatives count against each score, and why a class may lack it.
+F_SCORES = {
+    "precision": (1.0, 0.0, "the class was never predicted"),
+    "recall": (0.0, 1.0, "no label has the class"),
+    "f1": (0.5, 0.5, "the class was neither predicted nor labelled"),
+}
+AVERAGES = {"macro": "every class alike", "micro": "all rows pooled", "weighted": "each class by its labels"}
+
+METRICS = (
+    confusion.ACCURACY,
+    confusion.BALANCED_ACCURACY,
+    confusion.MCC,
+    *(
+        Metric(f"{name}_{average}", f"{name.capitalize()} over the classes: {how}.", better="higher")
+        for name in F_SCORES
+        for average, how in AVERAGES.items()
+    ),
+    LOG_LOSS,
+    BRIER,
+    Metric("roc_auc_macro", "Mean ROC AUC of each labelled class against the rest.", better="higher"),
+    Metric("average_precision_macro", "Mean average precision of the labelled classes.", better="higher"),
+    confusion.COST,
+    Metric(
+        "confusion", "Labelled predictions, by class and predicted class.", "count", interval=False, classes=2
+    ),
+    *(
+        Metric(f"class_{name}", f"One class against the rest: {what}.", better="higher", classes=1)
+        for name, what in {
+            "precision": "precision",
+            "recall": "recall",
+            "f1": "F1",
+            "roc_auc": "ROC AUC",
+            "average_precision": "average precision",
+        }.items()
+    ),
+)
+
+
+class Multiclass(Task):
+    name: ClassVar = "multiclass"
+    free: ClassVar = frozenset({"costs"})
+    ranked: ClassVar = ("score", "scores")
+    distributions: ClassVar = (
+        Distribution("predicted_ratio", "predicted classes", labels=False, numeric=False),
+        Distribution("score", "scores", labels=False, numeric=True),
+        Distribution("label_ratio", "labels", labels=True, numeric=False),
+    )
+
+    classes: Classes | None = None
+    costs: dict[Text, dict[Text, float]] | None = None  # by class, then by predicted class
+
+    @model_validator(mode="after")
+    def _costs_name_classes(self) -> Self:
+        for actual, row in (self.costs or {}).items():
+            for name in (actual, *row):
+                if self.classes is not None and name not in self.classes:
+                    raise ValueError(
+                        f"`costs` names the unknown class {name!r}. {suggest(name, self.classes)}"
+                    )
+        return self
+
+    @property
+    def outputs(self) -> Mapping[str, Rule]:
+        return {"prediction": one_class(self.classes), "scores": scores(self.classes)}
+
+    @property
+    def label(self) -> Rule:
+        return one_class(self.classes)
+
+    @property
+    def metrics(self) -> tuple[Metric, ...]:
+        return METRICS
+
+    @property
+    def headlines(self) -> tuple[str, ...]:
+        return ("f1_macro",)
+
+    @property
+    def class_names(self) -> tuple[str, ...] | None:
+        return self.classes
+
+    def tally_outputs(self, rows: pl.DataFrame) -> dict[str, Terms]:
+        index = np.flatnonzero(rows["scores"].is_not_null().to_numpy())
+        scored = rows[index]
+        top = _best(scored["scores"]).struct.field("score").to_numpy()
+        confidence = histogram(top, self.score_bits, weight=weights(scored))
+        return weighed("predicted_ratio", _predicted(rows), weight=weights(rows)) | at(
+            index, {"score": confidence}
+        )
+
+    def tally_labelled(self, rows: pl.DataFrame) -> dict[str, Terms]:
+        actual = words(rows["label"])
+        index = np.flatnonzero(rows["scores"].is_not_null().to_numpy())
+        return (
+            weighed("confusion", actual, _predicted(rows), weight=weights(rows))
+            | weighed("label_ratio", actual, weight=weights(rows))
+            | at(index, self._tally_scores(rows[index]))
+        )
+
+    def _tally_scores(self, rows: pl.DataFrame) -> dict[str, Terms]:
+        # Zeros are left out: a class's zeros are whatever its other scores leave of the labelled weight.
+        given = exploded(rows["scores"]).filter(pl.col("score") > 0)
+        row, score, weight = given["row"].to_numpy(), given["score"].to_numpy(), weights(rows)
+        right = (given["class"] == rows["label"].gather(row)).to_numpy()
+        of_label = np.bincount(row, score * right, len(rows)).astype(float)
+        brier = np.bincount(row, score * score * ~right, len(rows)) + (1 - of_label) ** 2
+        sides = words(given["class"]), Words(("negative", "positive"), right.astype(np.int64))
+        ranks = histogram(score, self.score_bits, *sides, weight=None if weight is None else weight[row])
+        return (
+            means("scored", weight, log_loss=log_loss(of_label), brier=brier)
+            | weighed("scored_labels", words(rows["label"]), weight=weight)
+            | at(row, {"scores": ranks})
+        )
+
+    def label_metrics(self, tally: Tally) -> Values:
+        matrix, cells = confusion.matrix(tally), tally.table("confusion")
+        accuracy = confusion.accuracy(matrix)
+        values: Values = {
+            "accuracy": accuracy,
+            "balanced_accuracy": confusion.averaged(matrix, 0, 1, "labelled"),
+            "mcc": confusion.mcc(matrix),
+            "log_loss": stats.mean(tally, "log_loss", "scored", NO_SCORES),
+            "brier": stats.mean(tally, "brier", "scored", NO_SCORES),
+            "cost": self._cost(cells),
+        }
+        counts, squares = (
+            np.array(matrix.margins(each)).T.tolist() for each in (matrix.weight, matrix.squares)
+        )
+        for name, (of_fp, of_fn, empty) in F_SCORES.items():
+            values[f"{name}_macro"] = confusion.averaged(matrix, of_fp, of_fn, "seen")
+            values[f"{name}_micro"] = accuracy
+            values[f"{name}_weighted"] = confusion.averaged(matrix, of_fp, of_fn, "weighted")
+            for each, count, square in zip(matrix.classes, counts, squares, strict=True):
+                values[f"class_{name}", each] = f_score(count, square, of_fp, of_fn, empty)
+        for (actual, predicted), weight in cells.items():
+            values["confusion", actual, predicted] = Estimate(weight)
+        return values | self._by_rank(tally, list(matrix.classes))
+
+    def _cost(self, cells: Mapping[tuple[str, ...], float]) -> Estimate:
+        if self.costs is None:
+            return undefined("no costs set")
+        costs = [self.costs.get(actual, {}).get(predicted, 0.0) for actual, predicted in cells]
+        return stats.finite(
+            float(sum(cost * weight for cost, weight in zip(costs, cells.values(), strict=True)))
+        )
+
+    def curves(self, tally: Tally, classes: list[str]) -> dict[str, curves.Ranked]:
+        """Each class against the rest."""
+        given = tally.histograms("scores")
+        labels, squares = tally.table("scored_labels"), tally.squares("scored_labels")
+        whole, all_squares = sum(labels.values()), sum(squares.values())
+        found = {}
+        for name in classes:
+            weight, square = labels.get((name,), 0.0), squares.get((name,), 0.0)
+            rest = whole - weight
+            found[name] = curves.ranked(
+                curves.padded(given[name, "positive"], weight),
+                curves.padded(given[name, "negative"], rest),
+                square / weight if weight else 1.0,
+                (all_squares - square) / rest if rest and all_squares > square else 1.0,
+            )
+        return found
+
+    def _by_rank(self, tally: Tally, classes: list[str]) -> Values:
+        values: Values = {}
+        by_class, rows = self.curves(tally, classes), stats.size(tally, "scored")
+        for name, metric in {
+            "roc_auc": curves.roc_auc,
+            "average_precision": curves.average_precision,
+        }.items():
+            found = [metric(curve) if rows else (undefined(NO_SCORES), 0.0) for curve in by_class.values()]
+            values[f"{name}_macro"] = curves.macro(
+                found, rows, "only one class is labelled" if rows else NO_SCORES
+            )
+            for each, (estimate, _) in zip(classes, found, strict=True):
+                values[f"class_{name}", each] = estimate
+        return values
+
+
+def _best(scores: pl.Series) -> pl.Series:
+    """Each row's highest score with its class; among equals, the first."""
+    return scores.list.get(scores.list.eval(pl.element().struct.field("score")).list.arg_max())
+
+
+def _predicted(rows: pl.DataFrame) -> Words:
+    given = rows["prediction"]
+    return words(given.fill_null(_best(rows["scores"]).struct.field("class")) if given.has_nulls() else given)

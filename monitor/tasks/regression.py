@@ -1,0 +1,141 @@
+"""A number, predicted as a number."""
+
+import math
+from collections.abc import Mapping
+from fractions import Fraction
+from typing import ClassVar
+
+import numpy as np
+import polars as pl
+
+from monitor import stats, values
+from monitor.metric import Metric, Values
+from monitor.stats import Estimate, undefined
+from monitor.tally import Floats, Tally, Terms, at, count, floats, histogram, means, total, weights
+from monitor.tasks.confusion import NO_LABELS
+from monitor.tasks.task import Distribution, Task
+from monitor.values import Rule
+
+METRICS = (
+    Metric("mae", "Mean absolute error.", "target", "lower"),
+    Metric("mse", "Mean squared error.", "number", "lower"),
+    Metric("rmse", "Root of the mean squared error.", "target", "lower"),
+    Metric("r2", "Share of the labels' variance that the predictions explain.", "number", "higher"),
+    Metric("mape", "Mean of the absolute error over the label, where that is not zero.", better="lower"),
+    Metric("mape_excluded", "Labels of zero, which mape leaves out.", "count", interval=False),
+    Metric("smape", "Mean of the absolute error over the mean size of label and prediction.", better="lower"),
+    Metric("wape", "Total absolute error over the total size of the labels.", better="lower"),
+    Metric("bias", "Mean of prediction minus label.", "target"),
+    Metric("abs_error_p50", "Median absolute error.", "target", "lower"),
+    Metric("abs_error_p95", "95th percentile of the absolute error.", "target", "lower"),
+)
+
+_ALL_ZERO = "every label is zero"
+
+
+class Regression(Task):
+    name: ClassVar = "regression"
+    ranked: ClassVar = ("prediction", "label")
+    distributions: ClassVar = (
+        Distribution("prediction", "predictions", labels=False, numeric=True),
+        Distribution("label", "labels", labels=True, numeric=True),
+    )
+
+    @property
+    def outputs(self) -> Mapping[str, Rule]:
+        return {"prediction": values.NUMBER}
+
+    @property
+    def label(self) -> Rule:
+        return values.NUMBER
+
+    @property
+    def metrics(self) -> tuple[Metric, ...]:
+        return METRICS
+
+    @property
+    def headlines(self) -> tuple[str, ...]:
+        return ("mae",)
+
+    def tally_outputs(self, rows: pl.DataFrame) -> dict[str, Terms]:
+        return {"prediction": histogram(rows["prediction"].to_numpy(), self.score_bits, weight=weights(rows))}
+
+    def tally_labelled(self, rows: pl.DataFrame) -> dict[str, Terms]:
+        label, prediction, weight = rows["label"].to_numpy(), rows["prediction"].to_numpy(), weights(rows)
+        error = prediction - label
+        miss, size = np.abs(error), np.abs(label)
+        both = size + np.abs(prediction)
+        symmetric = 2 * (miss / np.where(both == 0, 1, both))
+        kept = np.flatnonzero(label)
+        return (
+            means("rows", weight, miss=miss, square=miss * miss, smape=symmetric, size=size)
+            | at(
+                kept, means("nonzero", None if weight is None else weight[kept], mape=miss[kept] / size[kept])
+            )
+            | at(np.flatnonzero(label == 0), {"zeros": count()})
+            | _moments(label, weight)
+            | {
+                "error": total(error, weight=weight),
+                "miss*size": total(miss * size, weight=weight),
+                "misses": histogram(
+                    np.minimum(miss, np.finfo(float).max), stats.QUANTILE_BITS, weight=weight
+                ),
+                "label": histogram(label, self.score_bits, weight=weight),
+            }
+        )
+
+    def label_metrics(self, tally: Tally) -> Values:
+        if not tally.amount("rows") or "misses" not in tally:
+            nothing: Values = {metric.name: undefined(NO_LABELS) for metric in METRICS}
+            return {**nothing, "mape_excluded": Estimate(0.0)}
+        weight, rows = tally.amount("rows"), stats.size(tally, "rows")
+        mse, bias = stats.mean(tally, "square", "rows", NO_LABELS), tally.amount("error") / weight
+        misses, weighted = tally.histogram("misses"), "rows^2" in tally
+        return {
+            "mae": stats.mean(tally, "miss", "rows", NO_LABELS),
+            "mse": mse,
+            "rmse": mse.through(math.sqrt),
+            "r2": _r2(tally, mse, rows),
+            "mape": stats.mean(tally, "mape", "nonzero", _ALL_ZERO),
+            "mape_excluded": Estimate(tally.amount("zeros")),
+            "smape": stats.mean(tally, "smape", "rows", NO_LABELS, high=2),
+            "wape": stats.ratio(tally, "miss", "size", "miss*size", "rows", _ALL_ZERO),
+            "bias": stats.around(bias, tally.amount("square") / weight - bias * bias, rows),
+            "abs_error_p50": stats.quantile(misses, 0.5, rows, weighted),
+            "abs_error_p95": stats.quantile(misses, 0.95, rows, weighted),
+        }
+
+
+def _moments(label: Floats, weight: Floats | None) -> dict[str, Terms]:
+    """The sums of w·y and w·y², exact: rounding would swamp the variance of large or constant labels."""
+    first = [label] if weight is None else list(floats.product(weight, label))
+    second = [part for each in first for part in floats.product(each, label)]
+    terms: dict[str, Terms] = {}
+    for name, parts in {"moment1": first, "moment2": second}.items():
+        terms |= at(np.tile(np.arange(len(label)), len(parts)), {name: total(np.concatenate(parts))})
+    return terms
+
+
+def _r2(tally: Tally, mse: Estimate, rows: float) -> Estimate:
+    weight, first, second = (tally.exact(name) for name in ("rows", "moment1", "moment2"))
+    if mse.value is None or weight is None or first is None or second is None:
+        return stats.finite(math.nan)
+    variance = second / weight - (first / weight) ** 2
+    if variance <= 0:
+        return undefined("the labels are constant")
+    unexplained = floats.to_float(Fraction(mse.value) / variance)
+    if not mse.value:
+        return Estimate(1.0)
+    # The relative variance of log(MSE / variance), with the errors' own tails and normal labels otherwise.
+    errors = tally.amount("square^2") / float(weight) / mse.value / mse.value - 1
+    share = min(unexplained, 1.0)
+    relative = errors * (1 - share) ** 2 + 2 * (1 - share) * (1 + share)
+    spread = stats.around(
+        unexplained, max(relative, errors * (unexplained > 1)) * unexplained * unexplained, rows, low=0
+    )
+
+    def bounds(z: float) -> tuple[float, float]:
+        lower, upper = spread.bounds(z) or (math.nan, math.nan)
+        return 1 - upper, 1 - lower
+
+    return stats.finite(1 - unexplained, bounds)

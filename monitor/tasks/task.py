@@ -1,0 +1,98 @@
+"""What a task is: a schema and pure functions from rows to terms, and from a tally to metrics."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple
+
+import polars as pl
+from pydantic import Field
+
+from monitor.metric import Metric, Values
+from monitor.settings import Settings
+from monitor.tally import Tally, Terms
+from monitor.values import Rule
+
+
+class Distribution(NamedTuple):
+    """A series, of this name, that is watched for drift."""
+
+    name: str
+    what: str  # for help texts: "predicted classes"
+    labels: bool  # whether it comes from `tally_labelled` rather than `tally_outputs`
+    numeric: bool  # a `histogram` of numbers, rather than classes counted by `weighed`
+
+
+class Task(Settings):
+    """A task's fields are its settings.
+
+    `rows` has a column for each of `outputs`, null where an event did not give it; `label`, where they are
+    labelled; and `weight`, if the model has one. A row's terms must depend on that row alone.
+    """
+
+    name: ClassVar[str]
+    # Settings that only shape readings, and so can change without rebuilding the state.
+    free: ClassVar[frozenset[str]] = frozenset()
+    # Outputs that do not make a prediction on their own.
+    extras: ClassVar[frozenset[str]] = frozenset()
+    # Whether a prediction's labels add up, by `add_labels`, rather than correct each other.
+    labels_add_up: ClassVar[bool] = False
+    # Histograms that keep `score_bits`.
+    ranked: ClassVar[tuple[str, ...]] = ()
+    # The default drift check watches the first that needs no labels and has values.
+    distributions: ClassVar[tuple[Distribution, ...]] = ()
+
+    score_bits: int = Field(10, ge=1, le=52)
+
+    @property
+    def outputs(self) -> Mapping[str, Rule]:
+        """The fields of a prediction. With none, each label is its own prediction."""
+        raise NotImplementedError
+
+    @property
+    def label(self) -> Rule:
+        raise NotImplementedError
+
+    @property
+    def metrics(self) -> tuple[Metric, ...]:
+        """Every metric that `output_metrics` and `label_metrics` give, in the order of their rows."""
+        raise NotImplementedError
+
+    @property
+    def headlines(self) -> tuple[str, ...]:
+        """The metric to look at first, followed by any that stand in where the events cannot give it."""
+        raise NotImplementedError
+
+    @property
+    def class_names(self) -> tuple[str, ...] | None:
+        """The classes, if the settings fix them."""
+        return None
+
+    def tally_outputs(self, rows: pl.DataFrame) -> dict[str, Terms]:
+        """What predictions add, labelled or not."""
+        return {}
+
+    def tally_labelled(self, rows: pl.DataFrame) -> dict[str, Terms]:
+        """What labelled predictions add."""
+        raise NotImplementedError
+
+    def tally_samples(self, rows: pl.DataFrame) -> dict[str, Terms]:
+        """Terms made by `sample`. These rows include repeats, and have an `id`."""
+        return {}
+
+    def output_metrics(self, tally: Tally) -> Values:
+        """The metrics that need no labels, from `tally_outputs` and `tally_samples`."""
+        return {}
+
+    def label_metrics(self, tally: Tally) -> Values:
+        """The metrics that need labels, from `tally_labelled`. The tally may be empty."""
+        raise NotImplementedError
+
+    def add_labels(self, labels: list[Any]) -> Any:
+        """One label from several. Neither their order nor giving one twice may change it."""
+        raise NotImplementedError
+
+    def review_labels(self, seen: list[str]) -> None:
+        """Raise InputError if the distinct label values in a whole file show that a setting is wrong."""
+
+    def warnings(self, values: Values) -> list[str]:
+        """What these values of the whole population say is probably wrong with the set-up."""
+        return []
