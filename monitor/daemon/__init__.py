@@ -1,0 +1,1 @@
+"""`monitor run`: Kafka in, Prometheus out."""
