@@ -24,9 +24,17 @@ Classes = Annotated[tuple[Text, ...], AfterValidator(_distinct)]
 def one_class(classes: Sequence[str] | None) -> Rule:
     """A class by name, or one-hot: a map from class to 1 or 0, or such a list in the order of `classes`."""
 
+    def is_name(cell: Any, value: Any) -> bool:
+        """Whether text that reads as JSON, such as the range "[0, 10]", is a class all the same."""
+        return type(cell) is str and (type(value) is list if classes is None else cell.strip() in classes)
+
     def parse(raw: pl.Series) -> pl.Series:
-        if raw.dtype.is_nested() or raw.dtype == pl.Object:
-            raw = values.series([_hot(value, classes) for value in raw.to_list()])
+        in_cells = raw.dtype == pl.String and raw.str.contains(r"^\s*[\[{]").any()
+        if in_cells or raw.dtype.is_nested() or raw.dtype == pl.Object:
+            cells = zip(raw.to_list(), values.objects(raw), strict=True)
+            raw = values.series(
+                [cell if is_name(cell, value) else _hot(value, classes) for cell, value in cells]
+            )
         name = values.text(raw)
         return name if classes is None else values.only(name, name.is_in(classes).fill_null(False))
 

@@ -1,0 +1,127 @@
+import math
+from collections import Counter
+
+import numpy as np
+import polars as pl
+import pytest
+
+from monitor.tally import EMPTY, at, count, gather, histogram, merge, sample, total, weighed, words
+from monitor.tally.arrays import collapse
+from monitor.tally.codec import decode, encode
+
+
+def generated(seed, size=300):
+    rng = np.random.default_rng(seed)
+    return pl.DataFrame(
+        {
+            "pane": rng.integers(-3, 3, size) * 10**15,
+            "segment": rng.choice(["DE", "FR", "日本", ""], size),
+            "class": rng.choice(list("abcdefgh"), size),
+            "value": rng.normal(size=size) * 10.0 ** rng.integers(-20, 20, size),
+            "weight": rng.integers(0, 10**6, size) / 1000,
+            "id": rng.integers(0, 100, size).astype(str),
+        }
+    )
+
+
+def tally(rows, sign=None, bits=10):
+    value, weight, classes = rows["value"].to_numpy(), rows["weight"].to_numpy(), words(rows["class"])
+    terms = {
+        "rows": count(classes),
+        "sum": total(value, classes),
+        "values": histogram(value, bits),
+        **weighed("weight", classes, weight=weight),
+        **at(np.flatnonzero(value > 1e18), {"rare": count()}),
+    }
+    return gather(terms, [rows["pane"].to_numpy()], [words(rows["segment"])], sign)
+
+
+def whole(grouped):
+    return merge([merge([grouped.pooled()]).pooled()])
+
+
+def same(a, b):
+    return encode(merge([a])) == encode(merge([b]))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_order_and_batching_change_no_byte(seed):
+    rows = generated(seed)
+    batches = rows.sample(fraction=1, shuffle=True, seed=seed).iter_slices(1 + 17 * seed)
+    assert same(merge(map(tally, batches)), tally(rows))
+
+
+def test_subtracting_leaves_no_trace():
+    rows = generated(1)
+    kept, gone = rows.filter(pl.col("class") < "e"), rows.filter(pl.col("class") >= "e")
+    assert same(merge([tally(rows), -tally(gone)]), tally(kept))
+    assert same(tally(pl.concat([rows, gone]), np.repeat([1, -1], [len(rows), len(gone)])), tally(kept))
+    assert not merge([tally(rows), -tally(rows)])
+
+
+def test_amounts_are_those_of_the_rows():
+    rows = generated(2)
+    found = whole(tally(rows))
+    assert found.amount("sum") == math.fsum(rows["value"])
+    assert found.amount("weight") == pytest.approx(math.fsum(rows["weight"]), rel=1e-15)
+    assert found.amount("rare") == (rows["value"] > 1e18).sum()
+    for name, part in rows.group_by("class"):
+        assert found.table("rows")[name] == len(part)
+        assert found.table("sum")[name] == math.fsum(part["value"])
+        assert found.squares("weight")[name] == math.fsum(each * each for each in part["weight"])
+
+
+def test_panes_come_apart_and_together():
+    rows = generated(3)
+    everything = tally(rows)
+    assert everything.leading() == sorted(set(rows["pane"]))
+    assert same(everything.between(0, 2 * 10**15), tally(rows.filter(pl.col("pane").is_in([0, 10**15]))))
+    for pane, part in everything.split().items():
+        assert same(part, tally(rows.filter(pane=pane)).pooled())
+    grain = 2 * 10**15
+    assert same(everything.floored(grain), tally(rows.with_columns(pl.col("pane") // grain * grain)))
+
+
+@pytest.mark.parametrize(("stored", "wanted"), [(52, 10), (10, 3), (10, 10)])
+def test_cutting_bits_later_is_the_same_as_at_first(stored, wanted):
+    rows = generated(4).with_columns(value=pl.col("value") % 1.5)
+    assert same(tally(rows, bits=stored).rebinned(wanted, ["values"]), tally(rows, bits=wanted))
+
+
+def test_a_sample_keeps_the_lowest_hashes_however_it_was_merged():
+    def sampled(rows, keep):
+        terms = {"ids": sample(rows["id"], keep, rows["id"])}
+        return gather(terms, [rows["pane"].to_numpy()], [words(rows["segment"])])
+
+    rows = generated(5)
+    everyone = whole(sampled(rows, 1000)).sample("ids")
+    assert {name for _, (name,) in everyone} == set(rows["id"])
+    assert whole(merge(sampled(part, 5) for part in rows.iter_slices(7))).sample("ids") == everyone[:5]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_bytes_round_trip(seed):
+    original = tally(generated(seed), np.random.default_rng(seed).choice([-1, 1], 300))
+    copy = decode(encode(original))
+    assert copy.words == original.words
+    assert copy.series.keys() == original.series.keys()
+    for name, series in original.series.items():
+        assert copy.series[name][:2] == series[:2]
+        np.testing.assert_array_equal(copy.series[name].keys, series.keys)
+        np.testing.assert_array_equal(copy.series[name].n, series.n)
+    assert not decode(encode(EMPTY))
+
+
+def test_stored_bytes_still_open():
+    header = b'[["a","b"],{"rows":[["count",null,null],1,[[2,2,1],[1,2,4]]]}]'
+    body = bytes([0, 1, 0, 0]) + (3).to_bytes(4, "little") + (500).to_bytes(4, "little")
+    assert decode(len(header).to_bytes(4, "little") + header + body).table("rows") == {("a",): 3, ("b",): 500}
+
+
+@pytest.mark.parametrize("span", [3, 2**20, 2**63 - 1])
+def test_keys_of_any_width_collapse(span):
+    rng = np.random.default_rng(1)
+    keys = rng.choice(rng.integers(-span, span, 6), (4, 500))
+    found, n = collapse(keys, np.ones((1, 500), np.int64))
+    expected = sorted(Counter(map(tuple, keys.T.tolist())).items())
+    assert list(zip(map(tuple, found.T.tolist()), n[0].tolist(), strict=True)) == expected
