@@ -142,7 +142,9 @@ def mean(
     return scaled.through(lambda share: low + width * share)._replace(value=value)
 
 
-def ratio(tally: Tally, top: str, bottom: str, product: str, among: str, empty: str) -> Estimate:
+def ratio(
+    tally: Tally, top: str, bottom: str, product: str, among: str, empty: str, high: float = math.inf
+) -> Estimate:
     """The ratio of the sums of two values that were tallied by `means`, given the sum of their product."""
     weight, below = tally.amount(among), tally.amount(bottom)
     if weight <= 0 or below <= 0:
@@ -153,7 +155,7 @@ def ratio(tally: Tally, top: str, bottom: str, product: str, among: str, empty: 
         - 2 * value * tally.amount(product)
         + value * value * tally.amount(f"{bottom}^2")
     )
-    return around(value, residual / below * weight / below, size(tally, among), low=0)
+    return around(value, residual / below * weight / below, size(tally, among), 0, high)
 
 
 def quantile(values: Histogram, share: float, rows: float, weighted: bool = False) -> Estimate:

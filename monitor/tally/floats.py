@@ -91,6 +91,19 @@ def log(x: Floats) -> Floats:
     return result
 
 
+def exp2(x: Floats) -> Floats:
+    """Two to the power of x, built like `log`, and exact for whole numbers.
+
+    >>> exp2(np.array([3.0, 0.5])).round(12).tolist()
+    [8.0, 1.414213562373]
+    """
+    whole = np.rint(x)
+    rest, series = (x - whole) * 0.6931471805599453, np.ones_like(x)
+    for term in range(14, 0, -1):
+        series = 1 + series * rest / term
+    return np.ldexp(series, whole.astype(np.int32))
+
+
 def to_bins(values: Floats, bits: int) -> Ints:
     """Ordered bins that keep `bits` of each mantissa, measured from the nearer of 0 and 1."""
     shift = EXACT - bits

@@ -38,8 +38,8 @@ def words(column: pl.Series) -> Words:
     return Words(vocabulary.to_list(), codes.astype(np.int64))
 
 
-def weights(rows: pl.DataFrame) -> Floats | None:
-    return rows["weight"].to_numpy() if "weight" in rows else None
+def weights(rows: pl.DataFrame, chosen: Ints | slice = slice(None)) -> Floats | None:
+    return rows["weight"].to_numpy()[chosen] if "weight" in rows else None
 
 
 def count(*classes: Words, weight: Floats | None = None, bins: Ints | None = None) -> Terms:

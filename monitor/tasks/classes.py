@@ -1,6 +1,7 @@
 """Reading class names, and scores by class."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Annotated, Any
 
 import polars as pl
@@ -21,8 +22,18 @@ def _distinct(classes: tuple[str, ...]) -> tuple[str, ...]:
 Classes = Annotated[tuple[Text, ...], AfterValidator(_distinct)]
 
 
+def named_class(classes: Sequence[str] | None) -> Rule:
+    def parse(raw: pl.Series) -> pl.Series:
+        name = values.text(raw)
+        return name if classes is None else values.only(name, name.is_in(classes).fill_null(False))
+
+    what = "a class" if classes is None else f"one of the classes {values.shown(list(classes))}"
+    return Rule(parse, values.expects(what), classes=lambda names: names.reshape((-1, 1)))
+
+
 def one_class(classes: Sequence[str] | None) -> Rule:
     """A class by name, or one-hot: a map from class to 1 or 0, or such a list in the order of `classes`."""
+    named = named_class(classes)
 
     def is_name(cell: Any, value: Any) -> bool:
         """Whether text that reads as JSON, such as the range "[0, 10]", is a class all the same."""
@@ -35,27 +46,32 @@ def one_class(classes: Sequence[str] | None) -> Rule:
             raw = values.series(
                 [cell if is_name(cell, value) else _hot(value, classes) for cell, value in cells]
             )
-        name = values.text(raw)
-        return name if classes is None else values.only(name, name.is_in(classes).fill_null(False))
+        return named.parse(raw)
 
-    what = "a class" if classes is None else f"one of the classes {values.shown(list(classes))}"
-    return Rule(
-        parse, values.expects(f"{what}, by name or one-hot"), classes=lambda names: names.reshape((-1, 1))
-    )
+    return replace(named, parse=parse, why=lambda value: f"{named.why(value)}, by name or one-hot")
 
 
 def _hot(value: Any, classes: Sequence[str] | None) -> Any:
     if not isinstance(value, dict | list):
         return value
+    chosen = _flagged(value, classes)
+    return chosen[0] if chosen and len(chosen) == 1 else None
+
+
+def flagged(value: Any) -> Any:
+    """A map from class to 1 or 0 as the list of the classes at 1. Anything else stays as it is."""
+    return _flagged(value, None) if isinstance(value, dict) else value
+
+
+def _flagged(value: Any, classes: Sequence[str] | None) -> list[str] | None:
     try:
         flags = {name: values.one_truth(values.one_text(flag)) for name, flag in _entries(value, classes)}
     except ValueError:
         return None
-    chosen = [name for name, flag in flags.items() if flag is not False]
-    return chosen[0] if len(chosen) == 1 and flags[chosen[0]] else None
+    return None if None in flags.values() else [name for name, flag in flags.items() if flag]
 
 
-def scores(classes: Sequence[str] | None) -> Rule:
+def scores(classes: Sequence[str] | None, may_be_empty: bool = False) -> Rule:
     """Probabilities by class, kept in the order of `classes`, or else of their names."""
     place = {name: index for index, name in enumerate(classes or ())}
 
@@ -66,7 +82,7 @@ def scores(classes: Sequence[str] | None) -> Rule:
                 raise ValueError(f"{values.shown(name)} is not one of `classes`")
             if not 0 <= score <= 1:
                 raise ValueError(f"the score of {values.shown(name)} is not from 0 to 1")
-        if not found:
+        if not found and not may_be_empty:
             raise ValueError("it holds no score")
         names = sorted(found) if classes is None else sorted(found, key=place.__getitem__)
         return [{"class": name, "score": found[name]} for name in names]
@@ -91,10 +107,3 @@ def _entries(value: Any, classes: Sequence[str] | None) -> list[tuple[str, Any]]
     if len(value) != len(classes):
         raise ValueError(f"it has {len(value)} values for {len(classes)} classes")
     return list(zip(classes, value, strict=True))
-
-
-def exploded(lists: pl.Series) -> pl.DataFrame:
-    """One row for each item of a column of lists, with the `row` that it came from. Structs are unnested."""
-    items = lists.to_frame("item").with_row_index("row").filter(pl.col("item").list.len() > 0).explode("item")
-    items = items.with_columns(pl.col("row").cast(pl.Int64))
-    return items.unnest("item") if items["item"].dtype == pl.Struct else items

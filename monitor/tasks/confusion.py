@@ -9,9 +9,17 @@ import numpy as np
 from monitor import stats
 from monitor.metric import Metric
 from monitor.stats import Estimate, dot, undefined
-from monitor.tally import Floats, Ints, Tally
+from monitor.tally import Bools, Floats, Ints, Tally
 
 NO_LABELS = "no labelled predictions"
+
+# How much false positives and false negatives count against each score, and why a class may lack it.
+F_SCORES = {
+    "precision": (1.0, 0.0, "the class was never predicted"),
+    "recall": (0.0, 1.0, "no label has the class"),
+    "f1": (0.5, 0.5, "the class was neither predicted nor labelled"),
+}
+AVERAGES = {"macro": "every class alike", "micro": "all rows pooled", "weighted": "each class by its labels"}
 
 ACCURACY = Metric("accuracy", "Share of labelled predictions that were right.", better="higher")
 BALANCED_ACCURACY = Metric("balanced_accuracy", "Mean of the classes' recalls.", better="higher")
@@ -19,6 +27,22 @@ MCC = Metric("mcc", "Matthews correlation between predictions and labels.", "num
 COST = Metric(
     "cost", "Total cost of the mistakes, at the configured costs.", "count", "lower", interval=False
 )
+
+
+def averages(*kinds: str) -> list[Metric]:
+    return [
+        Metric(f"{name}_{kind}", f"{name.capitalize()} over the classes: {AVERAGES[kind]}.", better="higher")
+        for name in F_SCORES
+        for kind in kinds
+    ]
+
+
+def of_class(name: str, what: str = "") -> Metric:
+    what = what or name.replace("_", " ")
+    return Metric(f"class_{name}", f"One class against the rest: {what}.", better="higher", classes=1)
+
+
+CLASS_SCORES = of_class("precision"), of_class("recall"), of_class("f1", "F1")
 
 
 class Matrix(NamedTuple):
@@ -42,6 +66,12 @@ class Matrix(NamedTuple):
             self.by_class(self.predicted, misses),
             self.by_class(self.actual, misses),
         )
+
+    def share(self, chosen: Bools) -> Estimate:
+        (hits, misses), squares = (
+            [float(each[side].sum()) for side in (chosen, ~chosen)] for each in (self.weight, self.squares)
+        )
+        return stats.proportion(hits, misses, squares[0], squares[1], NO_LABELS)
 
     def fraction(self, value: float, gradient: Floats) -> Estimate:
         rows = stats.effective(float(self.weight.sum()), float(self.squares.sum()))
@@ -72,11 +102,7 @@ def f_score(
 
 
 def accuracy(cells: Matrix) -> Estimate:
-    right = cells.actual == cells.predicted
-    amounts = [
-        float(each[chosen].sum()) for each in (cells.weight, cells.squares) for chosen in (right, ~right)
-    ]
-    return stats.proportion(amounts[0], amounts[1], amounts[2], amounts[3], NO_LABELS)
+    return cells.share(cells.actual == cells.predicted)
 
 
 def averaged(cells: Matrix, of_fp: float, of_fn: float, over: str) -> Estimate:

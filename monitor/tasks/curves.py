@@ -6,7 +6,7 @@ import numpy as np
 
 from monitor import stats
 from monitor.stats import Estimate, dot, undefined
-from monitor.tally import Floats, Histogram
+from monitor.tally import Floats, Histogram, Tally
 
 
 class Ranked(NamedTuple):
@@ -28,12 +28,32 @@ def ranked(positive: Histogram, negative: Histogram, *spreads: float) -> Ranked:
     return Ranked(scores[::-1], columns[0, ::-1], columns[1, ::-1], *spreads)
 
 
-def padded(scores: Histogram, weight: float) -> Histogram:
+def _padded(scores: Histogram, weight: float) -> Histogram:
     """Scores above zero, and a zero for the rest of the weight: rows that gave the class no score."""
     rest = weight - float(scores.counts.sum())
     if rest <= 1e-12 * weight:
         return scores
     return Histogram(np.concatenate([[0.0], scores.values]), np.concatenate([[rest], scores.counts]))
+
+
+def against_the_rest(tally: Tally, classes: list[str], whole: float, all_squares: float) -> dict[str, Ranked]:
+    """Each class's curve, from the series "scores" and "scored_labels" of rows that weigh `whole`."""
+    given, labels, squares = (
+        tally.histograms("scores"),
+        tally.table("scored_labels"),
+        tally.squares("scored_labels"),
+    )
+    found = {}
+    for name in classes:
+        weight, square = labels.get((name,), 0.0), squares.get((name,), 0.0)
+        rest = whole - weight
+        found[name] = ranked(
+            _padded(given[name, "positive"], weight),
+            _padded(given[name, "negative"], rest),
+            square / weight if weight else 1.0,
+            (all_squares - square) / rest if rest > 0 and all_squares > square else 1.0,
+        )
+    return found
 
 
 def roc_auc(curve: Ranked) -> tuple[Estimate, float]:
@@ -49,7 +69,7 @@ def roc_auc(curve: Ranked) -> tuple[Estimate, float]:
         + curve.negative_spread * dot(curve.negative, (beating - area) ** 2) / negatives**2
     )
     rarer = min(positives / curve.positive_spread, negatives / curve.negative_spread)
-    return _cautious(area, variance, rarer)
+    return cautious(area, variance, rarer)
 
 
 def roc_auc_error(curve: Ranked) -> float:
@@ -73,23 +93,28 @@ def average_precision(curve: Ranked) -> tuple[Estimate, float]:
         curve.positive_spread * dot(curve.positive, of_positive**2)
         + curve.negative_spread * dot(curve.negative, of_negative**2)
     ) / positives**2
-    return _cautious(value, variance, positives / curve.positive_spread)
+    return cautious(value, variance, positives / curve.positive_spread)
 
 
-def _cautious(value: float, variance: float, rows: float) -> tuple[Estimate, float]:
+def cautious(value: float, variance: float, rows: float) -> tuple[Estimate, float]:
     # A handful of rows shows too little of its own spread, and a single one shows none. One imagined row
     # with the widest spread that the value allows makes up for it, and fades as rows come.
     variance += value * (1 - value) / max(rows, 1) ** 2
     return stats.fraction(value, variance, rows), variance
 
 
-def macro(per_class: list[tuple[Estimate, float]], rows: float, empty: str) -> Estimate:
-    """The mean over the classes that have a value."""
+def macro(
+    per_class: list[tuple[Estimate, float]], rows: float, empty: str, crowding: float | None = None
+) -> Estimate:
+    """The mean over the classes that have a value. `crowding` scales the variance of unrelated classes."""
     known = [(estimate.value, variance) for estimate, variance in per_class if estimate.value is not None]
     if not known:
         return undefined(empty)
     values, variances = np.array(known).T
-    # Classes share their rows, so their errors go together: fully with two classes, less with more.
-    together = 1 / max(len(known) - 1, 1)
-    variance = (1 - together) * variances.sum() + together * np.sqrt(variances).sum() ** 2
+    if crowding is None:
+        # Classes that exclude each other err together: fully when there are two, less with more.
+        together = 1 / max(len(known) - 1, 1)
+        variance = (1 - together) * variances.sum() + together * np.sqrt(variances).sum() ** 2
+    else:
+        variance = crowding * variances.sum()
     return stats.fraction(float(values.mean()), float(variance) / len(known) ** 2, rows)

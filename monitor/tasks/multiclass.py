@@ -13,29 +13,18 @@ from monitor.metric import Metric, Values
 from monitor.stats import Estimate, undefined
 from monitor.tally import Tally, Terms, Words, at, histogram, means, weighed, weights, words
 from monitor.tasks import confusion, curves
-from monitor.tasks.classes import Classes, exploded, one_class, scores
-from monitor.tasks.confusion import f_score
+from monitor.tasks.classes import Classes, one_class, scores
+from monitor.tasks.confusion import F_SCORES, f_score
+from monitor.tasks.lists import exploded
 from monitor.tasks.probabilities import BRIER, LOG_LOSS, NO_SCORES, log_loss
 from monitor.tasks.task import Distribution, Task
 from monitor.values import Rule, Text
-
-# How much false positives and false negatives count against each score, and why a class may lack it.
-F_SCORES = {
-    "precision": (1.0, 0.0, "the class was never predicted"),
-    "recall": (0.0, 1.0, "no label has the class"),
-    "f1": (0.5, 0.5, "the class was neither predicted nor labelled"),
-}
-AVERAGES = {"macro": "every class alike", "micro": "all rows pooled", "weighted": "each class by its labels"}
 
 METRICS = (
     confusion.ACCURACY,
     confusion.BALANCED_ACCURACY,
     confusion.MCC,
-    *(
-        Metric(f"{name}_{average}", f"{name.capitalize()} over the classes: {how}.", better="higher")
-        for name in F_SCORES
-        for average, how in AVERAGES.items()
-    ),
+    *confusion.averages("macro", "micro", "weighted"),
     LOG_LOSS,
     BRIER,
     Metric("roc_auc_macro", "Mean ROC AUC of each labelled class against the rest.", better="higher"),
@@ -44,16 +33,9 @@ METRICS = (
     Metric(
         "confusion", "Labelled predictions, by class and predicted class.", "count", interval=False, classes=2
     ),
-    *(
-        Metric(f"class_{name}", f"One class against the rest: {what}.", better="higher", classes=1)
-        for name, what in {
-            "precision": "precision",
-            "recall": "recall",
-            "f1": "F1",
-            "roc_auc": "ROC AUC",
-            "average_precision": "average precision",
-        }.items()
-    ),
+    *confusion.CLASS_SCORES,
+    confusion.of_class("roc_auc", "ROC AUC"),
+    confusion.of_class("average_precision"),
 )
 
 
@@ -126,7 +108,7 @@ class Multiclass(Task):
         of_label = np.bincount(row, score * right, len(rows)).astype(float)
         brier = np.bincount(row, score * score * ~right, len(rows)) + (1 - of_label) ** 2
         sides = words(given["class"]), Words(("negative", "positive"), right.astype(np.int64))
-        ranks = histogram(score, self.score_bits, *sides, weight=None if weight is None else weight[row])
+        ranks = histogram(score, self.score_bits, *sides, weight=weights(rows, row))
         return (
             means("scored", weight, log_loss=log_loss(of_label), brier=brier)
             | weighed("scored_labels", words(rows["label"]), weight=weight)
@@ -167,20 +149,8 @@ class Multiclass(Task):
 
     def curves(self, tally: Tally, classes: list[str]) -> dict[str, curves.Ranked]:
         """Each class against the rest."""
-        given = tally.histograms("scores")
-        labels, squares = tally.table("scored_labels"), tally.squares("scored_labels")
-        whole, all_squares = sum(labels.values()), sum(squares.values())
-        found = {}
-        for name in classes:
-            weight, square = labels.get((name,), 0.0), squares.get((name,), 0.0)
-            rest = whole - weight
-            found[name] = curves.ranked(
-                curves.padded(given[name, "positive"], weight),
-                curves.padded(given[name, "negative"], rest),
-                square / weight if weight else 1.0,
-                (all_squares - square) / rest if rest and all_squares > square else 1.0,
-            )
-        return found
+        whole, squares = (sum(each("scored_labels").values()) for each in (tally.table, tally.squares))
+        return curves.against_the_rest(tally, classes, whole, squares)
 
     def _by_rank(self, tally: Tally, classes: list[str]) -> Values:
         values: Values = {}

@@ -69,9 +69,7 @@ class Regression(Task):
         kept = np.flatnonzero(label)
         return (
             means("rows", weight, miss=miss, square=miss * miss, smape=symmetric, size=size)
-            | at(
-                kept, means("nonzero", None if weight is None else weight[kept], mape=miss[kept] / size[kept])
-            )
+            | at(kept, means("nonzero", weights(rows, kept), mape=miss[kept] / size[kept]))
             | at(np.flatnonzero(label == 0), {"zeros": count()})
             | _moments(label, weight)
             | {

@@ -28,7 +28,11 @@ def test_agrees_with_scikit_learn(weighted, digits):
     tenth = np.searchsorted(np.linspace(0, 1, 11)[1:-1], score)
     task = Binary(score_bits=52, threshold=0.4, beta=2, costs={"fn": 7, "fp": 2})
     expected = {
-        **{"tp": tp, "fp": fp, "fn": fn, "tn": tn, "cost": 7 * fn + 2 * fp},
+        "tp": tp,
+        "fp": fp,
+        "fn": fn,
+        "tn": tn,
+        "cost": 7 * fn + 2 * fp,
         "accuracy": sk.accuracy_score(label, predicted, **by),
         "precision": sk.precision_score(label, predicted, **by),
         "recall": sk.recall_score(label, predicted, **by),

@@ -1,0 +1,88 @@
+"""Columns of lists. Their items are laid end to end, so that one column operation serves them all."""
+
+from collections.abc import Callable, Collection, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from monitor import values
+from monitor.tally import Bools, Ints
+from monitor.values import Rule
+
+MAX_ITEMS = 10_000
+
+
+def list_of(
+    item: Rule, what: str, least: int = 0, most: int = MAX_ITEMS, listed: Callable[[Any], Any] | None = None
+) -> Rule:
+    """The rule for a list of `what`. `listed` may first make a list of a value that is not one."""
+
+    def parse(raw: pl.Series) -> pl.Series:
+        if raw.dtype in (pl.List, pl.Array):
+            raw = raw.arr.to_list() if raw.dtype == pl.Array else raw
+            lengths = raw.list.len().cast(pl.Int64).fill_null(-1).to_numpy()
+            items = raw.filter(lengths > 0).explode()
+        else:
+            found = values.objects(raw) if listed is None else map(listed, values.objects(raw))
+            lengths, items = flattened([each if type(each) in (list, tuple) else None for each in found])
+        row, items = owners(lengths), item.parse(items)
+        return regrouped(row, items, whole(row, items, (least <= lengths) & (lengths <= most)))
+
+    def why(value: Any) -> str:
+        [value] = values.objects(values.series([value]))
+        value = value if listed is None else listed(value)
+        if type(value) not in (list, tuple):
+            return f"is not a list of {what}"
+        if not least <= len(value) <= most:
+            allowed = f"{most:,}" if least == most else f"{least} to {most:,}"
+            return f"does not have {allowed} {what}"
+        return f"has an item that {item.why(value)}"
+
+    return Rule(parse, why, numeric=item.numeric)
+
+
+def flattened(lists: Sequence[Collection[Any] | None]) -> tuple[Ints, pl.Series]:
+    """Each list's length, or -1 for None, and all their items as a raw column."""
+    lengths = np.array([-1 if each is None else len(each) for each in lists], np.int64)
+    return lengths, values.series(list(chain.from_iterable(filter(None, lists))))
+
+
+def owners(lengths: Ints) -> Ints:
+    """The row that each item came from."""
+    return np.repeat(np.arange(len(lengths)), np.maximum(lengths, 0))
+
+
+def whole(row: Ints, items: pl.Series, valid: Bools) -> Bools:
+    """The valid rows that have no null among their items."""
+    valid = valid.copy()
+    valid[row[items.is_null().to_numpy()]] = False
+    return valid
+
+
+def regrouped(row: Ints, items: pl.Series, valid: Bools) -> pl.Series:
+    """A list of its items for each valid row, and null for the others. `row` must be sorted."""
+    frame = pl.DataFrame({"row": pl.Series(row).set_sorted(), "item": items})
+    filled = frame.group_by("row", maintain_order=True).agg("item")
+    index = np.full(len(valid), len(filled))
+    index[filled["row"].to_numpy()] = np.arange(len(filled))
+    index[~valid] = len(filled) + 1
+    return filled["item"].append(pl.Series([[], None], dtype=pl.List(items.dtype))).gather(index)
+
+
+def exploded(lists: pl.Series) -> pl.DataFrame:
+    """One row for each item, with the `row` that it came from. Structs are unnested."""
+    lengths = lists.list.len().fill_null(0).to_numpy().astype(np.int64)
+    items = pl.DataFrame({"row": owners(lengths), "item": lists.filter(lengths > 0).explode()})
+    return items.unnest("item") if items["item"].dtype == pl.Struct else items
+
+
+def places(row: Ints) -> Ints:
+    """Each item's place in its row, from 0. `row` must be sorted.
+
+    >>> places(np.array([0, 0, 0, 4, 7, 7])).tolist()
+    [0, 1, 2, 0, 0, 1]
+    """
+    index = np.arange(len(row))
+    return index - np.maximum.accumulate(np.where(np.diff(row, prepend=-1) != 0, index, 0))

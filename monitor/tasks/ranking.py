@@ -1,0 +1,182 @@
+"""A list of items, best first, against the items that were relevant. The definitions are trec_eval's."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Literal
+
+import numpy as np
+import polars as pl
+from pydantic import Field, field_validator
+
+from monitor import stats, values
+from monitor.metric import Metric, Values
+from monitor.stats import Estimate, undefined
+from monitor.tally import Bools, Floats, Ints, Tally, Terms, at, count, floats, means, weights
+from monitor.tasks import lists
+from monitor.tasks.confusion import NO_LABELS
+from monitor.tasks.lists import MAX_ITEMS, exploded, places
+from monitor.tasks.task import Task
+from monitor.values import Rule
+
+MAX_GRADE = {"exponential": 1000, "linear": 10**15}
+
+AT_K = {
+    "ndcg": "Discounted gain of the first {k} items, over the best possible.",
+    "hit_rate": "Share of the lists with a relevant item in the first {k}.",
+    "precision": "Share of the first {k} places that hold a relevant item.",
+    "recall": "Share of the relevant items that are in the first {k}.",
+    "map": "Mean average precision of the first {k} items.",
+}
+METRICS = (
+    Metric("map", "Mean average precision.", better="higher"),
+    Metric("mrr", "Mean of one over the rank of the first relevant item.", better="higher"),
+    Metric(
+        "without_relevant", "Labelled lists with nothing relevant, which score 0.", "count", interval=False
+    ),
+)
+
+
+class Ranking(Task):
+    name: ClassVar = "ranking"
+    labels_add_up: ClassVar = True
+
+    k: tuple[Annotated[int, Field(ge=1, le=MAX_ITEMS)], ...] = Field((10,), min_length=1)
+    gain: Literal["exponential", "linear"] = "exponential"
+
+    @field_validator("k", mode="before")
+    @classmethod
+    def _one_or_several(cls, k: Any) -> Any:
+        return k if isinstance(k, list | tuple) else [k]
+
+    @field_validator("k")
+    @classmethod
+    def _each_once(cls, k: tuple[int, ...]) -> tuple[int, ...]:
+        return tuple(dict.fromkeys(k))
+
+    @property
+    def outputs(self) -> Mapping[str, Rule]:
+        return {"prediction": lists.list_of(values.TEXT, "item ids")}
+
+    @property
+    def label(self) -> Rule:
+        what = (
+            f"an item id, a list of at most {MAX_ITEMS:,} of them, "
+            f"or a map from each to a grade of at most {MAX_GRADE[self.gain]:,}"
+        )
+        hint = " (for larger grades, set `gain: linear`)" if self.gain == "exponential" else ""
+        return Rule(self._graded, values.expects(what + hint), numeric=True)
+
+    @property
+    def metrics(self) -> tuple[Metric, ...]:
+        at_k = (
+            Metric(f"{name}_at_{k}", what.format(k=k), better="higher")
+            for name, what in AT_K.items()
+            for k in self.k
+        )
+        return (*at_k, *METRICS)
+
+    @property
+    def headlines(self) -> tuple[str, ...]:
+        return (f"ndcg_at_{self.k[0]}",)
+
+    def _graded(self, raw: pl.Series) -> pl.Series:
+        """Any form of label as a list of items and grades, with each item once and in order."""
+        entries = [_entries(value) for value in values.objects(raw)]
+        lengths, items = lists.flattened([each and each[0] for each in entries])
+        _, grades = lists.flattened([each and each[1] for each in entries])
+        row, items, grades = lists.owners(lengths), values.text(items), values.number(grades)
+        grades = values.only(grades, (grades <= MAX_GRADE[self.gain]) & items.is_not_null())
+        graded = (
+            pl.DataFrame({"row": row, "item": items, "grade": grades})
+            .group_by("row", "item")
+            .max()
+            .sort("row", "item")
+        )
+        valid = lists.whole(row, grades, (lengths >= 0) & (lengths <= MAX_ITEMS))
+        return lists.regrouped(graded["row"].to_numpy(), graded.drop("row").to_struct(), valid)
+
+    def add_labels(self, labels: list[Any]) -> Any:
+        graded = sorted((each["item"], each["grade"]) for label in labels for each in label)
+        return [{"item": item, "grade": grade} for item, grade in dict(graded).items()]
+
+    def warnings(self, values: Values) -> list[str]:
+        coverage, defaulted, irrelevant = (
+            values.get(name, undefined("")).value
+            for name in ("label_coverage", "defaulted", "without_relevant")
+        )
+        if not coverage or coverage >= 0.5 or defaulted or irrelevant:
+            return []
+        return [
+            f"only {coverage:.0%} of the lists have a label. If labels are clicks, every metric flatters: "
+            "set `default_label: []` to count a list with no click as a miss"
+        ]
+
+    def tally_labelled(self, rows: pl.DataFrame) -> dict[str, Terms]:
+        def by_row(row: Ints, amounts: Floats | Bools) -> Floats:
+            return np.bincount(row, amounts, len(rows)).astype(float)
+
+        relevant = exploded(rows["label"]).filter(pl.col("grade") > 0)
+        ideal_row, ideal_rank, ideal_grade = _ideal(relevant)
+        row, rank, grade = _found(relevant, rows["prediction"])
+        ideal_gain, gain = self._discounted(ideal_grade, ideal_rank), self._discounted(grade, rank)
+        wanted, before = by_row(ideal_row, ideal_rank > 0), places(row)
+        precision = (before + 1) / rank
+        scores = {"map": _over(by_row(row, precision), wanted), "mrr": by_row(row, (before == 0) / rank)}
+        for k in self.k:
+            hits, best = by_row(row, rank <= k), by_row(ideal_row, ideal_gain * (ideal_rank <= k))
+            scores |= {
+                f"ndcg_at_{k}": _over(by_row(row, gain * (rank <= k)), best),
+                f"hit_rate_at_{k}": np.sign(hits),
+                f"precision_at_{k}": hits / k,
+                f"recall_at_{k}": _over(hits, wanted),
+                f"map_at_{k}": _over(by_row(row, precision * (rank <= k)), wanted),
+            }
+        return means("rows", weights(rows), **scores) | at(
+            np.flatnonzero(wanted == 0), {"without_relevant": count()}
+        )
+
+    def _discounted(self, grade: Floats, rank: Ints) -> Floats:
+        gain = grade if self.gain == "linear" else floats.exp2(grade) - 1
+        return gain / floats.log((rank + 1).astype(float))  # the logarithm's base cancels in NDCG
+
+    def label_metrics(self, tally: Tally) -> Values:
+        return {
+            metric.name: stats.mean(tally, metric.name, "rows", NO_LABELS, high=1)
+            if metric.interval
+            else Estimate(tally.amount(metric.name))
+            for metric in self.metrics
+        }
+
+
+def _entries(label: Any) -> tuple[Any, Any] | None:
+    """A label's items and their grades."""
+    if type(label) is dict:
+        # Parquet gives every row the keys of all rows, so a null is an item that this row does not name.
+        named = {item: grade for item, grade in label.items() if grade not in (None, "")}
+        return named, named.values()
+    if type(label) in (list, tuple):
+        return label, [1] * len(label)
+    broken_json = type(label) is str and label.lstrip().startswith(("[", "{"))
+    return None if label is None or broken_json else ([label], [1])
+
+
+def _ideal(relevant: pl.DataFrame) -> tuple[Ints, Ints, Floats]:
+    """The row, rank and grade of each relevant item, had they been ranked by grade."""
+    ordered = relevant.select("row", "grade").sort("row", "grade", descending=[False, True])
+    row = ordered["row"].to_numpy()
+    return row, places(row) + 1, ordered["grade"].to_numpy()
+
+
+def _found(relevant: pl.DataFrame, ranked: pl.Series) -> tuple[Ints, Ints, Floats]:
+    """The row, rank and grade of each relevant item that was ranked. Only its first rank counts."""
+    items = exploded(ranked)
+    found = (
+        items.with_columns(rank=places(items["row"].to_numpy()) + 1)
+        .join(relevant.with_row_index("entry"), on=["row", "item"])
+        .sort("row", "rank")
+        .filter(pl.col("entry").is_first_distinct())
+    )
+    return found["row"].to_numpy(), found["rank"].to_numpy(), found["grade"].to_numpy()
+
+
+def _over(top: Floats, bottom: Floats) -> Floats:
+    return top / np.where(bottom > 0, bottom, 1)
