@@ -7,27 +7,34 @@ Each row is judged alone, so no result depends on what else is in the batch.
 import contextlib
 import json
 import math
+import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
 from decimal import Decimal
-from functools import partial
 from typing import Annotated, Any
-from zoneinfo import ZoneInfo
 
+import numpy as np
 import polars as pl
 from pydantic import BeforeValidator
 from pydantic_core import from_json
 
-MAX_TEXT = 1000  # characters in an id, a class or a segment value
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+from monitor import times
 
-_MICROSECOND = timedelta(microseconds=1)
-_YEAR_1, _YEAR_9999 = -62_135_596_800_000_000, 253_370_764_800_000_000
+MAX_TEXT = 1000  # characters in an id, a class or a segment value
+EPOCH = times.EPOCH
+
 _PLAIN: dict[type, type[pl.DataType]] = {str: pl.String, float: pl.Float64, int: pl.Int64, bool: pl.Boolean}
 _TRUTHS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 _BOOLEANS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
-_BARE = r"^(?:\s|[Tt][Rr]|[Ff][Aa])|(?:\s|\.0+)$|\x00"  # matches all that `text` has to mend or refuse
+_TO_MEND = r"^(?:\s|T[Rr]|F[Aa])|(?:\s|\.0+)$|[^\x01-\x7f]"  # matches all that `text` has to mend or refuse
+_WHOLE = r"^(-?(?:0|[1-9][0-9]*))\.0+$"
+# What Polars strips. Python would also strip four control characters.
+_SPACE = "".join(each for each in map(chr, range(0x3001)) if each.isspace() and not "\x1c" <= each <= "\x1f")
+_PYTHON = re.compile(
+    r"""'(?:[^'\\]++|\\.)*+'?|"(?:[^"\\]++|\\.)*+"?|\b(?:True|False|None)\b|(?<=[{ ])-?\d++(?=:)|[()]"""
+)
+_AS_JSON = {"True": "true", "False": "false", "None": "null", "(": "[", ")": "]"}
 
 
 @dataclass(frozen=True)
@@ -58,20 +65,35 @@ def series(found: Sequence[Any]) -> pl.Series:
 
 def objects(raw: pl.Series) -> list[Any]:
     """A raw column as Python values, with JSON in a cell decoded."""
+    if isinstance(raw.dtype, pl.Struct):  # a struct has the keys of all its rows
+        return [row and {key: item for key, item in row.items() if item is not None} for row in raw.to_list()]
     return [_decoded(value) if type(value) is str else value for value in raw.to_list()]
 
 
 def _decoded(cell: str) -> Any:
-    try:
-        return from_json(cell) if cell.lstrip().startswith(("[", "{")) else cell
-    except ValueError:
-        return cell
+    """
+    >>> _decoded('["a", 1]'), _decoded("{7: ('a', None)}"), _decoded("['a' 'b']")
+    (['a', 1], {'7': ['a', None]}, "['a' 'b']")
+    """
+    if cell.lstrip().startswith(("[", "{")):
+        with contextlib.suppress(ValueError):
+            return from_json(cell)
+        with contextlib.suppress(ValueError):  # pandas writes lists and maps as Python prints them
+            return from_json(_PYTHON.sub(_as_json, cell))
+    return cell
+
+
+def _as_json(match: re.Match[str]) -> str:
+    token = match[0]
+    if token[0] == "'" == token[-1] and len(token) > 1:
+        return '"' + token[1:-1].replace("\\'", "'").replace('"', '\\"') + '"'
+    return _AS_JSON.get(token) or (token if token[0] in "'\"" else f'"{token}"')
 
 
 def blank(raw: pl.Series) -> pl.Series:
     """Where a raw column holds nothing."""
     if raw.dtype == pl.Object:
-        empty = [value is None or (type(value) is str and not value.strip()) for value in raw.to_list()]
+        empty = [value is None or (type(value) is str and not value.strip(_SPACE)) for value in raw.to_list()]
         return pl.Series(empty, dtype=pl.Boolean)
     if raw.dtype in (pl.String, pl.Categorical, pl.Enum):
         return (raw.cast(pl.String).str.strip_chars() == "").fill_null(True)
@@ -85,16 +107,16 @@ def _spelt(value: Any) -> str | None:
             return value.encode(errors="replace").decode()
         case bool():
             return "true" if value else "false"
-        case int():
+        case int() if value.bit_length() < 4 * MAX_TEXT:
             return str(value)
         case float() if math.isfinite(value):
-            return str(int(value)) if value.is_integer() else repr(value)
-        case Decimal() if value.is_finite():
+            return str(int(value)) if value.is_integer() else repr(float(value))
+        case Decimal() if value.is_finite() and value.adjusted() < MAX_TEXT:
             return str(int(value)) if value == int(value) else repr(float(value))
         case bytes():
             with contextlib.suppress(UnicodeError):
                 return value.decode()
-        case float() | Decimal() | list() | tuple() | dict() | None:
+        case int() | float() | Decimal() | list() | tuple() | dict() | None:
             pass
         case _:
             return str(value.isoformat() if hasattr(value, "isoformat") else value)
@@ -105,6 +127,10 @@ def verbatim(raw: pl.Series) -> pl.Series:
     """Scalars as text, with text left as it is."""
     if raw.dtype.is_integer() or raw.dtype in (pl.String, pl.Categorical, pl.Enum, pl.Boolean, pl.Null):
         return raw.cast(pl.String)
+    if raw.dtype.is_float() and ((whole := raw.cast(pl.Int64, strict=False)) == raw).sum() == raw.count():
+        return whole.cast(pl.String)
+    if raw.dtype in (pl.Date, pl.Datetime):  # Python cannot hold every year
+        raw = only(raw, times.typed(raw, "UTC").is_between(times.FIRST, times.LAST))
     return pl.Series([_spelt(value) for value in raw.to_list()], dtype=pl.String)
 
 
@@ -115,25 +141,18 @@ def text(raw: pl.Series) -> pl.Series:
     ['7', '7', '7', '7', '007', 'true', 'true', None]
     """
     spelt = verbatim(raw)
-    if spelt.str.contains(_BARE).any():
-        spelt = spelt.str.strip_chars().str.replace(r"^(-?(?:0|[1-9]\d*))\.0+$", "${1}").replace(_BOOLEANS)
+    if spelt.str.contains(_TO_MEND).any():
+        spelt = spelt.str.strip_chars().str.normalize("NFC")
+        spelt = spelt.str.replace(_WHOLE, "${1}").replace(_BOOLEANS)
         spelt = only(spelt, ~spelt.str.contains("\0", literal=True))
     return only(spelt, spelt.str.len_chars().is_between(1, MAX_TEXT))
 
 
 def one_text(value: Any) -> str:
     """`text` for a single value: a setting, or an item inside a list."""
-    spelt = (_spelt(value) or "").strip()
-    whole, point, zeros = spelt.partition(".")
-    digits = whole.removeprefix("-")
-    if (
-        point
-        and zeros
-        and not zeros.strip("0")
-        and digits.isdecimal()
-        and (digits == "0" or digits[0] != "0")
-    ):
-        spelt = whole
+    spelt = unicodedata.normalize("NFC", (_spelt(value) or "").strip(_SPACE))
+    if "." in spelt and (whole := re.match(_WHOLE, spelt)):
+        spelt = whole[1]
     if not 0 < len(spelt) <= MAX_TEXT or "\0" in spelt:
         raise ValueError(f"{shown(value)} is not text of 1 to {MAX_TEXT} characters")
     return _BOOLEANS.get(spelt, spelt)
@@ -146,10 +165,11 @@ def number(raw: pl.Series) -> pl.Series:
     [1.0, 2.5, None, None, None]
     """
     if not (raw.dtype.is_float() or raw.dtype.is_integer()):
-        raw = verbatim(raw).str.strip_chars()
-    parsed = raw.cast(pl.Float64, strict=False)
+        raw = (raw.cast(pl.String) if raw.dtype.is_decimal() else verbatim(raw)).str.strip_chars()
     # Adding zero turns -0.0 into 0.0, so that equal numbers have equal bits.
-    return pl.Series(only(parsed, parsed.is_finite()).to_numpy() + 0.0, nan_to_null=True)
+    parsed = raw.cast(pl.Float64, strict=False).to_numpy() + 0.0
+    parsed[np.isinf(parsed)] = np.nan
+    return pl.Series(parsed, nan_to_null=True)
 
 
 def between(low: float, high: float) -> Rule:
@@ -180,55 +200,12 @@ def time(raw: pl.Series, zone: str = "UTC", time_format: str | None = None) -> p
     [1000000, 1500000, 100000000000000, 2000000, None]
     """
     if raw.dtype in (pl.Date, pl.Datetime):
-        stamps = _typed_time(raw, zone)
-    elif time_format:
-        stamps = _written_time(verbatim(raw), zone, time_format)
-    elif raw.dtype.is_float() or raw.dtype.is_integer():
-        stamps = _epoch_time(raw)
+        stamps = times.typed(raw, zone)
+    elif (raw.dtype.is_float() or raw.dtype.is_integer()) and not time_format:
+        stamps = times.epoch(raw)
     else:
-        stamps = pl.repeat(None, len(raw), dtype=pl.Int64, eager=True)
-    for parse in (_epoch_time, partial(_written_time, zone=zone)):
-        if stamps.null_count() > raw.null_count() and not (time_format and raw.dtype.is_numeric()):
-            stamps = stamps.fill_null(parse(verbatim(raw)))
-    return only(stamps, stamps.is_between(_YEAR_1, _YEAR_9999))
-
-
-def _typed_time(raw: pl.Series, zone: str) -> pl.Series:
-    moments = raw.cast(pl.Datetime("us")) if raw.dtype == pl.Date else raw
-    if isinstance(moments.dtype, pl.Datetime) and moments.dtype.time_zone is None and zone != "UTC":
-        moments = moments.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
-    return moments.dt.epoch("us")
-
-
-def _epoch_time(raw: pl.Series) -> pl.Series:
-    if raw.dtype == pl.String:
-        raw = raw.str.strip_chars()
-    real = pl.col("raw").cast(pl.Float64, strict=False)
-    whole = pl.col("raw").cast(pl.Int64, strict=False).fill_null(real.cast(pl.Int64, strict=False))
-    size = real.abs()
-    scale = pl.when(size < 1e11).then(10**6).when(size < 1e14).then(10**3).otherwise(1).cast(pl.Int64)
-    fraction = ((real - whole) * scale).round().cast(pl.Int64, strict=False)
-    stamp = pl.when(size < 1e15).then(whole * scale + fraction).when(size < 1e17).then(whole)
-    return raw.to_frame("raw").select(stamp.otherwise(whole // 1000)).to_series()
-
-
-def _written_time(spelt: pl.Series, zone: str, time_format: str | None = None) -> pl.Series:
-    local = ZoneInfo(zone)
-
-    def parse(written: str) -> int | None:
-        written = written.strip()
-        try:
-            if time_format:
-                moment = datetime.strptime(written, time_format)
-            else:
-                moment = datetime.fromisoformat(written.upper().replace(" UTC", "Z"))
-            return ((moment if moment.tzinfo else moment.replace(tzinfo=local)) - EPOCH) // _MICROSECOND
-        except (ValueError, OverflowError):
-            return None
-
-    written = spelt.to_list()
-    stamps = {each: parse(each) for each in set(written) if each}
-    return pl.Series([stamps.get(each) for each in written], dtype=pl.Int64)
+        stamps = times.written(verbatim(raw).str.strip_chars(), zone, time_format)
+    return only(stamps, stamps.is_between(times.FIRST, times.LAST))
 
 
 def one_time(value: Any, zone: str = "UTC") -> int:
@@ -244,7 +221,7 @@ def iso(stamp: int) -> str:
     >>> iso(1_500_000), iso(0)
     ('1970-01-01T00:00:01.500000Z', '1970-01-01T00:00:00Z')
     """
-    return (EPOCH + stamp * _MICROSECOND).isoformat().replace("+00:00", "Z")
+    return (EPOCH + stamp * times.MICROSECOND).isoformat().replace("+00:00", "Z")
 
 
 def each(parse: Callable[[Any], Any], dtype: pl.DataType, **traits: Any) -> Rule:
@@ -275,9 +252,11 @@ def each(parse: Callable[[Any], Any], dtype: pl.DataType, **traits: Any) -> Rule
 def one_number(value: Any) -> float:
     """`number` for a single value."""
     with contextlib.suppress(ValueError, OverflowError):
-        if type(value) in (float, int, Decimal) or (
-            type(value) is str and value.isascii() and "_" not in value
-        ):
+        value = value.decode() if type(value) is bytes else value
+        is_text = (
+            type(value) is str and value.strip(_SPACE).isascii() and not re.search("[_\x1c-\x1f]", value)
+        )
+        if is_text or type(value) in (float, int, Decimal):
             parsed = float(value) + 0.0
             if math.isfinite(parsed):
                 return parsed
@@ -291,7 +270,7 @@ def only(parsed: pl.Series, valid: pl.Series) -> pl.Series:
 
 def shown(value: Any) -> str:
     """A user's value inside a message: quoted, short, and free of control characters."""
-    quoted = repr(value)
+    quoted = repr(value[:80] if isinstance(value, str) else value)
     return quoted if len(quoted) <= 80 else quoted[:77] + "..."
 
 

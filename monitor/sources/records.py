@@ -1,18 +1,27 @@
 """A batch of records as a source gave them, before any field is mapped or any value rule applied."""
 
 import json
+import re
+import unicodedata
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from itertools import repeat
+from operator import contains
 from typing import Any, Protocol
 
 import polars as pl
 from pydantic_core import from_json
 
 from monitor import values
+from monitor.errors import InputError
 
 MAX_RECORD_BYTES = 16 * 2**20
+MAX_DEPTH = 200  # the JSON parser's own limit
+TOO_LARGE = f"the record is larger than {MAX_RECORD_BYTES >> 20} MiB"
+
 _SHOWN_CHARACTERS = 2000
+_IGNORED = re.compile(r"[\s_\ufeff\u200b]|(?<=\D)-(?=\D)")
 
 
 class Records(Protocol):
@@ -55,6 +64,7 @@ class Documents:
     originals: dict[int, str] = field(default_factory=dict)  # the text of each broken record
     # The values of `$key`, `$timestamp` or `$header.NAME`, where records come in an envelope.
     envelope: Callable[[str], list[Any] | None] = lambda path: None
+    ready: dict[str, pl.Series] = field(default_factory=dict)  # the paths that a file's spelling has read
 
     def __len__(self) -> int:
         return len(self.documents)
@@ -63,6 +73,8 @@ class Documents:
         return list(dict.fromkeys(path for document in self.documents[:1000] for path in _paths(document)))
 
     def column(self, path: str) -> pl.Series | None:
+        if path in self.ready:
+            return self.ready[path]
         if path.startswith("$") and (enveloped := self.envelope(path)) is not None:
             return values.series(enveloped)
         found = [document.get(path) for document in self.documents]
@@ -71,18 +83,12 @@ class Documents:
             found = [
                 inner if literal is None else literal for literal, inner in zip(found, nested, strict=True)
             ]
-        if found.count(None) == len(found) and not any(self.has(row, path) for row in range(len(found))):
+        if found.count(None) == len(found) and not _any_has(self.documents, path):
             return None
         return values.series(found)
 
     def has(self, row: int, path: str) -> bool:
-        if path in self.documents[row]:
-            return True
-        if "." not in path:
-            return False
-        parent, _, name = path.rpartition(".")
-        [holder] = _follow([self.documents[row]], parent)
-        return isinstance(holder, dict) and name in holder
+        return _any_has([self.documents[row]], path)
 
     def place(self, row: int) -> str:
         return self.locate(row)
@@ -99,40 +105,96 @@ class Table:
     locate: Callable[[int], str]
     broken: dict[int, str] = field(default_factory=dict)
     originals: dict[int, str] = field(default_factory=dict)  # the text of each broken record
+    # Where the frame has only the wanted columns: all that the source has, and one whole record of it.
+    schema: Mapping[str, pl.DataType] | None = None
+    whole: Callable[[int], dict[str, Any]] | None = None
+    ready: dict[str, pl.Series] = field(default_factory=dict)  # the paths that a file's spelling has read
 
     def __len__(self) -> int:
         return self.frame.height
 
     def names(self) -> list[str]:
-        return list(_paths(self._shape))
+        return list(_paths(_shape(self.schema or self.frame.schema)))
 
     def column(self, path: str) -> pl.Series | None:
-        if path in self._shape:
-            return self.frame[path]
-        name, _, rest = path.partition(".")
-        if name not in self._shape:
+        if path in self.ready:
+            return self.ready[path]
+        name, steps = self._split(path)
+        if name is None:
             return None
-        found = _follow(values.objects(self.frame[name]), rest)
-        return None if found.count(None) == len(found) and path not in self.names() else values.series(found)
+        column = self.frame.get_column(name)
+        while steps and isinstance(column.dtype, pl.Struct) and steps[0] in column.struct.fields:
+            column = column.struct.unnest().get_column(steps.pop(0))
+        if not steps:
+            return column
+        found = _follow(values.objects(column), ".".join(steps))
+        return None if found.count(None) == len(found) else values.series(found)
 
     def has(self, row: int, path: str) -> bool:
-        return path.partition(".")[0] in self._shape or path in self._shape
+        return self._split(path)[0] is not None
 
     def place(self, row: int) -> str:
         return self.locate(row)
 
     def document(self, row: int) -> Any:
-        return self.originals.get(row) or self.frame.row(row, named=True)
+        if row in self.originals:
+            return self.originals[row]
+        return self.whole(row) if self.whole else self.frame.row(row, named=True)
 
-    @cached_property
-    def _shape(self) -> dict[str, Any]:
-        def fields(schema: Mapping[str, Any]) -> dict[str, Any]:
-            return {
-                name: fields(dtype.to_schema()) if isinstance(dtype, pl.Struct) else None
-                for name, dtype in schema.items()
-            }
+    def breaking(self, rows: Mapping[int, tuple[str, str]]) -> "Table":
+        """The table with these rows broken, each given as the reason and the row's text."""
+        if not rows:
+            return self
+        return replace(
+            self,
+            frame=pl.DataFrame([_nulled(column, list(rows)) for column in self.frame]),
+            broken={row: why for row, (why, _) in rows.items()},
+            originals={row: text[:_SHOWN_CHARACTERS] for row, (_, text) in rows.items()},
+        )
 
-        return fields(self.frame.schema)
+    def _split(self, path: str) -> tuple[str | None, list[str]]:
+        """The column that a path starts with, and the steps that lead on from it."""
+        steps, names = path.split("."), self.frame.columns
+        for end in range(len(steps), 0, -1):
+            name = ".".join(steps[:end])
+            alike = [name] if name in names else needed([name], names)
+            if len(alike) > 1:
+                raise InputError(
+                    f"{name!r} could be the column {alike[0]!r} or {alike[1]!r}. Name one exactly."
+                )
+            if alike:
+                return alike[0], steps[end:]
+        return None, []
+
+
+def folded(name: str) -> str:
+    """A header without the differences that people pay no heed to.
+
+    >>> folded(" Request ID") == folded("request_id") == folded("requestId")
+    True
+    """
+    return _IGNORED.sub("", unicodedata.normalize("NFKC", name).casefold()) or name
+
+
+def needed(asked: Iterable[str], names: Iterable[str]) -> list[str]:
+    """The names that answer to any of those asked for."""
+    keys = set(map(folded, asked))
+    return [name for name in names if folded(name) in keys]
+
+
+def _nulled(column: pl.Series, rows: list[int]) -> pl.Series:
+    if column.dtype != pl.Object:
+        return column.clone().scatter(rows, None)
+    return values.series([None if row in rows else cell for row, cell in enumerate(column)]).alias(
+        column.name
+    )
+
+
+def _shape(schema: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        name: _shape(dtype.to_schema()) if isinstance(dtype, pl.Struct) else None
+        for name, dtype in schema.items()
+    }
 
 
 def decode_json(lines: Sequence[bytes | None], locate: Callable[[int], str]) -> Documents:
@@ -143,16 +205,30 @@ def decode_json(lines: Sequence[bytes | None], locate: Callable[[int], str]) -> 
             if line is None:
                 raise ValueError("the record has no value")
             if len(line) > MAX_RECORD_BYTES:
-                raise ValueError(f"the record is larger than {MAX_RECORD_BYTES >> 20} MiB")
-            document = from_json(line, cache_strings="keys")
+                raise ValueError(TOO_LARGE)
+            document = from_json(line.removeprefix(BOM_UTF8), cache_strings="keys")
             if type(document) is not dict:
                 raise ValueError("the record is not a JSON object")
         except ValueError as error:
             document = {}
-            records.broken[row] = str(error).replace("at line 1 column", "in JSON at column")
+            records.broken[row] = _why(error)
             records.originals[row] = (line or b"")[:_SHOWN_CHARACTERS].decode(errors="backslashreplace")
         records.documents.append(document)
     return records
+
+
+def _why(error: ValueError) -> str:
+    why = str(error)
+    if why.startswith("recursion limit"):
+        return f"the record is nested more than {MAX_DEPTH} levels deep"
+    return why.replace("at line 1 column", "in JSON at column")
+
+
+def _any_has(documents: list[dict[str, Any]], path: str) -> bool:
+    if any(map(contains, documents, repeat(path))):
+        return True
+    parent, dot, name = path.rpartition(".")
+    return bool(dot) and any(type(holder) is dict and name in holder for holder in _follow(documents, parent))
 
 
 def _follow(found: list[Any], path: str) -> list[Any]:

@@ -1,51 +1,88 @@
 """Files and data frames as batches of records."""
 
-import glob
 import os
+import sys
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from monitor.errors import InputError
-from monitor.sources.records import Records, Table, decode_json
+from monitor.sources.files import text
+from monitor.sources.files.delimited import read_delimited, sniff
+from monitor.sources.files.documents import is_json, read_json
+from monitor.sources.files.paths import format_suffix, paths_of
+from monitor.sources.files.spelling import Spelling
+from monitor.sources.files.streams import File, file_at, spooled
+from monitor.sources.files.tables import as_polars, read_columnar, read_frame
+from monitor.sources.files.wanted import Wanted
+from monitor.sources.records import Records
 
+__all__ = ["Wanted", "paths_of", "read_files"]
 
-@dataclass(frozen=True)
-class Wanted:
-    paths: frozenset[str] = frozenset()
-    numbers: frozenset[str] = frozenset()
-    times: frozenset[str] = frozenset()
-    decimal: str | None = None
-    time_format: str | None = None
-    whole: bool = False
-
-
-def paths_of(source: Any) -> list[Path]:
-    if isinstance(source, list | tuple):
-        return [path for each in source for path in paths_of(each)]
-    if not isinstance(source, str | os.PathLike):
-        return []
-    if not (found := sorted(glob.glob(os.fspath(source)))):
-        raise InputError(f"{source}: no such file.")
-    return [Path(each) for each in found]
+_COLUMNAR = (b"PAR1", b"ARROW1\0")
+_WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 def read_files(
     source: Any, wanted: Wanted, progress: Callable[[float], None] | None = None
 ) -> Iterator[Records]:
-    if isinstance(source, pl.DataFrame):
-        yield Table(source, lambda row: f"the table, row {row + 1}")
-    for path in paths_of(source):
-        yield _read(path)
+    """The records of a path, glob, folder, `-` or table, or of a list of those, in order."""
+    parts = _parts(source)
+    sizes = [max(os.path.getsize(part), 1) if isinstance(part, os.PathLike) else 1 for part in parts]
+    before, total, shown = 0, sum(sizes), 0.0
+    for part, size in zip(parts, sizes, strict=True):
+        for records, share in _read(part, wanted):
+            yield records
+            if progress:
+                progress(shown := max(shown, (before + share * size) / total))
+        before += size
+    if progress:
+        progress(1.0)
 
 
-def _read(path: Path) -> Records:
-    if path.suffix == ".parquet":
-        return Table(pl.read_parquet(path), lambda row: f"{path}, row {row + 1}")
-    if path.suffix == ".jsonl":
-        return decode_json(path.read_bytes().splitlines(), lambda row: f"{path}, line {row + 1}")
-    frame = pl.read_csv(path, infer_schema=False).fill_null("")
-    return Table(frame, lambda row: f"{path}, line {row + 2}")
+def _parts(source: Any) -> list[Any]:
+    if isinstance(source, list | tuple):
+        return [part for each in source for part in _parts(each)]
+    if isinstance(source, str | os.PathLike):
+        return paths_of(source) or ["-"]
+    return [source]
+
+
+def _read(part: Any, wanted: Wanted) -> Iterator[tuple[Records, float]]:
+    """Each batch, with the share of the part that has been read."""
+    if isinstance(part, str | os.PathLike):
+        file = _standard_input() if isinstance(part, str) else file_at(Path(part))
+        if file.head().startswith(_COLUMNAR + _WORKBOOK):
+            file = file.unpacked()
+        for batch in _spelling(file, wanted):
+            yield batch, file.done
+    else:
+        frame, rows = as_polars(part, wanted), 0
+        for batch in Spelling(partial(read_frame, frame, wanted), wanted):
+            rows += len(batch)
+            yield batch, rows / frame.height if isinstance(frame, pl.DataFrame) and rows else 0.0
+
+
+def _spelling(file: File, wanted: Wanted) -> Spelling:
+    """A file's format is told by its content, so that a wrong name or none does no harm."""
+    if file.head().startswith(_COLUMNAR):
+        return Spelling(partial(read_columnar, file, wanted), wanted)
+    if file.head().startswith(_WORKBOOK):
+        from monitor.sources.files.workbook import read_workbook
+
+        tables = list(read_workbook(file, wanted))
+        return Spelling(lambda: tables, wanted)
+    opening = text.opening(file)
+    if is_json(opening) or format_suffix(file.path) in (".jsonl", ".ndjson", ".json"):
+        return Spelling(partial(read_json, file, opening, wanted), wanted)
+    dialect = sniff(file, wanted)
+    return Spelling(partial(read_delimited, file, dialect, wanted), wanted, dialect.separator == ";")
+
+
+def _standard_input() -> File:
+    if sys.stdin is None or sys.stdin.isatty():
+        raise InputError("-: nothing is piped to standard input. Name a file, or pipe one in.")
+    return spooled("standard input", sys.stdin.buffer)

@@ -1,0 +1,236 @@
+"""CSV, with a comma, semicolon, tab or bar between its cells.
+
+Polars reads the lines that are regular: one whole record each, quoted by the book. Every other line is read
+here, and either written again as a regular one or found to be broken. So one bad line harms no other.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import chain, pairwise
+
+import numpy as np
+import polars as pl
+
+from monitor.errors import InputError
+from monitor.sources.files import layout, text
+from monitor.sources.files.streams import File
+from monitor.sources.files.wanted import Wanted
+from monitor.sources.records import MAX_RECORD_BYTES, TOO_LARGE, Table, needed
+
+_SEPARATORS = ",;\t|"
+_TOP_CHARACTERS = 2**18
+_FILLER = re.compile(r"[\s\x1a\0]*|```\w*")  # also DOS's end mark, and the fence around text that was pasted
+
+
+@dataclass(frozen=True)
+class Dialect:
+    separator: str
+    header: list[str]  # as written
+    names: list[str]
+    skip: int  # the lines up to the end of the header
+    quotes_text: bool  # whether all text is in quotes, as R writes it, so that a bare NA is no text
+
+
+class _Unclosed(ValueError):
+    """A quoted cell runs on to the end of the text."""
+
+
+def sniff(file: File, wanted: Wanted) -> Dialect:
+    """The separator and the header that make the best table of the top of the file."""
+    top = ""
+    for block in text.decoded(text.blocks(file)):
+        top += block[: 4 * _TOP_CHARACTERS] + "\n"
+        if len(top) > _TOP_CHARACTERS:
+            break
+    hint = re.match(r'"?sep=([,;\t|])"?\n', top)
+    candidates = []
+    for separator in hint[1] if hint else _SEPARATORS:
+        rows, starts = _top_rows(top, hint.end() if hint else 0, separator)
+        index, matches = layout.header_row(rows, wanted)
+        width = len(rows[index])
+        agreeing = sum(len(row) == width for row in rows[index:])
+        candidates.append(((matches, width > 1, agreeing, width), separator, rows[index], starts[index:]))
+    _, separator, header, starts = max(candidates, key=lambda each: each[0])
+    if not layout.span(header):
+        raise InputError(f"{file.name}: found no header in the first {layout.TOP_ROWS} rows.")
+    skip = top.count("\n", 0, starts[1])
+    written = top[starts[0] : starts[1]].rstrip("\n")
+    return Dialect(
+        separator,
+        header,
+        layout.column_names(header, wanted, f"{file.name}, line {skip}"),
+        skip,
+        quotes_text=written == _joined(header, separator) and '"' in top[starts[1] : starts[-1]],
+    )
+
+
+def _top_rows(top: str, start: int, separator: str) -> tuple[list[list[str]], list[int]]:
+    rows: list[list[str]] = []
+    starts = [start]
+    while not rows or (len(rows) < layout.TOP_ROWS and starts[-1] < min(len(top), _TOP_CHARACTERS)):
+        try:
+            cells, end = _record(top, starts[-1], separator, layout.MAX_COLUMNS)
+        except ValueError:
+            cells, end = [], top.find("\n", starts[-1]) + 1 or len(top)
+        rows.append([] if len(cells) == 1 and _FILLER.fullmatch(cells[0]) else cells)
+        starts.append(end)
+    return rows, starts
+
+
+def read_delimited(file: File, dialect: Dialect, wanted: Wanted) -> Iterator[Table]:
+    columns = dialect.names if wanted.whole else needed(wanted.columns, dialect.names)
+    blocks = text.decoded(text.blocks(file), file.name)
+    line, carried = 1, ""
+    for block, following in pairwise(chain(blocks, [None])):
+        assert block is not None
+        batch = _Batch(dialect, f"{carried}{block}\n", line)
+        carried = batch.regularise(is_last=following is None)
+        line += batch.consumed
+        yield batch.table(file.name, columns, is_last=following is None)
+
+
+@dataclass
+class _Batch:
+    dialect: Dialect
+    text: str
+    first_line: int
+    consumed: int = 0  # how many lines of the text the records take
+    broken: dict[int, tuple[str, str]] = field(default_factory=dict)  # by line: why, and the text
+
+    def regularise(self, is_last: bool) -> str:
+        """Leave one regular line for each record. Returns the start of one that ends in the next block."""
+        lines = pl.Series("line", [self.text[:-1]]).str.split("\n").explode()
+        keep = np.arange(len(lines)) + self.first_line > self.dialect.skip
+        irregular = np.flatnonzero(~self._regular(lines) & keep).tolist()
+        starts = (lines.str.len_chars() + 1).cum_sum().shift(fill_value=0).to_numpy() if irregular else []
+        rewritten, carried, self.consumed = {}, "", len(lines)
+        for index in irregular:
+            if not keep[index]:
+                continue
+            start = int(starts[index])
+            try:
+                cells, end = self._cells(start)
+            except ValueError as error:
+                if isinstance(error, _Unclosed) and not is_last and len(self.text) - start < MAX_RECORD_BYTES:
+                    keep[index:], carried, self.consumed = False, self.text[start:], index
+                    break
+                self.broken[self.first_line + index] = (
+                    str(error),
+                    lines[index].replace(text.UNDECODED, "\ufffd"),
+                )
+                cells, end = [""] * len(self.dialect.names), start
+            keep[index] = cells is not None
+            keep[index + 1 : index + self.text.count("\n", start, end)] = False
+            rewritten[index] = _joined(cells or [], self.dialect.separator)
+        if self.dialect.quotes_text and "NA" in self.text:
+            lines = lines.str.replace_all(r'("[^"]*")|(?-u:\b)NA(?-u:\b)', "${1}")
+        if rewritten:
+            lines = lines.scatter(list(rewritten), list(rewritten.values()))
+        self.lines, self.numbers = lines.filter(keep), np.flatnonzero(keep) + self.first_line
+        return carried
+
+    def _regular(self, lines: pl.Series) -> np.ndarray:
+        between, line = self.dialect.separator, pl.col("line")
+        escaped = re.escape(between) if between == "|" else between
+        regular = (line.str.len_bytes() <= MAX_RECORD_BYTES) & line.str.contains(rf'[^\s"{escaped}]')
+        bare = line
+        if '"' in self.text:
+            cell = f'(?:"(?:[^"]|"")*"|[^"{escaped}]*)'
+            regular &= line.str.contains(f"^{cell}(?:{escaped}{cell})*$")
+            bare = line.str.replace_all('"[^"]*"', "")
+        regular &= bare.str.count_matches(between, literal=True) == len(self.dialect.names) - 1
+        # Files that were joined end to end repeat their header, and its byte-order mark.
+        headers = [between.join(self.dialect.header), _joined(self.dialect.header, between)]
+        regular &= ~line.is_in(headers) & ~line.str.starts_with("\ufeff")
+        if text.UNDECODED in self.text or "```" in self.text:
+            regular &= ~line.str.contains(f"{text.UNDECODED}|^```")
+        return lines.to_frame().select(regular).to_series().to_numpy()
+
+    def _cells(self, start: int) -> tuple[list[str] | None, int]:
+        """The record that starts here, or None if it is filler, and where it ends."""
+        header = self.dialect.header
+        start += self.text.startswith("\ufeff", start)
+        cells, end = _record(self.text, start, self.dialect.separator, len(header) + 100)
+        if end - start > MAX_RECORD_BYTES or len(self.text[start:end].encode()) > MAX_RECORD_BYTES + 1:
+            raise ValueError(TOO_LARGE)
+        if text.UNDECODED in self.text[start:end]:
+            raise ValueError("the line has bytes that are not in the file's encoding")
+        if cells == header or all(map(_FILLER.fullmatch, cells)):
+            return None, end
+        if len(cells) < layout.span(header) or layout.span(cells) > len(header):
+            raise ValueError(
+                f"the line has {'more' if len(cells) > len(header) else 'fewer'} cells than the header"
+            )
+        return (cells + [""] * len(header))[: len(header)], end
+
+    def table(self, name: str, columns: list[str], is_last: bool) -> Table:
+        dialect, lines, numbers = self.dialect, self.lines, self.numbers
+
+        def cells(row: int) -> list[str]:
+            return _record(lines[row] + "\n", 0, dialect.separator, len(dialect.names))[0]
+
+        def column(index: int) -> pl.Series:
+            return _parsed(lines, dialect, [dialect.names[index]]).to_series()
+
+        if is_last and len(lines) and layout.is_totals(cells(-1), column):
+            self.broken[int(numbers[-1])] = layout.TOTALS, lines[-1]
+        rows = dict(
+            zip(np.searchsorted(numbers, list(self.broken)).tolist(), self.broken.values(), strict=True)
+        )
+        return Table(
+            _parsed(lines, dialect, columns or dialect.names[:1]),
+            lambda row: f"{name}, line {numbers[row]}",
+            schema=dict.fromkeys(dialect.names, pl.String()),
+            whole=lambda row: dict(zip(dialect.names, cells(row), strict=True)),
+        ).breaking(rows)
+
+
+def _parsed(lines: pl.Series, dialect: Dialect, columns: list[str]) -> pl.DataFrame:
+    # Polars takes the first bytes for a sign of compression, and some names for patterns: give it our own.
+    names = {f"c{index}": name for index, name in enumerate(dialect.names)}
+    data = (
+        pl.concat([pl.Series([dialect.separator.join(names)]), lines]).str.join("\n").cast(pl.Binary).item()
+    )
+    frame = pl.read_csv(
+        data + b"\n",
+        separator=dialect.separator,
+        infer_schema=False,
+        columns=[key for key, name in names.items() if name in set(columns)]
+        if len(columns) < len(names)
+        else None,
+        empty_string_is_null=False,
+    )
+    return pl.DataFrame({names[each.name]: each.fill_null("") for each in frame})
+
+
+def _record(written: str, start: int, separator: str, most: int) -> tuple[list[str], int]:
+    r"""The cells of the record that starts here, and where the next one starts.
+
+    >>> _record('a, "b,\n""c""!",5" disk\nnext', 0, ",", 9)
+    (['a', 'b,\n"c"!', '5" disk'], 23)
+    """
+    cells: list[str] = []
+    match_cell = _cell(separator).match
+    while cell := match_cell(written, start):
+        quoted, bare, end = cell.groups()
+        cells.append(bare if quoted is None else quoted.replace('""', '"'))
+        start = cell.end()
+        if end == "\n" or len(cells) > most:
+            return cells, start if end == "\n" else written.find("\n", start) + 1
+    if _OPEN.match(written, start):
+        raise _Unclosed("a quote is not closed")
+    raise ValueError("a quote is not closed, or text follows it")
+
+
+_OPEN = re.compile(r' *+"(?:[^"]++|"")*+\Z')
+
+
+@cache
+def _cell(separator: str) -> re.Pattern[str]:
+    return re.compile(rf'(?: *+"((?:[^"]++|"")*+)" *+|(?! *+")([^{separator}\n]*+))([{separator}\n])')
+
+
+def _joined(cells: list[str], separator: str) -> str:
+    return separator.join('"' + cell.replace('"', '""') + '"' for cell in cells)

@@ -1,0 +1,172 @@
+"""One file's way with numbers, dates and missing values, decided once for each column.
+
+A column is decided by the first batch that shows its way. If a cell depends on that sooner, the file is read
+ahead until it shows, so that every batch is read alike.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import chain
+
+import polars as pl
+
+from monitor import values
+from monitor.errors import InputError
+from monitor.sources.files import dates, numbers
+from monitor.sources.files.evidence import Evidence
+from monitor.sources.files.wanted import Wanted
+from monitor.sources.records import Documents, Table
+
+Batch = Table | Documents
+
+_NEVER_A_CLASS = {"#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "\\N"}
+_SELDOM_A_CLASS = {"NA", "N/A", "n/a", "null"}
+_NEVER_A_NUMBER = {*_NEVER_A_CLASS, *_SELDOM_A_CLASS, "None", "NAN", "na", "-"}
+
+
+@dataclass(frozen=True)
+class _Verdict:
+    way: str | None
+    doubt: tuple[str, str] | None = None  # the place and text of a cell that reads either way
+
+
+@dataclass
+class Spelling:
+    batches: Callable[[], Iterable[Batch]]  # the file, from its start
+    wanted: Wanted
+    semicolons: bool = False  # the separator of locales with a decimal comma, where 1.234 is in doubt too
+    _verdicts: dict[str, _Verdict] = field(default_factory=dict)
+
+    def __iter__(self) -> Iterator[Batch]:
+        wanted = self.wanted
+        readers = {
+            **dict.fromkeys(sorted(wanted.classes), self._classes),
+            **dict.fromkeys(sorted(wanted.numbers), self._numbers),
+            **dict.fromkeys(sorted(wanted.times), self._times),
+        }
+        for batch in self.batches():
+            ready = {}
+            for path, read in readers.items():
+                if (raw := batch.column(path)) is not None:
+                    cells = _cells(raw)
+                    ready[path] = _merged(raw, cells, cells if cells is None else read(path, cells, batch))
+            yield replace(batch, ready=ready)
+
+    def _classes(self, path: str, cells: pl.Series, batch: Batch) -> pl.Series:
+        named = self.wanted.named
+        cells = _without(
+            cells, _NEVER_A_CLASS if named is None else (_NEVER_A_CLASS | _SELDOM_A_CLASS) - named
+        )
+        # Beside a missing value pandas writes the class 1 as 1.0, or as 1,0.
+        return cells.str.replace(r"^(-?[0-9]+),00?$", "${1}") if cells.str.ends_with("0").any() else cells
+
+    def _numbers(self, path: str, cells: pl.Series, batch: Batch) -> pl.Series:
+        cells = _without(cells, _NEVER_A_NUMBER)
+        decimal = self.wanted.decimal
+        if decimal is None and cells.str.contains("[.,]").any():
+            decimal = self._decimal(path, batch)
+        if decimal != "," and cells.cast(pl.Float64, strict=False).null_count() == values.blank(cells).sum():
+            return cells
+        return numbers.plain_numbers(cells, decimal or ".")
+
+    def _decimal(self, path: str, batch: Batch) -> str:
+        own = self._verdict(path, numbers.decimal_evidence, batch)
+        if own.way or not own.doubt:
+            return own.way or "."
+        place, cell = own.doubt
+        if "," not in cell and not self.semicolons:
+            return "."
+        others = {self._verdict(other, numbers.decimal_evidence).way for other in sorted(self.wanted.numbers)}
+        if len(shown := others - {None}) == 1:
+            return shown.pop() or "."
+        raise InputError(
+            f"{place}: {values.shown(cell)} in {path!r} may have decimals or thousands, and no other value "
+            f"shows which. {_advice(path, self.wanted)}"
+        )
+
+    def _times(self, path: str, cells: pl.Series, batch: Batch) -> pl.Series:
+        cells = _without(cells, _NEVER_A_NUMBER)
+        if self.wanted.time_format or (standard := cells.str.contains(dates.STANDARD)).all():
+            return cells
+        evidence = dates.order_evidence(cells)
+        order = self._order(path, batch) if evidence.way or len(evidence.either) else dates.DAY_FIRST
+        written = dates.iso_dates(cells, order).str.replace(r"^([0-9]{9,}),([0-9]+)$", "${1}.${2}")
+        return cells.zip_with(standard.fill_null(True), written)
+
+    def _order(self, path: str, batch: Batch) -> str:
+        verdict = self._verdict(path, dates.order_evidence, batch)
+        if verdict.way or not verdict.doubt:
+            return verdict.way or dates.DAY_FIRST
+        place, cell = verdict.doubt
+        if re.match(r"\s*\d+\. ?\d+\. ?\d{4}", cell):  # every locale that writes dots puts the day first
+            return dates.DAY_FIRST
+        raise InputError(
+            f"{place}: {values.shown(cell)} in {path!r} may start with the day or the month, and no other date "
+            f"shows which. {_advice(path, self.wanted, cell)}"
+        )
+
+    def _verdict(
+        self, path: str, examine: Callable[[pl.Series], Evidence], at_hand: Batch | None = None
+    ) -> _Verdict:
+        def ahead() -> Iterator[Batch]:
+            yield from self.batches()
+
+        if path not in self._verdicts:
+            self._verdicts[path] = self._survey(path, examine, chain([at_hand] if at_hand else [], ahead()))
+        return self._verdicts[path]
+
+    def _survey(
+        self, path: str, examine: Callable[[pl.Series], Evidence], batches: Iterable[Batch]
+    ) -> _Verdict:
+        doubt = None
+        for batch in batches:
+            if (raw := batch.column(path)) is None or (cells := _cells(raw)) is None:
+                continue
+            evidence = examine(cells)
+            if evidence.is_mixed:
+                first, second = sorted(rows[0] for rows in evidence.only.values())
+                raise InputError(
+                    f"{batch.place(second)}: {path!r} mixes spellings such as {values.shown(cells[first])} and "
+                    f"{values.shown(cells[second])}. {_advice(path, self.wanted, cells[first])}"
+                )
+            if evidence.way:
+                return _Verdict(evidence.way)
+            if len(evidence.either) and not doubt:
+                doubt = batch.place(evidence.either[0]), cells[evidence.either[0]]
+        return _Verdict(None, doubt)
+
+
+def _advice(path: str, wanted: Wanted, cell: str = "") -> str:
+    if path not in wanted.times:
+        return (
+            """Set `decimal` to the mark before the decimals: --set 'decimal=","' or --set 'decimal="."'."""
+        )
+    day_first, month_first = (dates.format_of(cell, order) for order in (dates.DAY_FIRST, dates.MONTH_FIRST))
+    return f"""Set `time_format`: --set 'time_format="{day_first}"' or --set 'time_format="{month_first}"'."""
+
+
+def _cells(raw: pl.Series) -> pl.Series | None:
+    """The text in a raw column, or None if it has none."""
+    if raw.dtype == pl.Object:
+        return pl.Series([cell if type(cell) is str else None for cell in raw.to_list()], dtype=pl.String)
+    return raw.cast(pl.String) if raw.dtype in (pl.String, pl.Categorical, pl.Enum) else None
+
+
+def _merged(raw: pl.Series, cells: pl.Series | None, read: pl.Series | None) -> pl.Series:
+    """The raw column with its text as it was read, and without NaN, which is how floats go missing."""
+    if cells is None or read is None:
+        return raw.fill_nan(None) if raw.dtype.is_float() else raw
+    if raw.dtype != pl.Object:
+        return read
+    pairs = zip(raw.to_list(), read.to_list(), strict=True)
+    return values.series(
+        [
+            text if type(cell) is str else None if type(cell) is float and cell != cell else cell
+            for cell, text in pairs
+        ]
+    )
+
+
+def _without(cells: pl.Series, markers: set[str]) -> pl.Series:
+    return values.only(cells, ~cells.str.strip_chars().is_in(sorted(markers)))

@@ -1,0 +1,106 @@
+"""A text file as UTF-8 with plain line ends, a bounded piece at a time."""
+
+import codecs
+import logging
+import re
+from collections.abc import Iterable, Iterator
+
+from monitor.errors import InputError
+from monitor.sources.files.streams import File
+from monitor.sources.records import MAX_RECORD_BYTES
+
+CHUNK_BYTES = 8 * 2**20
+UNDECODED = "\uffff"  # Unicode keeps this out of text, while U+FFFD may have been in the data already
+
+codecs.register_error("monitor.mark", lambda error: (UNDECODED, error.end))  # type: ignore[attr-defined]
+
+log = logging.getLogger("monitor")
+
+_WIDE = {
+    rb"\xff\xfe\0\0|\0\0\xfe\xff": "utf-32",
+    rb"\xff\xfe|\xfe\xff": "utf-16",
+    rb"([^\0]\0){3}": "utf-16-le",
+    rb"(\0[^\0]){3}": "utf-16-be",
+}
+_NOT_LATIN = ["cp1251", "cp1253", "cp1255", "cp1256", "cp874", "cp932", "gb18030", "cp949", "cp950"]
+_SAMPLE = 2**16
+
+
+def chunks(file: File, size: int) -> Iterator[bytes]:
+    """Pieces that may end anywhere. UTF-16 and UTF-32 become UTF-8; other bytes stay as they are."""
+    head = file.head()
+    wide = next((name for mark, name in _WIDE.items() if re.match(mark, head)), None)
+    decoder = codecs.getincrementaldecoder(wide)(errors="replace") if wide else None
+    with file.open() as (stream, done):
+        if head.startswith(codecs.BOM_UTF8):
+            stream.read(len(codecs.BOM_UTF8))
+        after_return = False
+        while chunk := stream.read(size):
+            file.done = done()
+            if decoder:
+                chunk = decoder.decode(chunk).encode()
+            if not chunk:
+                continue
+            if after_return:
+                chunk = chunk.removeprefix(b"\n")
+            after_return = chunk.endswith(b"\r")
+            yield chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in chunk else chunk
+
+
+def blocks(file: File) -> Iterator[bytes]:
+    """Whole lines, without the last line end. A line past the limit keeps just enough to show that it is."""
+    rest = b""
+    for chunk in chunks(file, CHUNK_BYTES):
+        lines, newline, after = chunk.rpartition(b"\n")
+        if newline:
+            yield rest + lines
+            rest = after
+        elif len(rest) <= MAX_RECORD_BYTES:
+            rest += chunk
+    if rest:
+        yield rest
+
+
+def decoded(pieces: Iterable[bytes], name: str | None = None) -> Iterator[str]:
+    """Blocks as text, in the encoding that the first of them beyond ASCII shows.
+
+    A byte that the encoding has no character for becomes UNDECODED. Given the file's name, a guess is logged.
+    """
+    encoding = None
+    for block in pieces:
+        if encoding is None and not block.isascii():
+            encoding = _encoding(block)
+            if name and encoding != "utf-8":
+                log.warning(
+                    f"{name} is not UTF-8, and is read as {encoding}. If names look wrong, convert it."
+                )
+        yield block.decode(encoding or "ascii", errors="monitor.mark")
+
+
+def _encoding(block: bytes) -> str:
+    text = block.decode(errors="ignore")
+    invalid = len(block) - len(text.encode())
+    # Text in a code page is seldom valid UTF-8 by chance, so a few bad bytes among good ones are damage.
+    if not invalid or invalid <= len(text) - len(text.encode("ascii", errors="ignore")):
+        return "utf-8"
+    start = re.search(rb"[\x80-\xff]", block)
+    assert start
+    words = re.findall(rb"[@-\xff]+", block[max(start.start() - 20, 0) :][:_SAMPLE])
+    foreign = b" ".join(word for word in words if not word.isascii())
+    # Accents stand among plain letters. Other scripts fill whole words.
+    if len(re.findall(rb"[\x80-\xff]", foreign)) <= len(re.findall(rb"[ -~]", foreign)) + 1:
+        return "cp1252"
+    from charset_normalizer import from_bytes
+
+    best = from_bytes(foreign, cp_isolation=_NOT_LATIN).best()
+    return best.encoding if best else "cp1252"
+
+
+def opening(file: File) -> str:
+    """The start of a file, to tell its format by."""
+    head = next(chunks(file, _SAMPLE), b"")
+    if not head.strip() and len(head) < _SAMPLE // 4:
+        raise InputError(f"{file.name}: the file is empty.")
+    if len(re.findall(rb"[\0-\x08\x0e-\x19]", head)) > 2 + len(head) // 20:
+        raise InputError(f"{file.name}: this is not a CSV, JSON, Parquet, Arrow or Excel file.")
+    return head.decode(errors="replace")

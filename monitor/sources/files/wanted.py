@@ -1,0 +1,21 @@
+"""What a command will ask of a file, which is all that a reader knows of the model."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Wanted:
+    paths: frozenset[str] = frozenset()  # the columns or dotted paths that will be asked for
+    numbers: frozenset[str] = frozenset()  # those that hold numbers
+    times: frozenset[str] = frozenset()  # those that hold times
+    decimal: str | None = None
+    time_format: str | None = None
+    whole: bool = False  # whether any column may be asked for
+    classes: frozenset[str] = frozenset()  # the paths that hold one class each
+    named: frozenset[str] | None = None  # the classes that the settings name; None if any text may be one
+
+    @property
+    def columns(self) -> set[str]:
+        """Each path and its beginnings: any of them may be a column's name."""
+        steps = [path.split(".") for path in self.paths | self.numbers | self.times | self.classes]
+        return {".".join(each[:end]) for each in steps for end in range(1, len(each) + 1)}
