@@ -74,12 +74,13 @@ def wilson(share: float, size: float) -> Interval:
     return bounds
 
 
-def fraction(value: float, variance: float, size: float) -> Estimate:
+def fraction(value: float, variance: float, size: float, bias: float = 0.0) -> Estimate:
     """A value in [0, 1] with the interval of a proportion that has its variance.
 
-    At 0 or 1 the sample shows no variance, and `size` rows stand in for it.
+    At 0 or 1 the sample shows no variance, and `size` rows stand in for it. A `bias` moves only the
+    interval, so that the value stays the one that other tools give.
     """
-    share = min(1.0, max(0.0, value))
+    share = min(1.0, max(0.0, value - min(bias, value / 2)))
     spread = share * (1 - share)
     return Estimate(value, wilson(share, spread / variance if variance > 1e-30 and spread > 1e-12 else size))
 
@@ -113,17 +114,18 @@ def around(
     def bounds(z: float) -> tuple[float, float]:
         if rows < 2:
             raise ZeroDivisionError
-        student = z * (
-            1 + (z * z + 1) / (4 * (rows - 1)) + (5 * z**4 + 16 * z * z + 3) / (96 * (rows - 1) ** 2)
-        )
-        half = student * math.sqrt(max(variance, 0) / (rows - 1))
-        if (
-            low == 0 and high == math.inf and value > 0
-        ):  # losses are skewed: take the interval of the logarithm
+        half = _student(z, rows - 1) * math.sqrt(max(variance, 0) / (rows - 1))
+        # Losses are skewed, and their logarithm less so.
+        if low == 0 and high == math.inf and value > 0:
             return value * math.exp(-half / value), value * math.exp(half / value)
         return max(low, value - half), min(high, value + half)
 
     return finite(value, bounds if math.isfinite(variance) else None)
+
+
+def _student(z: float, freedom: float) -> float:
+    """Student's t for a normal deviate, by Wallace's approximation, which errs on the wide side."""
+    return math.sqrt(freedom * math.expm1((z * (8 * freedom + 3) / (8 * freedom + 1)) ** 2 / freedom))
 
 
 def mean(
@@ -170,8 +172,10 @@ def quantile(values: Histogram, share: float, rows: float, weighted: bool = Fals
         return float(below + part * (above - below))
 
     def bounds(z: float) -> tuple[float, float]:
-        lower, upper = wilson(share, rows)(z)
-        return at(lower), at(upper)
+        # The kth of n rows has k / (n + 1) of the population below it, and a bin reaches past its value.
+        ranks = (each * (rows + 1) - 1 for each in wilson(share, rows)(z))
+        lower, upper = (at(min(1.0, max(0.0, rank / (rows - 1)))) for rank in ranks)
+        return lower, upper + abs(upper) * 2.0**-QUANTILE_BITS
 
     return Estimate(at(share), bounds)
 

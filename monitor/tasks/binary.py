@@ -228,14 +228,14 @@ class Binary(Task):
         if not len(curve.scores):
             names = "roc_auc", "roc_auc_error", "average_precision", "best_threshold"
             return dict.fromkeys(names, undefined(NO_SCORES))
-        area, _ = curves.roc_auc(curve)
+        area = curves.roc_auc(curve).estimate
         both = area.value is not None
         return {
             "roc_auc": area,
             "roc_auc_error": Estimate(curves.roc_auc_error(curve) * (self.score_bits < EXACT))
             if both
             else area,
-            "average_precision": curves.average_precision(curve)[0],
+            "average_precision": curves.average_precision(curve).estimate,
             "best_threshold": self._best_threshold(curve) if both else area,
         }
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from monitor import values
 from monitor.tally import Bools, Floats
 from monitor.tally.arrays import spread, starts
+from monitor.tasks.classes import classes_of
 from monitor.tasks.lists import MAX_ITEMS, places
 from monitor.values import Rule
 
@@ -19,11 +20,11 @@ Outcomes = NDArray[np.uint8]
 MAX_COORDINATE = 1e9
 MAX_DETECTIONS = 100  # in one image and class
 THRESHOLDS = np.linspace(0.5, 0.95, 10)
-AREAS = {"all": (0, np.inf), "small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, np.inf)}
+SIZES = {"all": (0, np.inf), "small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, np.inf)}
 MISS, HIT, IGNORED = range(3)
 
 _SIDES = ("x", "y", "width", "height")
-_LOW, _HIGH = np.array(list(AREAS.values())).T
+_LOW, _HIGH = np.array(list(SIZES.values())).T
 
 
 def detections(box_format: BoxFormat) -> Rule:
@@ -76,7 +77,7 @@ def _boxes(
         return sorted(map(one, value), key=lambda box: tuple(box.values()))
 
     dtype = pl.List(pl.Struct({"class": pl.String, **dict.fromkeys(_SIDES, pl.Float64), **dtypes}))
-    return values.each(parse, dtype, classes=lambda each: each.list.eval(pl.element().struct.field("class")))
+    return values.each(parse, dtype, classes=classes_of)
 
 
 def _needed(found: dict[str, Any], key: str) -> Any:
@@ -87,12 +88,12 @@ def _needed(found: dict[str, Any], key: str) -> Any:
 
 class Matched(NamedTuple):
     detections: pl.DataFrame  # those that count
-    outcome: Outcomes  # by detection, area and threshold: MISS, HIT or IGNORED
+    outcome: Outcomes  # by detection, size and threshold: MISS, HIT or IGNORED
     iou: Floats  # by detection: with the box that it hit at the lowest threshold, or 0
 
 
 def sought(true: pl.DataFrame) -> Bools:
-    """By true box and area, whether it is there to be found."""
+    """By true box and size, whether it is there to be found."""
     crowd: Bools = true["crowd"].to_numpy()
     return _within(true["area"].to_numpy()) & ~crowd[:, None]
 
@@ -115,7 +116,7 @@ def match(found: pl.DataFrame, true: pl.DataFrame) -> Matched:
 
     unmatched = np.where(_within(boxes[:, 2] * boxes[:, 3]), MISS, IGNORED).astype(np.uint8)
     outcome = np.repeat(unmatched[:, :, None], len(THRESHOLDS), axis=2)
-    overlap, free = np.zeros(len(found)), np.ones((len(true), len(AREAS), len(THRESHOLDS)), bool)
+    overlap, free = np.zeros(len(found)), np.ones((len(true), len(SIZES), len(THRESHOLDS)), bool)
     # Images and classes do not compete, so all of them take their turns together.
     for each in range(turn[first < last].max(initial=-1) + 1):
         playing = np.flatnonzero(turn == each)
@@ -130,11 +131,11 @@ def match(found: pl.DataFrame, true: pl.DataFrame) -> Matched:
         merit = np.arange(len(near))[:, None, None] + len(near) * wanted[box][:, :, None]
         merit = np.where(free[box] & (iou[:, None, None] >= THRESHOLDS), merit, -1)
         best = np.maximum.reduceat(merit, starts(detection))
-        chosen, area, threshold = np.nonzero(best >= 0)
-        is_sought, pair = np.divmod(best[chosen, area, threshold], len(near))
-        outcome[detection[pair], area, threshold] = np.where(is_sought, HIT, IGNORED)
-        free[box[pair], area, threshold] = crowd[box[pair]]
-        loosest = pair[(is_sought == 1) & (area == 0) & (threshold == 0)]
+        chosen, size, threshold = np.nonzero(best >= 0)
+        is_sought, pair = np.divmod(best[chosen, size, threshold], len(near))
+        outcome[detection[pair], size, threshold] = np.where(is_sought, HIT, IGNORED)
+        free[box[pair], size, threshold] = crowd[box[pair]]
+        loosest = pair[(is_sought == 1) & (size == 0) & (threshold == 0)]
         overlap[detection[loosest]] = np.minimum(iou[loosest], 1)
     return Matched(found, outcome, overlap)
 

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated, Any
 
+import numpy as np
 import polars as pl
 from pydantic import AfterValidator
 
 from monitor import values
+from monitor.tasks import lists
 from monitor.values import Rule, Text
-
-SCORES = pl.List(pl.Struct({"class": pl.String, "score": pl.Float64}))
 
 
 def _distinct(classes: tuple[str, ...]) -> tuple[str, ...]:
@@ -71,26 +71,42 @@ def _flagged(value: Any, classes: Sequence[str] | None) -> list[str] | None:
     return None if None in flags.values() else [name for name, flag in flags.items() if flag]
 
 
-def scores(classes: Sequence[str] | None, may_be_empty: bool = False) -> Rule:
+def scores(classes: Sequence[str] | None, least: int = 1) -> Rule:
     """Probabilities by class, kept in the order of `classes`, or else of their names."""
-    place = {name: index for index, name in enumerate(classes or ())}
 
-    def parse(value: Any) -> list[dict[str, Any]]:
-        found = {name: values.one_number(score) for name, score in _entries(value, classes)}
-        for name, score in found.items():
-            if classes is not None and name not in place:
-                raise ValueError(f"{values.shown(name)} is not one of `classes`")
-            if not 0 <= score <= 1:
-                raise ValueError(f"the score of {values.shown(name)} is not from 0 to 1")
-        if not found and not may_be_empty:
-            raise ValueError("it holds no score")
-        names = sorted(found) if classes is None else sorted(found, key=place.__getitem__)
-        return [{"class": name, "score": found[name]} for name in names]
+    def in_order(value: Any) -> lists.Pairs | None:
+        fits = classes is not None and type(value) in (list, tuple) and len(value) == len(classes)
+        return (classes or (), value) if fits else None
 
-    def named(parsed: pl.Series) -> pl.Series:
-        return parsed.list.eval(pl.element().struct.field("class"))
+    def parse(raw: pl.Series) -> pl.Series:
+        given, valid = lists.numbered(raw, in_order)
+        order = pl.Enum(classes or given["name"].drop_nulls().unique().sort())
+        place = pl.col("name").cast(order, strict=False).to_physical()
+        given = given.with_columns(cell=pl.col("row") * len(order.categories) + place).sort("row", "cell")
+        sound = pl.col("number").is_between(0, 1) & pl.col("cell").ne_missing(pl.col("cell").shift())
+        row = given["row"].to_numpy()
+        valid[given.filter(pl.col("cell").is_null() | ~sound)["row"].to_numpy()] = False
+        valid &= np.bincount(row, minlength=len(raw)) >= least
+        return lists.regrouped(row, given.select(**{"class": "name"}, score="number").to_struct(), valid)
 
-    return values.each(parse, SCORES, numeric=True, classes=named)
+    def why(value: Any) -> str:
+        try:
+            entries = _entries(values.objects(values.series([value]))[0], classes)
+            for name, score in entries:
+                if classes is not None and name not in classes:
+                    raise ValueError(f"{values.shown(name)} is not one of `classes`")
+                if not 0 <= values.one_number(score) <= 1:
+                    raise ValueError(f"the score of {values.shown(name)} is not from 0 to 1")
+        except ValueError as error:
+            return f"is refused: {error}"
+        return f"has more than {lists.MAX_ITEMS:,} scores" if entries else "holds no score"
+
+    return Rule(parse, why, numeric=True, classes=classes_of)
+
+
+def classes_of(parsed: pl.Series) -> pl.Series:
+    """The classes in a column of lists of structs."""
+    return parsed.list.eval(pl.element().struct.field("class"))
 
 
 def _entries(value: Any, classes: Sequence[str] | None) -> list[tuple[str, Any]]:

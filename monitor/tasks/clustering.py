@@ -132,10 +132,10 @@ def _nmi(cells: Matrix) -> Estimate:
         return undefined("there is one cluster and one class")
     information = floats.log(share) + surprise
     value = min(1.0, max(0.0, dot(share, information) / entropy))
-    estimate = cells.fraction(value, (information - value * surprise / 2) / entropy / whole)
     # A sample shows information where there is none. Miller and Madow's estimate of it moves the interval.
     free = len(share) - len(set(cells.actual.tolist())) - len(set(cells.predicted.tolist())) + 1
     chance = max(free, 0) * float(cells.squares.sum()) / whole**2 / 2 / entropy
+    estimate = cells.fraction(value, (information - value * surprise / 2) / entropy / whole)
     return estimate.through(lambda each: max(0.0, each - chance))._replace(value=value)
 
 

@@ -1,5 +1,6 @@
 """Metrics that rank scores, from the scores of the positive rows and of the negative ones."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,14 @@ class Ranked(NamedTuple):
     # Squared weight for each unit of weight, which is 1 without weights.
     positive_spread: float = 1.0
     negative_spread: float = 1.0
+
+
+class Area(NamedTuple):
+    """The area under a curve, with what an average over classes needs for its own interval."""
+
+    estimate: Estimate
+    variance: float = 0.0
+    bias: float = 0.0
 
 
 def ranked(positive: Histogram, negative: Histogram, *spreads: float) -> Ranked:
@@ -56,11 +65,11 @@ def against_the_rest(tally: Tally, classes: list[str], whole: float, all_squares
     return found
 
 
-def roc_auc(curve: Ranked) -> tuple[Estimate, float]:
+def roc_auc(curve: Ranked) -> Area:
     """The area under the ROC curve, and DeLong's variance of it."""
     positives, negatives = float(curve.positive.sum()), float(curve.negative.sum())
     if not positives or not negatives:
-        return undefined(f"no {'negative' if positives else 'positive'} labels"), 0.0
+        return Area(undefined(f"no {'negative' if positives else 'positive'} labels"))
     beaten = 1 - (np.cumsum(curve.negative) - curve.negative / 2) / negatives
     beating = (np.cumsum(curve.positive) - curve.positive / 2) / positives
     area = min(1.0, max(0.0, dot(curve.positive, beaten) / positives))
@@ -77,11 +86,11 @@ def roc_auc_error(curve: Ranked) -> float:
     return dot(curve.positive, curve.negative) / float(curve.positive.sum() * curve.negative.sum()) / 2
 
 
-def average_precision(curve: Ranked) -> tuple[Estimate, float]:
+def average_precision(curve: Ranked) -> Area:
     """The average precision, and its variance by the delta method."""
     positives = float(curve.positive.sum())
     if not positives:
-        return undefined("no positive labels"), 0.0
+        return Area(undefined("no positive labels"))
     hits, misses = np.cumsum(curve.positive), np.cumsum(curve.negative)
     precision = hits / (hits + misses)
     value = min(1.0, dot(curve.positive, precision) / positives)
@@ -93,28 +102,24 @@ def average_precision(curve: Ranked) -> tuple[Estimate, float]:
         curve.positive_spread * dot(curve.positive, of_positive**2)
         + curve.negative_spread * dot(curve.negative, of_negative**2)
     ) / positives**2
-    return cautious(value, variance, positives / curve.positive_spread)
+    # Each positive counts itself in its own precision, which flatters a small sample.
+    bias = curve.positive_spread * dot(pull, misses) / positives
+    rows = positives / curve.positive_spread
+    # The few highest scores decide much of it, so its spread shows slowly. Fitted in simulation.
+    return cautious(value, variance * (1 + 8 / (rows + 8)), rows, bias)
 
 
-def cautious(value: float, variance: float, rows: float) -> tuple[Estimate, float]:
+def cautious(value: float, variance: float, rows: float, bias: float = 0.0) -> Area:
     # A handful of rows shows too little of its own spread, and a single one shows none. One imagined row
     # with the widest spread that the value allows makes up for it, and fades as rows come.
     variance += value * (1 - value) / max(rows, 1) ** 2
-    return stats.fraction(value, variance, rows), variance
+    return Area(stats.fraction(value, variance, rows, bias), variance, bias)
 
 
-def macro(
-    per_class: list[tuple[Estimate, float]], rows: float, empty: str, crowding: float | None = None
-) -> Estimate:
+def macro(per_class: Iterable[Area], rows: float, empty: str, crowding: float = 1.0) -> Estimate:
     """The mean over the classes that have a value. `crowding` scales the variance of unrelated classes."""
-    known = [(estimate.value, variance) for estimate, variance in per_class if estimate.value is not None]
+    known = [(each.value, variance, bias) for each, variance, bias in per_class if each.value is not None]
     if not known:
         return undefined(empty)
-    values, variances = np.array(known).T
-    if crowding is None:
-        # Classes that exclude each other err together: fully when there are two, less with more.
-        together = 1 / max(len(known) - 1, 1)
-        variance = (1 - together) * variances.sum() + together * np.sqrt(variances).sum() ** 2
-    else:
-        variance = crowding * variances.sum()
-    return stats.fraction(float(values.mean()), float(variance) / len(known) ** 2, rows)
+    value, variance, bias = np.mean(known, axis=0).tolist()
+    return stats.fraction(value, crowding * variance / len(known), rows, bias)

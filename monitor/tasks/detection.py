@@ -1,6 +1,6 @@
 """Boxes with classes and scores, against true boxes. The definitions are COCO's.
 
-A detection is tallied under its class, its score, and its outcome at every area and threshold. Equal
+A detection is tallied under its class, its score, and its outcome at every size and threshold. Equal
 scores are one step of the precision-recall curve, so their order cannot matter.
 """
 
@@ -13,8 +13,9 @@ import polars as pl
 
 from monitor import stats
 from monitor.metric import Metric, Values
-from monitor.stats import Estimate, dot, undefined
+from monitor.stats import dot, undefined
 from monitor.tally import (
+    Bools,
     Floats,
     Histogram,
     Ints,
@@ -31,14 +32,15 @@ from monitor.tally import (
 )
 from monitor.tally.arrays import starts
 from monitor.tasks import boxes, confusion, curves
-from monitor.tasks.boxes import AREAS, HIT, MISS, THRESHOLDS, BoxFormat, Outcomes
+from monitor.tasks.boxes import HIT, MISS, SIZES, THRESHOLDS, BoxFormat, Outcomes
+from monitor.tasks.curves import Area
 from monitor.tasks.lists import exploded
 from monitor.tasks.task import Distribution, Task
 from monitor.values import Rule
 
 RECALLS = np.linspace(0, 1, 101)
 
-# Each mean average precision's area, thresholds and help text.
+# Each mean average precision's size, thresholds and help text.
 MAPS = {
     "map": ("all", slice(None), "Mean average precision."),
     "map_iou50": ("all", slice(0, 1), "Mean average precision at an IoU of 0.5."),
@@ -97,8 +99,8 @@ class Detection(Task):
         row, true_row, names = found["row"].to_numpy(), true["row"].to_numpy(), words(true["class"])
         kinds = words(found["class"]), _spelt(outcome)
         scores = histogram(found["score"].to_numpy(), self.score_bits, *kinds, weight=weights(rows, row))
-        box, area = np.nonzero(boxes.sought(true))
-        sought = names.take(box), Words(list(AREAS), area)
+        box, size = np.nonzero(boxes.sought(true))
+        sought = names.take(box), Words(list(SIZES), size)
         overlap, hits = (np.bincount(row, each, len(rows)).astype(float) for each in (iou, iou > 0))
         return (
             at(row, {"scores": scores})
@@ -113,34 +115,35 @@ class Detection(Task):
         detections: dict[str, dict[str, Histogram]] = defaultdict(dict)
         for (name, outcome), scores in tally.histograms("scores").items():
             detections[name][outcome] = scores
-        by_class: dict[str, dict[str, tuple[Estimate, float]]] = defaultdict(dict)
+        areas: dict[str, dict[str, Area]] = defaultdict(dict)  # by metric, then class
         for name in sorted({name for name, _ in sought}):
             ranked = _ranked(detections[name])
-            for area in AREAS:
-                if weight := sought.get((name, area)):
-                    curve = _curve(ranked, area, weight, squares[name, area] / weight)
-                    for metric, (its_area, thresholds, _) in MAPS.items():
-                        if its_area == area:
-                            by_class[metric][name] = curve.mean(*curve.precision, thresholds)
-                    if area == "all":
-                        by_class["mar_100"][name] = curve.mean(*curve.recall, slice(None))
-        rows, unlabelled = stats.size(tally, "images"), (undefined(_NO_BOXES), 0.0)
+            by_size = {
+                size: _curve(ranked, size, sought[name, size], squares[name, size])
+                for size in SIZES
+                if (name, size) in sought
+            }
+            areas["mar_100"][name] = by_size["all"].mean_recall()
+            for metric, (size, thresholds, _) in MAPS.items():
+                if size in by_size:
+                    areas[metric][name] = by_size[size].mean_precision(thresholds)
+        images, empty = stats.size(tally, "images"), f"{_NO_BOXES} of this size" if sought else _NO_BOXES
         values: Values = {
-            metric: curves.macro(list(by_class[metric].values()), rows, _NO_BOXES + size, crowding=1)
-            for metric in (*MAPS, "mar_100")
-            for size in [" of this size" if by_class["map"] else ""]
+            name: curves.macro(areas[name].values(), images, empty) for name in (*MAPS, "mar_100")
         }
         values["mean_iou"] = stats.ratio(
             tally, "overlap", "hits", "overlap*hits", "images", "no detection found a true box", high=1
         )
         for name in sorted(detections):
-            values["class_average_precision", name] = by_class["map"].get(name, unlabelled)[0]
+            values["class_average_precision", name] = (
+                areas["map"].get(name, Area(undefined(_NO_BOXES))).estimate
+            )
         return values
 
 
 def _spelt(outcome: Outcomes) -> Words:
     """Each detection's outcomes as a word of digits. Few such words occur."""
-    width = len(AREAS) * len(THRESHOLDS)
+    width = len(SIZES) * len(THRESHOLDS)
     digits = outcome.reshape(-1, width) + ord("0")
     return words(pl.Series(digits.view(f"S{width}").ravel(), dtype=pl.Binary).cast(pl.String))
 
@@ -149,42 +152,51 @@ class Ranked(NamedTuple):
     """One class's detections, highest score first."""
 
     weight: Floats
-    outcome: Outcomes  # by area, threshold and detection
+    outcome: Outcomes  # by size, threshold and detection
     steps: Ints  # where each run of equal scores begins
 
 
 def _ranked(detections: Mapping[str, Histogram]) -> Ranked:
     # A detection with no weight gives a class that was never detected a curve like any other.
-    nothing = {str(MISS) * len(AREAS) * len(THRESHOLDS): Histogram(np.zeros(1), np.zeros(1))}
+    nothing = {str(MISS) * len(SIZES) * len(THRESHOLDS): Histogram(np.zeros(1), np.zeros(1))}
     detections = detections or nothing
     digits = np.frombuffer("".join(detections).encode(), np.uint8) - ord("0")
     scores, weight = (np.concatenate(each) for each in zip(*detections.values(), strict=True))
     order = np.argsort(-scores, kind="stable")
     word = np.repeat(np.arange(len(detections)), [len(each.values) for each in detections.values()])
-    outcome = digits.reshape(len(detections), -1).T[:, word[order]].reshape(len(AREAS), len(THRESHOLDS), -1)
+    outcome = digits.reshape(len(detections), -1).T[:, word[order]].reshape(len(SIZES), len(THRESHOLDS), -1)
     return Ranked(weight[order], outcome, starts(scores[order]))
 
 
 class Curve(NamedTuple):
-    """One class in one area. A measure is its value at each threshold, and what each detection adds to it."""
+    """One class at one size. Arrays go by threshold, then by detection."""
 
-    precision: tuple[Floats, Floats]
-    recall: tuple[Floats, Floats]
+    precision: Floats  # average precision
+    bias: Floats
+    recall: Floats
+    adds: Floats  # what each detection adds to the sum of precisions
+    hit: Bools
     weight: Floats
     sought: float
     spread: float  # squared weight for each unit of weight
 
-    def mean(self, value: Floats, adds: Floats, thresholds: slice) -> tuple[Estimate, float]:
-        """A measure's mean over thresholds, and its variance if boxes are independent."""
-        mean, found = float(value[thresholds].mean()), self.recall[1][thresholds].max(axis=0)
-        pull = adds[thresholds].mean(axis=0) - mean * found
-        missed = max(0.0, self.sought - dot(self.weight, found))
-        variance = self.spread * (dot(self.weight, pull * pull) + missed * mean * mean) / self.sought**2
-        return curves.cautious(mean, variance, self.sought / self.spread)
+    def mean_precision(self, thresholds: slice) -> Area:
+        precision, bias = (float(each[thresholds].mean()) for each in (self.precision, self.bias))
+        return self._area(precision, self.adds[thresholds], self.hit[thresholds], bias)
+
+    def mean_recall(self) -> Area:
+        return self._area(float(self.recall.mean()), self.hit, self.hit, 0.0)
+
+    def _area(self, value: float, adds: Floats | Bools, hit: Bools, bias: float) -> Area:
+        """The variance is by the delta method, and takes boxes as independent."""
+        found = hit.max(axis=0)
+        pull, missed = adds.mean(axis=0) - value * found, max(0.0, self.sought - dot(self.weight, found))
+        variance = self.spread * (dot(self.weight, pull * pull) + missed * value * value) / self.sought**2
+        return curves.cautious(value, variance, self.sought / self.spread, bias)
 
 
-def _curve(ranked: Ranked, area: str, sought: float, spread: float) -> Curve:
-    outcome = ranked.outcome[list(AREAS).index(area)]
+def _curve(ranked: Ranked, size: str, sought: float, squares: float) -> Curve:
+    outcome, spread = ranked.outcome[list(SIZES).index(size)], squares / sought
     hit, miss = outcome == HIT, outcome == MISS
     new_hits, new_misses = (
         np.add.reduceat(each * ranked.weight, ranked.steps, axis=1) for each in (hit, miss)
@@ -202,4 +214,5 @@ def _curve(ranked: Ranked, area: str, sought: float, spread: float) -> Curve:
     raises, lowers = ((new_hits * each / seen**2)[:, ::-1].cumsum(axis=1)[:, ::-1] for each in (misses, hits))
     step = np.repeat(np.arange(len(ranked.steps)), np.diff(ranked.steps, append=len(ranked.weight)))
     adds = hit * (precision + raises)[:, step] - miss * lowers[:, step]
-    return Curve((average, adds), (recall[:, -1], hit), ranked.weight, sought, spread)
+    bias = spread * raises[:, 0] / sought
+    return Curve(average, bias, recall[:, -1], adds, hit, ranked.weight, sought, spread)

@@ -13,6 +13,8 @@ from monitor.values import Rule
 
 MAX_ITEMS = 10_000
 
+Pairs = tuple[Collection[Any], Collection[Any]]
+
 
 def list_of(
     item: Rule, what: str, least: int = 0, most: int = MAX_ITEMS, listed: Callable[[Any], Any] | None = None
@@ -41,6 +43,38 @@ def list_of(
         return f"has an item that {item.why(value)}"
 
     return Rule(parse, why, numeric=item.numeric)
+
+
+def numbered(raw: pl.Series, paired: Callable[[Any], Pairs | None]) -> tuple[pl.DataFrame, Bools]:
+    """Maps from names to numbers, as a table of `row`, `name` and `number`, and which rows are valid.
+
+    `paired` gives the names and numbers of a value that is not a map. A blank in a map is a name that the
+    row does not have, since a table gives every row the keys of all rows.
+    """
+    if raw.dtype == pl.Struct and (fields := raw.struct.fields):
+        lengths, is_map = np.full(len(raw), len(fields)), np.ones(len(raw), bool)
+        row, field = np.divmod(np.arange(lengths.sum()), len(fields))
+        names, columns = values.text(pl.Series(fields)).gather(field), raw.struct.unnest()
+        numbers, blank = (
+            pl.concat(map(read, columns), rechunk=True).gather(field * len(raw) + row)
+            for read in (values.number, values.blank)
+        )
+        valid = raw.is_not_null().to_numpy()
+    else:
+        found = values.objects(raw)
+        is_map = np.array([type(each) is dict for each in found], bool)
+        pairs = [(each, each.values()) if type(each) is dict else paired(each) for each in found]
+        (lengths, names), (_, numbers) = (
+            flattened([each and each[side] for each in pairs]) for side in (0, 1)
+        )
+        row, valid = owners(lengths), lengths >= 0
+        names, numbers, blank = values.text(names), values.number(numbers), values.blank(numbers)
+    table = pl.DataFrame({"row": row, "name": names, "number": numbers}).filter(
+        ~(blank.to_numpy() & is_map[row])
+    )
+    row = table["row"].to_numpy()
+    valid = valid & (np.bincount(row, minlength=len(raw)) <= MAX_ITEMS)
+    return table, whole(row, table["name"], whole(row, table["number"], valid))
 
 
 def flattened(lists: Sequence[Collection[Any] | None]) -> tuple[Ints, pl.Series]:

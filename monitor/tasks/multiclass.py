@@ -1,5 +1,6 @@
 """One class among several, from a predicted class, a probability for each class, or both."""
 
+import math
 from collections.abc import Mapping
 from typing import ClassVar, Self
 
@@ -155,16 +156,19 @@ class Multiclass(Task):
     def _by_rank(self, tally: Tally, classes: list[str]) -> Values:
         values: Values = {}
         by_class, rows = self.curves(tally, classes), stats.size(tally, "scored")
-        for name, metric in {
-            "roc_auc": curves.roc_auc,
-            "average_precision": curves.average_precision,
-        }.items():
-            found = [metric(curve) if rows else (undefined(NO_SCORES), 0.0) for curve in by_class.values()]
-            values[f"{name}_macro"] = curves.macro(
-                found, rows, "only one class is labelled" if rows else NO_SCORES
-            )
-            for each, (estimate, _) in zip(classes, found, strict=True):
-                values[f"class_{name}", each] = estimate
+        # Classes that exclude each other err together, less so the more there are. Fitted in simulation.
+        others = max(len(tally.table("scored_labels")) - 1, 1)
+        for name, metric, crowding in (
+            ("roc_auc", curves.roc_auc, 1 + 1 / math.sqrt(others)),
+            ("average_precision", curves.average_precision, 1 + 0.5 / others),
+        ):
+            found = [
+                metric(curve) if rows else curves.Area(undefined(NO_SCORES)) for curve in by_class.values()
+            ]
+            empty = "only one class is labelled" if rows else NO_SCORES
+            values[f"{name}_macro"] = curves.macro(found, rows, empty, crowding)
+            for each, area in zip(classes, found, strict=True):
+                values[f"class_{name}", each] = area.estimate
         return values
 
 

@@ -47,7 +47,7 @@ class Multilabel(Task):
 
     @property
     def outputs(self) -> Mapping[str, Rule]:
-        return {"prediction": self.label, "scores": scores(self.classes, may_be_empty=True)}
+        return {"prediction": self.label, "scores": scores(self.classes, least=0)}
 
     @property
     def label(self) -> Rule:
@@ -146,8 +146,8 @@ class Multilabel(Task):
         by_class = curves.against_the_rest(tally, classes, scored, scored * scored / rows)
         found = {name: curves.average_precision(curve) for name, curve in by_class.items()}
         return {
-            "map": curves.macro(list(found.values()), rows, "no label has a class", crowding),
-            **{("class_average_precision", name): estimate for name, (estimate, _) in found.items()},
+            "map": curves.macro(found.values(), rows, "no label has a class", crowding),
+            **{("class_average_precision", name): area.estimate for name, area in found.items()},
         }
 
 

@@ -80,18 +80,9 @@ class Ranking(Task):
 
     def _graded(self, raw: pl.Series) -> pl.Series:
         """Any form of label as a list of items and grades, with each item once and in order."""
-        entries = [_entries(value) for value in values.objects(raw)]
-        lengths, items = lists.flattened([each and each[0] for each in entries])
-        _, grades = lists.flattened([each and each[1] for each in entries])
-        row, items, grades = lists.owners(lengths), values.text(items), values.number(grades)
-        grades = values.only(grades, (grades <= MAX_GRADE[self.gain]) & items.is_not_null())
-        graded = (
-            pl.DataFrame({"row": row, "item": items, "grade": grades})
-            .group_by("row", "item")
-            .max()
-            .sort("row", "item")
-        )
-        valid = lists.whole(row, grades, (lengths >= 0) & (lengths <= MAX_ITEMS))
+        graded, valid = lists.numbered(raw, _clicked)
+        valid[graded.filter(pl.col("number") > MAX_GRADE[self.gain])["row"].to_numpy()] = False
+        graded = graded.group_by("row", item="name").agg(grade=pl.max("number")).sort("row", "item")
         return lists.regrouped(graded["row"].to_numpy(), graded.drop("row").to_struct(), valid)
 
     def add_labels(self, labels: list[Any]) -> Any:
@@ -147,12 +138,8 @@ class Ranking(Task):
         }
 
 
-def _entries(label: Any) -> tuple[Any, Any] | None:
-    """A label's items and their grades."""
-    if type(label) is dict:
-        # Parquet gives every row the keys of all rows, so a null is an item that this row does not name.
-        named = {item: grade for item, grade in label.items() if grade not in (None, "")}
-        return named, named.values()
+def _clicked(label: Any) -> lists.Pairs | None:
+    """Items without a grade have the grade 1."""
     if type(label) in (list, tuple):
         return label, [1] * len(label)
     broken_json = type(label) is str and label.lstrip().startswith(("[", "{"))

@@ -31,6 +31,7 @@ METRICS = (
 )
 
 _ALL_ZERO = "every label is zero"
+_HIGHER = "moment3", "moment4", "square*moment1", "square*moment2"
 
 
 class Regression(Task):
@@ -71,7 +72,7 @@ class Regression(Task):
             means("rows", weight, miss=miss, square=miss * miss, smape=symmetric, size=size)
             | at(kept, means("nonzero", weights(rows, kept), mape=miss[kept] / size[kept]))
             | at(np.flatnonzero(label == 0), {"zeros": count()})
-            | _moments(label, weight)
+            | _moments(label, miss * miss, weight)
             | {
                 "error": total(error, weight=weight),
                 "miss*size": total(miss * size, weight=weight),
@@ -104,36 +105,43 @@ class Regression(Task):
         }
 
 
-def _moments(label: Floats, weight: Floats | None) -> dict[str, Terms]:
-    """The sums of w·y and w·y², exact: rounding would swamp the variance of large or constant labels."""
+def _moments(label: Floats, square: Floats, weight: Floats | None) -> dict[str, Terms]:
+    """For R². w·y and w·y² are exact: rounding would swamp the variance of large or constant labels."""
     first = [label] if weight is None else list(floats.product(weight, label))
     second = [part for each in first for part in floats.product(each, label)]
     terms: dict[str, Terms] = {}
     for name, parts in {"moment1": first, "moment2": second}.items():
         terms |= at(np.tile(np.arange(len(label)), len(parts)), {name: total(np.concatenate(parts))})
-    return terms
+    y2 = label * label
+    for_interval = y2 * label, y2 * y2, square * label, square * y2
+    return terms | {
+        name: total(each, weight=weight) for name, each in zip(_HIGHER, for_interval, strict=True)
+    }
 
 
 def _r2(tally: Tally, mse: Estimate, rows: float) -> Estimate:
     weight, first, second = (tally.exact(name) for name in ("rows", "moment1", "moment2"))
     if mse.value is None or weight is None or first is None or second is None:
         return stats.finite(math.nan)
-    variance = second / weight - (first / weight) ** 2
+    error, variance = mse.value, second / weight - (first / weight) ** 2
     if variance <= 0:
         return undefined("the labels are constant")
-    unexplained = floats.to_float(Fraction(mse.value) / variance)
-    if not mse.value:
+    if not error:
         return Estimate(1.0)
-    # The relative variance of log(MSE / variance), with the errors' own tails and normal labels otherwise.
-    errors = tally.amount("square^2") / float(weight) / mse.value / mse.value - 1
-    share = min(unexplained, 1.0)
-    relative = errors * (1 - share) ** 2 + 2 * (1 - share) * (1 + share)
-    spread = stats.around(
-        unexplained, max(relative, errors * (unexplained > 1)) * unexplained * unexplained, rows, low=0
-    )
+    unexplained = floats.to_float(Fraction(error) / variance)
 
     def bounds(z: float) -> tuple[float, float]:
-        lower, upper = spread.bounds(z) or (math.nan, math.nan)
-        return 1 - upper, 1 - lower
+        # A row moves log(MSE / variance) by its e² / MSE - (y - mean)² / variance.
+        mean, spread = float(first / weight), float(variance)
+        y3, y4, e2y, e2y2, e4 = (tally.amount(name) / float(weight) for name in (*_HIGHER, "square^2"))
+        kurtosis = (y4 - 4 * mean * y3 + 6 * mean**2 * spread + 3 * mean**4) / spread**2
+        together = (e2y2 - 2 * mean * e2y + mean**2 * error) / (error * spread)
+        if (
+            mean**2 > 1e6 * spread
+        ):  # rounding has swamped both: take the labels as normal, the errors as apart
+            kurtosis, together = 3, 1
+        relative = e4 / error**2 + kurtosis - 2 * together
+        lower, upper = stats.around(1, relative, rows, low=0).bounds(z) or (math.nan, math.nan)
+        return 1 - unexplained * upper, 1 - unexplained * lower
 
     return stats.finite(1 - unexplained, bounds)

@@ -1,8 +1,10 @@
 import numpy as np
+import polars as pl
 import pytest
 from pydantic import ValidationError
 from sklearn import metrics as sk
 
+from monitor import values
 from monitor.tasks.multiclass import Multiclass
 from tests.tasks.support import agree, measure, refusal, weighing
 
@@ -90,6 +92,8 @@ def test_every_form_of_scores_and_labels():
         ({"z": 1}, "not one of `classes`"),
         ({"a": "high"}, "not a finite number"),
         ({}, "no score"),
+        ({"a": 0.5, " a": 0.5}, "a class twice"),
+        ([0.5, None], "not a finite number"),
         (0.5, "neither a map"),
     ],
 )
@@ -111,3 +115,10 @@ def test_costs_name_known_classes():
 def test_a_class_may_look_like_a_list(classes):
     found = measure(Multiclass(classes=classes), label=["[0, 1]"], prediction=["[1, 2]"])
     assert found["confusion", "[0, 1]", "[1, 2]"] == 1
+
+
+def test_scores_in_columns_are_read_like_maps():
+    columns = pl.DataFrame({"b": ["0.25", "", "x", None, "2"], "a": [0.75, 1, 0, None, 0]}).to_struct()
+    expected = [[{"class": "a", "score": 0.75}, {"class": "b", "score": 0.25}], [{"class": "a", "score": 1}]]
+    for raw in (columns, values.series(columns.to_list())):
+        assert Multiclass().outputs["scores"].parse(raw).to_list() == [*expected, None, None, None]

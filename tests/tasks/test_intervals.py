@@ -1,0 +1,15 @@
+import pytest
+
+from monitor.metric import parts
+from monitor.tasks import TASKS
+from tests.tasks.coverage import coverage
+
+
+# `benchmarks/tasks.py coverage` runs every task both ways, over more windows.
+@pytest.mark.parametrize(
+    ("name", "weighted"), [*((name, False) for name in TASKS), ("binary", True), ("regression", True)]
+)
+def test_every_interval_holds_the_truth_92_to_98_percent_of_the_time(name, weighted):
+    found = coverage(name, weighted, windows=300 if name == "detection" else 500)
+    assert {parts(key)[0] for key in found} == {each.name for each in TASKS[name]().metrics if each.interval}
+    assert {key: share for key, share in found.items() if not 0.92 <= share <= 0.98} == {}
