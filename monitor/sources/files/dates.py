@@ -8,10 +8,10 @@ from monitor.sources.files.evidence import Evidence
 
 DAY_FIRST, MONTH_FIRST = "day first", "month first"
 
-_NAMES = "january february march april may june july august september october november december".split()
+_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {
     spelling: f"{number:02}"
-    for number, name in enumerate(_NAMES, 1)
+    for number, name in enumerate(_NAMES.split(), 1)
     for spelling in (name, name[:3], str(number), f"{number:02}")
 } | {"sept": "09"}
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +)?"

@@ -12,6 +12,7 @@ from itertools import chain, pairwise
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from monitor.errors import InputError
 from monitor.sources.files import layout, text
@@ -96,20 +97,22 @@ class _Batch:
     dialect: Dialect
     text: str
     first_line: int
+    lines: pl.Series = field(init=False)  # a regular line for each record
+    numbers: NDArray[np.intp] = field(init=False)  # the line of the file that each starts on
     consumed: int = 0  # how many lines of the text the records take
     broken: dict[int, tuple[str, str]] = field(default_factory=dict)  # by line: why, and the text
 
     def regularise(self, is_last: bool) -> str:
         """Leave one regular line for each record. Returns the start of one that ends in the next block."""
-        lines = pl.Series("line", [self.text[:-1]]).str.split("\n").explode()
+        lines = pl.Series("line", self.text[:-1].split("\n"), dtype=pl.String)
         keep = np.arange(len(lines)) + self.first_line > self.dialect.skip
         irregular = np.flatnonzero(~self._regular(lines) & keep).tolist()
-        starts = (lines.str.len_chars() + 1).cum_sum().shift(fill_value=0).to_numpy() if irregular else []
+        starts = (lines.str.len_chars() + 1).cum_sum().shift(fill_value=0)
         rewritten, carried, self.consumed = {}, "", len(lines)
         for index in irregular:
             if not keep[index]:
                 continue
-            start = int(starts[index])
+            start = starts[index]
             try:
                 cells, end = self._cells(start)
             except ValueError as error:
@@ -131,7 +134,7 @@ class _Batch:
         self.lines, self.numbers = lines.filter(keep), np.flatnonzero(keep) + self.first_line
         return carried
 
-    def _regular(self, lines: pl.Series) -> np.ndarray:
+    def _regular(self, lines: pl.Series) -> NDArray[np.bool_]:
         between, line = self.dialect.separator, pl.col("line")
         escaped = re.escape(between) if between == "|" else between
         regular = (line.str.len_bytes() <= MAX_RECORD_BYTES) & line.str.contains(rf'[^\s"{escaped}]')

@@ -102,8 +102,8 @@ class Spelling:
         if re.match(r"\s*\d+\. ?\d+\. ?\d{4}", cell):  # every locale that writes dots puts the day first
             return dates.DAY_FIRST
         raise InputError(
-            f"{place}: {values.shown(cell)} in {path!r} may start with the day or the month, and no other date "
-            f"shows which. {_advice(path, self.wanted, cell)}"
+            f"{place}: {values.shown(cell)} in {path!r} may start with the day or the month, and no "
+            f"other date shows which. {_advice(path, self.wanted, cell)}"
         )
 
     def _verdict(
@@ -127,8 +127,8 @@ class Spelling:
             if evidence.is_mixed:
                 first, second = sorted(rows[0] for rows in evidence.only.values())
                 raise InputError(
-                    f"{batch.place(second)}: {path!r} mixes spellings such as {values.shown(cells[first])} and "
-                    f"{values.shown(cells[second])}. {_advice(path, self.wanted, cells[first])}"
+                    f"{batch.place(second)}: {path!r} mixes spellings such as {values.shown(cells[first])} "
+                    f"and {values.shown(cells[second])}. {_advice(path, self.wanted, cells[first])}"
                 )
             if evidence.way:
                 return _Verdict(evidence.way)

@@ -21,7 +21,7 @@ _UNREADABLE = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
 
 
 def read_columnar(file: File, wanted: Wanted) -> Iterator[Table]:
-    """A Parquet or Arrow file. Folders such as `country=DE` above it are columns too, as Spark writes them."""
+    """A Parquet or Arrow file. Folders above it such as Spark's `country=DE` are columns too."""
     try:
         if file.head().startswith(b"PAR1"):
             rows = pl.scan_parquet(file.path, glob=False, hive_partitioning=False)
@@ -32,50 +32,48 @@ def read_columnar(file: File, wanted: Wanted) -> Iterator[Table]:
             if name not in stored:
                 constant = None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
                 rows = rows.with_columns(pl.lit(constant, dtype=pl.String).alias(name))
-        total, start = rows.select(pl.len()).collect().item(), 0
-        # Each batch's `locate` holds on to the file, so that a temporary copy lasts as long as they do.
-        for table in _batches(rows, wanted, lambda row: f"{file.name}, row {row + 1}"):
-            start += len(table)
-            file.done = start / max(total, 1)
-            yield table
+        total = rows.select(pl.len()).collect().item()
+        chosen = _chosen(rows, wanted)
+        # Slices keep memory flat. `collect_batches` reads ahead by several row groups, four times as much.
+        for start in range(0, total or 1, BATCH_ROWS):
+            frame = chosen.slice(start, BATCH_ROWS).collect()
+            file.done = (start + frame.height) / (total or 1)
+            # Naming the file also keeps a temporary copy of it for as long as the batch lives.
+            yield _table(frame, rows, start, lambda: file.name)
     except _UNREADABLE as error:
         cause = str(error).partition("\n")[0]
         raise InputError(f"{file.name}: cannot read the file: it is damaged or cut off ({cause}).") from None
 
 
-def read_frame(frame: pl.DataFrame | pl.LazyFrame, wanted: Wanted) -> Iterator[Table]:
-    return _batches(frame, wanted, lambda row: f"the table, row {row + 1}")
-
-
-def _batches(
-    rows: pl.DataFrame | pl.LazyFrame, wanted: Wanted, locate: Callable[[int], str]
-) -> Iterator[Table]:
-    schema = rows.collect_schema()
-    names = schema.names()
-    columns = names if wanted.whole else needed(wanted.columns, names) or names[:1]
-
-    def batch(frame: pl.DataFrame, start: int) -> Table:
-        whole = cache(lambda: rows.slice(start, frame.height).lazy().collect())
-        return Table(
-            frame,
-            lambda row: locate(start + row),
-            schema=schema,
-            whole=None if frame.width == len(names) else lambda row: whole().row(row, named=True),
-        )
-
-    chosen = (
-        rows.select(pl.nth([names.index(name) for name in columns])) if len(columns) < len(names) else rows
-    )
-    start = 0
-    for frame in (
-        chosen.iter_slices(BATCH_ROWS)
-        if isinstance(chosen, pl.DataFrame)
-        else chosen.collect_batches(chunk_size=BATCH_ROWS)
-    ):
-        yield batch(frame, start)
+def read_frame(rows: pl.DataFrame | pl.LazyFrame, wanted: Wanted) -> Iterator[Table]:
+    chosen, start = _chosen(rows.lazy(), wanted), 0
+    if isinstance(rows, pl.LazyFrame):
+        frames = chosen.collect_batches(chunk_size=BATCH_ROWS)
+    else:
+        frames = rows.iter_slices(BATCH_ROWS)
+    for frame in frames:
+        yield _table(frame, rows.lazy(), start, lambda: "the table")
         start += frame.height
     if not start:
-        yield batch(pl.DataFrame(schema=chosen.collect_schema()), 0)
+        yield _table(chosen.clear().collect(), rows.lazy(), 0, lambda: "the table")
+
+
+def _chosen(rows: pl.LazyFrame, wanted: Wanted) -> pl.LazyFrame:
+    names = rows.collect_schema().names()
+    columns = names if wanted.whole else needed(wanted.columns, names) or names[:1]
+    # By position, since Polars takes some names for patterns.
+    return rows if columns == names else rows.select(pl.nth([names.index(name) for name in columns]))
+
+
+def _table(frame: pl.DataFrame, rows: pl.LazyFrame, start: int, name: Callable[[], str]) -> Table:
+    schema = rows.collect_schema()
+    whole = cache(lambda: frame if frame.width == len(schema) else rows.slice(start, frame.height).collect())
+    return Table(
+        frame,
+        lambda row: f"{name()}, row {start + row + 1}",
+        schema=schema,
+        whole=lambda row: whole().row(row, named=True),
+    )
 
 
 def as_polars(table: Any, wanted: Wanted) -> pl.DataFrame | pl.LazyFrame:

@@ -12,7 +12,7 @@ from monitor.sources.records import MAX_RECORD_BYTES
 CHUNK_BYTES = 8 * 2**20
 UNDECODED = "\uffff"  # Unicode keeps this out of text, while U+FFFD may have been in the data already
 
-codecs.register_error("monitor.mark", lambda error: (UNDECODED, error.end))  # type: ignore[attr-defined]
+codecs.register_error("monitor.mark", lambda error: (UNDECODED, error.end))
 
 log = logging.getLogger("monitor")
 

@@ -248,8 +248,8 @@ def test_r_tells_namibia_from_a_missing_value(saved):
 @pytest.mark.parametrize("chunk", [5, 2**20])
 def test_each_row_knows_its_line_and_a_bad_one_harms_no_other(chunk, saved, monkeypatch):
     monkeypatch.setattr(text, "CHUNK_BYTES", chunk)
-    content = 'Tätle\r\n\r\nid,city\r\na,"two\r\nlines"\r\n\r\nb,x,y\r\nc\r\nd,"open\r\ne,"5"" disk"\r\nf,5" disk\r\n'
-    path = saved(content.encode() + b'g,\xff\r\nh,"cut')
+    content = 'Tätle\n\nid,city\na,"two\nlines"\n\nb,x,y\nc\nd,"open\ne,"5"" disk"\nf,5" disk\n'
+    path = saved(content.replace("\n", "\r\n").encode() + b'g,\xff\r\nh,"cut')
     assert column(path, "city") == ["two\nlines", None, None, None, '5" disk', '5" disk', None, None]
     assert places(path) == [
         ("line 4", None),
@@ -359,7 +359,7 @@ def test_pandas_types():
         {
             "id": pd.array([2**60 + 1, None], dtype="Int64"),
             "score": [np.nan, 0.5],
-            "city": pd.Series([7, "a"], dtype="category"),
+            "city": pd.Categorical([7, "a"]),
             "items": [np.array([1, 2]), ("a",)],
         },
         index=pd.DatetimeIndex(["2024-03-01 15:05", None], tz="Europe/Berlin", name="ts"),
