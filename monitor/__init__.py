@@ -2,3 +2,22 @@
 
 Only the names in `__all__` are public. Every submodule is private and may change.
 """
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from monitor.errors import InputError, RunError
+
+if TYPE_CHECKING:
+    from monitor.api import evaluate, replay
+
+__all__ = ["InputError", "RunError", "evaluate", "replay"]
+
+_HOMES = {"evaluate": "api", "replay": "api"}
+
+
+def __getattr__(name: str) -> Any:
+    """Polars and NumPy load on first use, so that `monitor --help` is quick."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'monitor' has no attribute {name!r}")
+    return getattr(import_module(f"monitor.{_HOMES[name]}"), name)

@@ -1,4 +1,4 @@
-"""A metric is declared once. Gauges, tables, dashboards, checks and the docs all come from the declaration."""
+"""A metric is declared once. Gauges, tables, dashboards, checks and docs all come from the declaration."""
 
 from dataclasses import dataclass
 from typing import Literal

@@ -3,7 +3,10 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
+
+from monitor.tally.arrays import spread
 
 ALL = "all"  # the dimension and segment of the whole population, and the window of the reference
 CHECK_FAILING = "check_failing"
@@ -62,18 +65,21 @@ class Snapshot(NamedTuple):
 
 
 def table(snapshots: Iterable[Snapshot]) -> pl.DataFrame:
-    heads, sizes = [], []
+    heads, spans = [], []
     rows: list[Row] = []
+    seen: dict[int, tuple[int, tuple[Row, ...]]] = {}  # holding the tuple keeps its id from being reused
     for snapshot in snapshots:
         for block in snapshot.blocks:
+            if id(block.rows) not in seen:
+                seen[id(block.rows)] = len(rows), block.rows
+                rows += block.rows
+            first, _ = seen[id(block.rows)]
             heads.append((snapshot.at, snapshot.model, *block[:4]))
-            sizes.append(len(block.rows))
-            rows += block.rows
+            spans.append((first, first + len(block.rows)))
     if not rows:
         return pl.DataFrame(schema=COLUMNS)
-    names = COLUMNS.names()
-    owner = pl.int_range(len(heads), eager=True).repeat_by(pl.Series(sizes)).explode().drop_nulls()
-    return _frame(heads, names[:6])[owner].hstack(_frame(rows, names[6:]))
+    names, (head, row) = COLUMNS.names(), spread(*np.array(spans).T)
+    return _frame(heads, names[:6])[head].hstack(_frame(rows, names[6:])[row])
 
 
 def _frame(rows: Iterable[tuple[object, ...]], names: list[str]) -> pl.DataFrame:

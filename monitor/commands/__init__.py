@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from monitor.commands import demo, evaluate, replay, run, send
 from monitor.errors import InputError, RunError
 from monitor.terminal import printable
 
@@ -15,6 +16,12 @@ app = typer.Typer(
     rich_markup_mode=None,  # loading Rich would double the time of --help
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
+
+app.command()(run.run)
+app.command()(evaluate.evaluate)
+app.command()(replay.replay)
+app.command()(demo.demo)
+app.command()(send.send)
 
 
 def _show_version(asked: bool) -> None:

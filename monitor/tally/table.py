@@ -86,6 +86,11 @@ class Tally:
         """The distinct values of the leading key, in order."""
         return sorted({key for _, keys, *_ in self._firsts() for key in keys})
 
+    def extent(self) -> tuple[int, int]:
+        """The least [start, end) that holds every leading key."""
+        keys = [series.keys[0] for series in self.series.values()]
+        return int(min(each[0] for each in keys)), int(max(each[-1] for each in keys)) + 1
+
     def split(self) -> dict[int, "Tally"]:
         """A tally for each value of the leading key, without that key."""
         parts: dict[int, dict[str, Series]] = defaultdict(dict)

@@ -35,6 +35,8 @@ class Task(Settings):
     extras: ClassVar[frozenset[str]] = frozenset()
     # Whether a prediction's labels add up, by `add_labels`, rather than correct each other.
     labels_add_up: ClassVar[bool] = False
+    # Whether it is of little use without labels.
+    needs_labels: ClassVar[bool] = True
     # Histograms that keep `score_bits`.
     ranked: ClassVar[tuple[str, ...]] = ()
     # The default drift check watches the first that needs no labels and has values.
@@ -65,6 +67,10 @@ class Task(Settings):
     def class_names(self) -> tuple[str, ...] | None:
         """The classes, if the settings fix them."""
         return None
+
+    @property
+    def samples(self) -> bool:
+        return type(self).tally_samples is not Task.tally_samples
 
     def tally_outputs(self, rows: pl.DataFrame) -> dict[str, Terms]:
         """What predictions add, labelled or not."""

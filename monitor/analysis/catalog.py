@@ -1,0 +1,56 @@
+"""The metrics that every task has, and the full list for a model."""
+
+from collections.abc import Iterator
+
+from monitor.engine.settings import EngineSettings
+from monitor.metric import Metric
+from monitor.tasks import Task
+
+COMMON = (
+    Metric("predictions", "Predictions, not counting repeats.", "count", labels=False, interval=False),
+    Metric("labelled", "Predictions that have a label.", "count", interval=False),
+    Metric("defaulted", "Predictions that took the default label.", "count", interval=False),
+    Metric("label_coverage", "Share of the predictions that have a label.", better="higher"),
+    Metric("label_delay_p50_seconds", "Median time from a prediction to its label.", "seconds", "lower"),
+    Metric("label_delay_p95_seconds", "95th percentile of the time to a label.", "seconds", "lower"),
+)
+ACTIVE_USERS = Metric("active_users", "Distinct users.", "count", labels=False, interval=False)
+FEEDS = (
+    Metric("prediction_age_seconds", "Time since the newest prediction.", "seconds", "lower", False, False),
+    Metric("label_age_seconds", "Time since the newest label.", "seconds", "lower", False, False),
+    Metric("labels_received", "Distinct labels, by their own stamp.", "count", labels=False, interval=False),
+    Metric(
+        "unmatched_ratio", "Share of the labels received that have no prediction.", "fraction", "lower", False
+    ),
+)
+
+_DISTANCES = {
+    "psi": "Population stability index of the {}, against the reference.",
+    "js": "Jensen-Shannon distance of the {} from the reference.",
+    "ks": "Kolmogorov-Smirnov distance of the {} from the reference.",
+}
+
+
+def ratios(task: Task) -> Iterator[Metric]:
+    for each in task.distributions:
+        if not each.numeric:
+            yield Metric(each.name, f"One class's share of the {each.what}.", labels=each.labels, classes=1)
+
+
+def distances(task: Task) -> Iterator[Metric]:
+    for each in task.distributions:
+        for suffix, text in _DISTANCES.items():
+            if suffix != "ks" or each.numeric:
+                yield Metric(
+                    f"{each.name}_{suffix}", text.format(each.what), "number", "lower", each.labels, False
+                )
+
+
+def of_sheet(settings: EngineSettings) -> tuple[Metric, ...]:
+    """The metrics of one span on its own, in the order of their rows."""
+    users = [ACTIVE_USERS] if "user" in settings.fields else []
+    return *COMMON, *users, *settings.task.metrics, *ratios(settings.task)
+
+
+def of_model(settings: EngineSettings) -> dict[str, Metric]:
+    return {metric.name: metric for metric in (*of_sheet(settings), *distances(settings.task), *FEEDS)}

@@ -1,0 +1,204 @@
+"""The `checks` setting, and the checks that a model has by default."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, model_validator
+
+from monitor.analysis import catalog
+from monitor.engine.settings import EngineSettings
+from monitor.engine.windows import View
+from monitor.errors import suggest
+from monitor.metric import Metric
+from monitor.settings import Duration, SettingError, Settings, listed
+from monitor.values import Text, one_text, one_truth
+
+Rule = Literal["min", "max", "max_drop", "max_rise", "drift", "quiet"]
+Severity = Literal["warning", "critical"]
+
+MIN_LABELLED = 30
+CONFIDENCE = 0.999
+
+_RULES: tuple[Rule, ...] = ("min", "max", "max_drop", "max_rise")
+_DEFAULT_NAMES = ("quality_drop", "prediction_drift", "feed_quiet")
+
+
+def _dimension(given: Any) -> str:
+    return ",".join(map(one_text, listed(given)))
+
+
+class CheckSettings(Settings):
+    metric: str
+    min: float | None = None
+    max: float | None = None
+    max_drop: NonNegativeFloat | None = None
+    max_rise: NonNegativeFloat | None = None
+    name: Text | None = None
+    window: Duration | None = None
+    view: Literal["recent", "arrived", "settled", "nowcast"] | None = None
+    dimension: Annotated[str, BeforeValidator(_dimension)] = "all"
+    class_: Text | None = Field(None, alias="class")
+    severity: Severity = "warning"
+    min_labelled: NonNegativeInt | None = None
+    confidence: float = Field(CONFIDENCE, ge=0.5, le=1 - 1e-12)
+
+
+@dataclass(frozen=True)
+class Check:
+    """A check with every choice made."""
+
+    name: str
+    metrics: tuple[Metric, ...]  # the first that has a value is judged
+    rule: Rule
+    bound: float
+    view: View
+    window: str
+    dimension: str = "all"
+    class_: str | None = None
+    severity: Severity = "warning"
+    min_labelled: int = MIN_LABELLED
+    confidence: float = CONFIDENCE
+    relative: bool = False  # whether the bound is a share of the reference's value
+    configured: bool = False  # only these set the exit status
+
+
+class AnalysisSettings(EngineSettings):
+    checks: Annotated[tuple[CheckSettings, ...], BeforeValidator(listed)] = ()
+    default_checks: bool = True
+
+    @model_validator(mode="after")
+    def _checks_resolve(self) -> Self:
+        if not self.shown_views:
+            raise SettingError("views", problem=f"a {self.task.name} model has none of these views")
+        self.all_checks  # noqa: B018
+        return self
+
+    @cached_property
+    def metrics(self) -> dict[str, Metric]:
+        return catalog.of_model(self)
+
+    def with_views(self, views: tuple[View, ...]) -> Self:
+        narrowed = self.model_copy(update={"views": views})
+        del narrowed.__dict__["all_checks"]
+        narrowed.all_checks  # noqa: B018
+        return narrowed
+
+    @property
+    def shown_views(self) -> list[View]:
+        return [view for view in ("recent", "arrived", "settled") if view in self.views]
+
+    def shows(self, view: View, metric: Metric) -> bool:
+        if metric in catalog.FEEDS:
+            return view == "recent"
+        # Until the wait is over, silence means nothing, and the labels so far are all of one kind.
+        return view == "settled" or self.default is None or not metric.labels or metric in catalog.COMMON
+
+    @cached_property
+    def all_checks(self) -> tuple[Check, ...]:
+        checks: dict[str, Check] = {}
+        taken = {*(_DEFAULT_NAMES if self.default_checks else ())}
+        for place, given in enumerate(self.checks):
+            try:
+                check = self._resolved(given, taken)
+            except SettingError as error:
+                raise SettingError("checks", place, *error.path, problem=str(error)) from None
+            checks[check.name] = check
+            taken.add(check.name)
+        return *checks.values(), *(self._defaults() if self.default_checks else ())
+
+    def _resolved(self, given: CheckSettings, taken: set[str]) -> Check:
+        rules = [rule for rule in _RULES if getattr(given, rule) is not None]
+        if len(rules) != 1:
+            raise SettingError(problem="give one of min, max, max_drop and max_rise")
+        [rule] = rules
+        metric = self._metric(given, rule)
+        windows = {each.size: each.name for each in self.windows}
+        if given.window is not None and given.window not in windows:
+            raise SettingError(
+                "window", problem=f"the model has no such window. {suggest('', windows.values())}"
+            )
+        dimensions = ["all"] if metric in catalog.FEEDS else ["all", *self.dimensions]
+        if given.dimension not in dimensions:
+            problem = (
+                f"{metric.name} has no dimension {given.dimension!r}. {suggest(given.dimension, dimensions)}"
+            )
+            raise SettingError("dimension", problem=problem)
+        if given.name in taken:
+            raise SettingError("name", problem=f"another check is called {given.name!r}")
+        parts = [metric.name, given.class_, rule, given.dimension != "all" and given.dimension]
+        name = stem = "_".join(filter(None, parts))
+        number = 1
+        while name in taken:
+            number += 1
+            name = f"{stem}_{number}"
+        judges_quality = metric.labels and metric.unit != "count" and metric.name != "label_coverage"
+        return Check(
+            name=given.name or name,
+            metrics=(metric,),
+            rule=rule,
+            bound=getattr(given, rule),
+            view=self._view(metric, given.view),
+            window=windows[given.window or self.longest.size],
+            dimension=given.dimension,
+            class_=self._class(metric, given.class_),
+            severity=given.severity,
+            min_labelled=MIN_LABELLED * judges_quality if given.min_labelled is None else given.min_labelled,
+            confidence=given.confidence,
+            configured=True,
+        )
+
+    def _metric(self, given: CheckSettings, rule: Rule) -> Metric:
+        if (metric := self.metrics.get(given.metric)) is None:
+            problem = f"a {self.task.name} model has no metric {given.metric!r}. {suggest(given.metric, self.metrics)}"
+            raise SettingError("metric", problem=problem)
+        if metric.classes == 2:
+            raise SettingError(
+                "metric", problem=f"{metric.name} cannot be checked. Check a class's recall instead"
+            )
+        comparable = metric in catalog.of_sheet(self) and (metric.interval or metric.unit == "fraction")
+        if rule in ("max_drop", "max_rise") and not comparable:
+            problem = f"{metric.name} cannot be compared with the reference. Give it a min or a max"
+            raise SettingError(rule, problem=problem)
+        return metric
+
+    def _class(self, metric: Metric, name: str | None) -> str | None:
+        if metric.classes and name is None:
+            raise SettingError(problem=f"{metric.name} has a value for each class: name one with `class`")
+        if name is None:
+            return None
+        if not metric.classes:
+            raise SettingError("class", problem=f"{metric.name} has no value for each class")
+        known = self.task.class_names
+        if known is None or name in known:
+            return name
+        for each in known:
+            if one_truth(name) is not None and one_truth(name) == one_truth(each):
+                return each
+        raise SettingError("class", problem=f"there is no class {name!r}. {suggest(name, known)}")
+
+    def _view(self, metric: Metric, given: View | None = None) -> View:
+        possible = [view for view in self.shown_views if self.shows(view, metric)]
+        if not possible or (given and given not in possible):
+            where = f"only in {', '.join(possible)}" if possible else "in none of the model's views"
+            raise SettingError("view", problem=f"{metric.name} is {where}")
+        preferred: tuple[View, ...] = ("arrived", "settled", "recent")
+        if not metric.labels or metric.name == "label_coverage":
+            preferred = ("recent", "settled", "arrived")
+        if metric.labels and self.default is not None:
+            preferred = ("settled", *preferred)
+        return given or next(view for view in preferred if view in possible)
+
+    def _defaults(self) -> list[Check]:
+        window, checks = self.longest.name, []
+        headlines = tuple(self.metrics[name] for name in self.task.headlines)
+        if any(self.shows(view, headlines[0]) for view in self.shown_views):
+            rule: Rule = "max_rise" if headlines[0].better == "lower" else "max_drop"
+            scaled = headlines[0].unit == "target"
+            bound, view = 0.1 if scaled else 0.02, self._view(headlines[0])
+            checks.append(Check("quality_drop", headlines, rule, bound, view, window, relative=scaled))
+        if drifts := tuple(
+            self.metrics[f"{each.name}_psi"] for each in self.task.distributions if not each.labels
+        ):
+            checks.append(Check("prediction_drift", drifts, "drift", 0.1, self._view(drifts[0]), window))
+        return [*checks, Check("feed_quiet", (), "quiet", 0, self.shown_views[0], window)]

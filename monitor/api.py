@@ -1,0 +1,149 @@
+"""`evaluate` and `replay`, for Python and for the commands."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from datetime import date, timedelta
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from monitor.analysis.readings import table
+from monitor.errors import InputError
+from monitor.offline import evaluate as evaluating
+from monitor.offline import replay as stepping
+from monitor.offline.inputs import Progress, silently
+from monitor.offline.options import Chosen, choose
+from monitor.outputs import tables
+from monitor.settings import SECOND, duration, listed
+from monitor.sources.files import paths_of
+from monitor.stores import references
+from monitor.values import one_time
+
+Time = str | date | int | float  # a `datetime` is a `date`
+
+_log = logging.getLogger("monitor")
+
+
+def evaluate(
+    predictions: Any,
+    labels: Any = None,
+    *,
+    config: str | Path | None = None,
+    model: str | None = None,
+    task: str | None = None,
+    fields: Mapping[str, Any] | None = None,
+    segments: Sequence[Any] = (),
+    settings: Mapping[str, Any] | None = None,
+    split: str | int | Sequence[Time] | None = None,
+    as_of: Time | None = None,
+    save_reference: str | Path | None = None,
+    max_rejected: float = 0.01,
+) -> pl.DataFrame:
+    """Judge predictions in hindsight, as `monitor evaluate` does, and return the table of readings.
+
+    `predictions` and `labels` are each a path, a glob, a list of those, or a pandas, Polars or Arrow table.
+    Give `task`, or a `config` file and, if it has several, the `model`. `fields`, `segments` and `settings`
+    are laid over that. Bad input raises `InputError`; warnings and the summary go to the logger "monitor".
+
+    >>> games = pl.DataFrame({"p": [0.9, 0.6, 0.4, 0.1], "won": [1, 0, 1, 0]})
+    >>> readings = evaluate(games, task="binary", fields={"score": "p", "label": "won"})
+    >>> readings.filter(metric="roc_auc")["value"].item()
+    0.75
+    """
+    chosen = choose(config, model, task, fields, segments, settings, exact=True)
+    spelt = ",".join(map(str, listed(split))) or None
+    return _table(evaluation(chosen, predictions, labels, spelt, as_of, save_reference, max_rejected, config))
+
+
+def replay(
+    predictions: Any = None,
+    labels: Any = None,
+    *,
+    config: str | Path | None = None,
+    model: str | None = None,
+    task: str | None = None,
+    fields: Mapping[str, Any] | None = None,
+    segments: Sequence[Any] = (),
+    settings: Mapping[str, Any] | None = None,
+    step: str | timedelta = "1h",
+    start: Time | None = None,
+    end: Time | None = None,
+    state: str | Path | None = None,
+    max_rejected: float = 0.01,
+) -> pl.DataFrame:
+    """What the daemon would have shown at each step, as `monitor replay` gives it.
+
+    The arguments are those of `evaluate`; `start` and `end` are the first and last step. The model needs a
+    `label_wait`. With no `predictions`, the topics in `config` are read.
+
+    >>> events = pl.DataFrame({"id": [1, 2], "ts": [10, 70], "prediction": [3, 5], "label": [4, 8]})
+    >>> readings = replay(events, task="regression", settings={"label_wait": "1m"}, step="1m")
+    >>> readings.filter(view="arrived", window="1h", metric="mae")["value"].to_list()
+    [1.0, 2.0]
+    """
+    chosen = choose(config, model, task, fields, segments, settings)
+    return _table(replaying(chosen, predictions, labels, step, start, end, state, max_rejected, config))
+
+
+def evaluation(
+    chosen: Chosen,
+    predictions: Any,
+    labels: Any,
+    split: str | None,
+    as_of: Time | None,
+    save_reference: str | Path | None,
+    max_rejected: float,
+    config: str | Path | None,
+    progress: Progress = silently,
+) -> evaluating.Evaluation:
+    target, own = save_reference and Path(save_reference), chosen.settings.reference
+    if target:
+        inputs = [
+            path for each in (predictions, labels, config) if each is not None for path in paths_of(each)
+        ]
+        tables.check_target(target, "--save-reference", inputs)
+        if isinstance(own, Path) and own.resolve() == target.resolve():  # it is being made, or made again
+            chosen = chosen._replace(settings=chosen.settings.model_copy(update={"reference": None}))
+    until = _time(as_of, "--as-of", chosen)
+    result = evaluating.evaluate(chosen, predictions, labels, split, until, max_rejected, progress)
+    if target:
+        with tables.replacing(target) as file:
+            file.write_bytes(references.encode(result.whole(), chosen.settings.task))
+    return result
+
+
+def replaying(
+    chosen: Chosen,
+    predictions: Any,
+    labels: Any,
+    step: str | timedelta,
+    start: Time | None,
+    end: Time | None,
+    state: str | Path | None,
+    max_rejected: float,
+    config: str | Path | None,
+    progress: Progress = silently,
+) -> stepping.Replay:
+    try:
+        if (size := duration(step)) < SECOND:
+            raise ValueError("it must be at least 1s")
+    except ValueError as error:
+        raise InputError(f"--step: {error}.") from None
+    first, last = _time(start, "--from", chosen), _time(end, "--to", chosen)
+    inputs = stepping.read(chosen, predictions, labels, last, max_rejected, progress)
+    return stepping.replay(chosen, inputs, size, first, last, progress)
+
+
+def _time(given: Time | None, flag: str, chosen: Chosen) -> int | None:
+    try:
+        return None if given is None else one_time(given, chosen.settings.timezone)
+    except ValueError as error:
+        raise InputError(f"{flag}: {error}.") from None
+
+
+def _table(result: evaluating.Evaluation | stepping.Replay) -> pl.DataFrame:
+    readings = table(result.snapshots())
+    noteworthy = result.summary.rejected or result.summary.warnings
+    _log.log(logging.WARNING if noteworthy else logging.INFO, "%s", "\n".join(result.summary.lines()))
+    return readings

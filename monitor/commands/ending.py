@@ -1,0 +1,80 @@
+"""How `evaluate` and `replay` show their progress, and end."""
+
+import contextlib
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from monitor.analysis.episodes import episodes
+from monitor.errors import InputError
+from monitor.offline.evaluate import Evaluation
+from monitor.offline.inputs import Progress, silently
+from monitor.offline.replay import Replay
+from monitor.outputs import console, tables
+from monitor.sources.files import paths_of
+from monitor.terminal import printable
+
+_MOST_EPISODES = 200
+
+
+def inputs_of(sources: Iterable[Any], *others: Any) -> list[Path]:
+    """The files that no output may take the place of."""
+    files = [path for source in sources if source is not None for path in paths_of(source)]
+    return files + [each for each in others if isinstance(each, Path)]
+
+
+def check_output(output: Path | None, labels: dict[str, str], inputs: list[Path]) -> None:
+    suffix = output.suffix.lower() if output else None
+    if labels and suffix != ".om":
+        raise InputError(
+            "--label is for the series of an .om file. To name the column of labels, use --field label=COLUMN."
+        )
+    if output:
+        if suffix not in tables.SUFFIXES:
+            raise InputError(f"-o: {output} must end in one of {', '.join(tables.SUFFIXES)}.")
+        tables.check_target(output, "-o", inputs)
+
+
+@contextlib.contextmanager
+def progress_bar() -> Iterator[Progress]:
+    if not sys.stderr.isatty():
+        yield silently
+        return
+    import rich.console
+    import rich.progress
+
+    columns = rich.progress.TextColumn("{task.description}", markup=False), rich.progress.BarColumn()
+    with rich.progress.Progress(
+        *columns,
+        rich.progress.TaskProgressColumn(),
+        console=rich.console.Console(stderr=True),
+        transient=True,
+    ) as bar:
+        task = bar.add_task("", total=1)
+        yield lambda stage, done: bar.update(task, description=printable(stage), completed=done)
+
+
+def finish(
+    result: Evaluation | Replay, output: Path | None, labels: dict[str, str], bar: contextlib.ExitStack
+) -> None:
+    """Write or show the readings, then the failing checks and the summary, and leave with the right status."""
+    name, settings = result.model
+    steps = isinstance(result, Replay)
+    with tables.collected(result.snapshots()) as readings:
+        bar.close()
+        if output:
+            tables.write(readings, output)
+        else:
+            (console.show_replay if steps else console.show_evaluation)(readings, settings, name)
+        failures = episodes(readings)
+    for episode in failures[:_MOST_EPISODES]:
+        print(console.describe(episode, settings.timezone, steps))
+    if len(failures) > _MOST_EPISODES:
+        print(f"... and {len(failures) - _MOST_EPISODES:,} more episodes")
+    sys.stdout.flush()
+    print(printable("\n".join(result.summary.lines())), file=sys.stderr)
+    configured = {check.name for check in settings.all_checks if check.configured}
+    raise typer.Exit(int(any(episode.check in configured for episode in failures)))

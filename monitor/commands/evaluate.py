@@ -1,0 +1,51 @@
+"""`monitor evaluate`"""
+
+import contextlib
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from monitor.commands import flags
+
+
+def evaluate(
+    predictions: flags.Predictions,
+    labels: flags.Labels = None,
+    config: flags.Config = None,
+    model: flags.ModelName = None,
+    task: flags.TaskName = None,
+    fields: flags.Fields = None,
+    segments: flags.Segments = None,
+    settings: flags.Settings = None,
+    split: Annotated[
+        str | None,
+        typer.Option(metavar="1d|1mo|5000|DATE,DATE", help="Judge each period, or each so many rows."),
+    ] = None,
+    as_of: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Read only the events stamped before.")
+    ] = None,
+    save_reference: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Save the whole input for a model's `reference`.")
+    ] = None,
+    max_rejected: flags.MaxRejected = 0.01,
+    output: flags.Output = None,
+    series_labels: flags.SeriesLabels = None,
+) -> None:
+    """Judge logged predictions in hindsight, as a whole or piece by piece."""
+    from monitor import api
+    from monitor.commands import ending
+
+    chosen = flags.chosen(config, model, task, fields, segments, settings, exact=True)
+    extra = flags.pairs(series_labels, "--label")
+    ending.check_output(
+        output,
+        extra,
+        ending.inputs_of([predictions, labels], config, save_reference, chosen.settings.reference),
+    )
+    with contextlib.ExitStack() as bar:
+        progress = bar.enter_context(ending.progress_bar())
+        result = api.evaluation(
+            chosen, predictions, labels, split, as_of, save_reference, max_rejected, config, progress
+        )
+        ending.finish(result, output, extra, bar)

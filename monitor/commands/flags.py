@@ -1,0 +1,89 @@
+"""The flags that `evaluate` and `replay` share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from monitor.errors import InputError
+
+if TYPE_CHECKING:
+    from monitor.offline.options import Chosen
+
+_FILES = "a file, a folder, a glob, or - for standard input"
+
+Predictions = Annotated[str, typer.Argument(help=f"Predictions, perhaps with their labels: {_FILES}.")]
+Labels = Annotated[str | None, typer.Argument(help="Labels, if they are kept apart.", show_default=False)]
+Config = Annotated[Path | None, typer.Option(metavar="FILE", help="A configuration, as for `run`.")]
+ModelName = Annotated[str | None, typer.Option(metavar="NAME", help="Which of the configuration's models.")]
+TaskName = Annotated[
+    str | None,
+    typer.Option("--task", metavar="TASK", help="The kind of model, as in binary, without --config."),
+]
+Fields = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--field", metavar="NAME=COLUMN", help="What the data calls a field. Also scores.CLASS=COLUMN."
+    ),
+]
+Segments = Annotated[
+    list[str] | None,
+    typer.Option("--segment", metavar="COLUMN", help="Break down by a column, or by A,B crossed."),
+]
+Settings = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Any setting of the model, as YAML.")
+]
+MaxRejected = Annotated[
+    float, typer.Option(metavar="FRACTION", help="Stop if more of the rows are rejected.")
+]
+Output = Annotated[
+    Path | None,
+    typer.Option(
+        "--output", "-o", metavar="FILE", help="Write .jsonl, .csv, .parquet, .html or .om, not a table."
+    ),
+]
+SeriesLabels = Annotated[
+    list[str] | None,
+    typer.Option("--label", metavar="KEY=VALUE", help="A label for every series of an .om file."),
+]
+
+
+def pairs(given: list[str] | None, flag: str) -> dict[str, str]:
+    found = {}
+    for each in given or ():
+        key, equals, value = each.partition("=")
+        if not (key and equals):
+            raise InputError(f"{flag}: {each!r} should be a name, = and a value.")
+        found[key.strip()] = value
+    return found
+
+
+def chosen(
+    config: Path | None,
+    model: str | None,
+    task: str | None,
+    fields: list[str] | None,
+    segments: list[str] | None,
+    settings: list[str] | None,
+    exact: bool = False,
+) -> "Chosen":
+    from monitor import yaml_file
+    from monitor.offline.options import choose
+
+    def column(spelt: str, flag: str) -> Any:
+        return yaml_file.value(spelt, flag) if spelt.startswith(("[", "{")) else spelt
+
+    return choose(
+        config,
+        model,
+        task,
+        {name: column(spelt, f"--field {name}") for name, spelt in pairs(fields, "--field").items()},
+        [
+            [name.strip() for name in each.split(",")]
+            if "," in each and each[0] not in "[{"
+            else column(each, "--segment")
+            for each in segments or ()
+        ],
+        {key: yaml_file.value(value, f"--set {key}") for key, value in pairs(settings, "--set").items()},
+        exact,
+    )

@@ -1,0 +1,135 @@
+"""The configuration: each layer's settings put together, and errors that say where to look."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+
+from pydantic import Field, PlainValidator, SecretStr, ValidationError, ValidationInfo
+
+from monitor import yaml_file
+from monitor.analysis.settings import AnalysisSettings
+from monitor.errors import InputError, suggest
+from monitor.outputs.export import ExportSettings
+from monitor.settings import SettingError, Settings, refuse_unknown
+from monitor.sources.kafka.settings import KafkaSettings
+from monitor.sources.settings import EventSettings
+from monitor.tasks import TASKS
+from monitor.values import Text
+
+
+class ModelConfig(AnalysisSettings, EventSettings, ExportSettings):
+    def fingerprint(self) -> dict[str, Any]:
+        """The settings that shape the state, by name. Those at their defaults are left out, so more can come."""
+        shaping = {"fields", "timezone", "time_format", "label_wait", "grace", "ids"}
+        found = {
+            "task": self.task.name,
+            **self.task.model_dump(mode="json", exclude_defaults=True, exclude=set(self.task.free)),
+            **self.model_dump(mode="json", exclude_defaults=True, include=shaping),
+            "default_label": None if self.default is None else self.default.to_list(),
+            "windows": sorted(each.size for each in self.windows),
+            "segments": sorted(
+                [[cut.field, list(cut.edges)] for cut in dimension] for dimension in self.segments
+            ),
+            "reference": self.fixed and list(self.fixed),
+        }
+        for name, sources in {"predictions": self.predictions, "labels": self.labels}.items():
+            found[name] = [
+                [
+                    each.topic,
+                    {field: [list(values), negated] for field, (values, negated) in each.where.items()},
+                ]
+                for each in sorted(sources, key=lambda each: each.topic)
+            ]
+        return {name: value for name, value in found.items() if value not in (None, [])}
+
+
+def _model(given: Any, info: ValidationInfo) -> ModelConfig:
+    """A model's own settings and its task's are written side by side."""
+    if not isinstance(given, Mapping):
+        raise ValueError("write the model's settings, starting with `task`")
+    if not isinstance(name := given.get("task"), str) or name not in TASKS:
+        problem = "it is required." if name is None else f"there is no task {name!r}."
+        raise SettingError("task", problem=f"{problem} {suggest(str(name or ''), TASKS)}")
+    own = TASKS[name].model_fields
+    refuse_unknown(given, [*ModelConfig.model_fields, *own])
+    task = TASKS[name].model_validate({key: value for key, value in given.items() if key in own})
+    rest = {key: value for key, value in given.items() if key not in own}
+    if not task.outputs:  # a rating has nothing to wait for
+        rest.setdefault("label_wait", 0)
+    return ModelConfig.model_validate(rest | {"task": task}, context=info.context)
+
+
+def _state(given: Any, info: ValidationInfo) -> Path | SecretStr:
+    if not isinstance(given, str | Path):
+        raise ValueError("write a folder, or postgresql://...")
+    if str(given).startswith(("postgresql://", "postgres://")):
+        return SecretStr(str(given))
+    if "://" in str(given):
+        raise ValueError("write a folder, or postgresql://...")
+    return Path((info.context or {}).get("folder", "")) / Path(given).expanduser()
+
+
+def _address(given: Any) -> tuple[str, int]:
+    """A port alone is on loopback."""
+    try:
+        address = urlsplit(f"//:{given}" if type(given) is int else f"//{given}")
+        if address.port is not None and not (address.path or address.username):
+            return address.hostname or "127.0.0.1", address.port
+    except ValueError:
+        pass
+    raise ValueError("write HOST:PORT, as in 127.0.0.1:9108")
+
+
+class Config(Settings):
+    kafka: KafkaSettings = KafkaSettings()
+    state: Annotated[Path | SecretStr, PlainValidator(_state)] = Field(Path("state"), validate_default=True)
+    listen: Annotated[tuple[str, int], PlainValidator(_address)] = ("127.0.0.1", 9108)
+    clock: Literal["wall", "events"] = "wall"
+    models: dict[Text, Annotated[ModelConfig, PlainValidator(_model)]] = Field(min_length=1)
+
+
+def load_config(path: Path | str) -> Config:
+    """A configuration file whose every model can run live."""
+    document = yaml_file.read(Path(path))
+    config = validated(document)
+    for name, model in config.models.items():
+        needed = "predictions" if model.task.outputs else "labels"
+        for setting, lacking in {
+            needed: not getattr(model, needed),
+            "label_wait": model.label_wait is None,
+        }.items():
+            if lacking:
+                raise InputError(f"{document.place(('models', name, setting))}: it is required.")
+        if "avro" in model.topics.values() and config.kafka.schema_registry is None:
+            raise InputError(f"{document.place(('kafka', 'schema_registry'))}: it is required, to read Avro.")
+    return config
+
+
+def model_config(settings: Mapping[str, Any]) -> ModelConfig:
+    """One model, from settings that are in no file."""
+    document = yaml_file.Document({"models": {"model": settings}}, outside=("models", "model"))
+    return validated(document).models["model"]
+
+
+def validated(document: yaml_file.Document) -> Config:
+    try:
+        return Config.model_validate(document.data, context={"folder": document.folder})
+    except ValidationError as error:
+        first = error.errors(include_url=False)[0]
+        cause = first.get("ctx", {}).get("error")
+        path = (*first["loc"], *getattr(cause, "path", ()))
+        problem = str(cause) if cause else _PLAINER.get(first["type"], first["msg"].replace("Input", "it", 1))
+        raise InputError(f"{document.place(path)}: {problem}{'' if problem[-1] in '.?' else '.'}") from None
+
+
+_PLAINER = {
+    "missing": "it is required",
+    "too_short": "it must not be empty",
+    "model_type": "write its settings as `name: value`",
+    "dict_type": "write its entries as `name: value`",
+    "tuple_type": "write a list, as in [a, b]",
+    "float_parsing": "it should be a number",
+    "int_parsing": "it should be a whole number",
+    "bool_parsing": "it should be true or false",
+}

@@ -1,0 +1,113 @@
+"""From the join's changes to tallies, one for each timeline."""
+
+import math
+from collections.abc import Callable, Mapping
+
+import numpy as np
+import polars as pl
+
+from monitor.engine import feeds, segments
+from monitor.engine.join import Changes
+from monitor.engine.settings import EngineSettings
+from monitor.engine.windows import Span
+from monitor.settings import SECOND
+from monitor.stats import QUANTILE_BITS
+from monitor.tally import Ints, Tally, Terms, Words, at, count, gather, histogram, merge, sample
+from monitor.tasks import Task
+
+USERS_KEPT = 2**15  # `active_users` is exact below this, and has a standard error of 0.55% beyond
+
+Keys = Callable[[pl.DataFrame], list[Ints]]  # each row's leading keys
+
+
+def deltas(changes: Changes, settings: EngineSettings, step: int | None = None) -> dict[str, Tally]:
+    """What the changes add to each timeline, keyed by pane in seconds.
+
+    With a step, each is first keyed by the number of the first step at which it is `known`.
+    """
+
+    def keyed(stamps: Callable[[pl.DataFrame], Ints]) -> Keys:
+        def keys(rows: pl.DataFrame) -> list[Ints]:
+            panes = stamps(rows) // settings.grain * (settings.grain // SECOND)
+            return [panes] if step is None else [rows["known"].to_numpy() // step + 1, panes]
+
+        return keys
+
+    own = keyed(lambda rows: rows["ts"].to_numpy())
+    later = keyed(lambda rows: np.maximum(rows["ts"].to_numpy(), rows["label_ts"].to_numpy()))
+    timeless = keyed(lambda rows: np.zeros(len(rows), np.int64))
+    found = tally_predictions(changes, settings, own, later)
+    if settings.fixed:
+        found["fixed"] = merge(
+            tally_predictions(within(changes, settings.fixed), settings, timeless).values()
+        )
+    found["feed"] = merge(
+        _unsegmented({name: count()}, rows, own)
+        for name, rows in {"received": changes.received, "matched": changes.matched}.items()
+    )
+    slot = math.gcd(feeds.slots(settings)[0], step or 0)
+    marks = {"prediction": changes.seen, "label": changes.received}
+    marks = {name: rows[feeds.landmarks(rows["ts"].to_numpy(), slot)] for name, rows in marks.items()}
+    found["stamps"] = merge(
+        _unsegmented({name: count(bins=rows["ts"].to_numpy())}, rows, timeless)
+        for name, rows in marks.items()
+    )
+    return {name: tally for name, tally in found.items() if tally}
+
+
+def within(changes: Changes, span: Span) -> Changes:
+    """The changes to the predictions that are stamped in a span."""
+    inside = pl.col("ts").is_between(span.start, span.end, closed="left")
+    seen, made, labelled = (rows.filter(inside) for rows in changes[:3])
+    return changes._replace(seen=seen, made=made, labelled=labelled)
+
+
+def tally_predictions(
+    changes: Changes, settings: EngineSettings, keys: Keys, arrival: Keys | None = None
+) -> dict[str, Tally]:
+    """The tallies that segments divide. Those of `arrived` need keys of their own."""
+    task, (seen, made, labelled, *_) = settings.task, changes
+    found = {}
+
+    def tally(terms: Mapping[str, Terms], rows: pl.DataFrame, keys: Keys) -> Tally:
+        dimensions = [segments.coded(rows, name) for name in settings.dimensions]
+        return gather(terms, keys(rows), dimensions, rows["sign"].to_numpy())
+
+    with np.errstate(all="ignore"):  # a term that overflows is tallied as such
+        if len(made):
+            found["outputs"] = tally(_outputs(made, task), made, keys)
+        if len(labelled):
+            terms = _labels(labelled, task)
+            found["labelled"] = tally(terms, labelled, keys)
+            if arrival:
+                found["arrived"] = tally(terms | _outputs(labelled, task), labelled, arrival)
+        if settings.default is not None and len(made) + len(labelled):
+            silent = pl.concat([made, labelled.with_columns(-pl.col("sign"))], how="diagonal")
+            silent = silent.with_columns(label=settings.default.new_from_index(0, len(silent)))
+            found["silent"] = tally({"defaulted": count(), **task.tally_labelled(silent)}, silent, keys)
+        if len(seen) and (terms := _samples(seen, task)):
+            found["samples"] = tally(terms, seen, keys)
+    return found
+
+
+def _outputs(rows: pl.DataFrame, task: Task) -> dict[str, Terms]:
+    return {"predictions": count(), **task.tally_outputs(rows)}
+
+
+def _labels(rows: pl.DataFrame, task: Task) -> dict[str, Terms]:
+    delay = (rows["label_ts"] - rows["ts"]).to_numpy()
+    timed = np.flatnonzero(~np.isnan(delay))
+    delays = at(timed, {"delay": histogram(delay[timed].clip(min=0) / SECOND, QUANTILE_BITS)})
+    return {"labelled": count(), **delays, **task.tally_labelled(rows)}
+
+
+def _samples(rows: pl.DataFrame, task: Task) -> dict[str, Terms]:
+    terms = task.tally_samples(rows)
+    if "user" in rows:
+        known = np.flatnonzero(rows["user"].is_not_null().to_numpy())
+        terms |= at(known, {"users": sample(rows["user"].drop_nulls(), USERS_KEPT)})
+    return terms
+
+
+def _unsegmented(terms: Mapping[str, Terms], rows: pl.DataFrame, keys: Keys) -> Tally:
+    return gather(terms, keys(rows), [Words([""], np.zeros(len(rows), np.int64))])

@@ -1,0 +1,58 @@
+"""Events as columns, once their fields are mapped and their values read."""
+
+from typing import NamedTuple
+
+import polars as pl
+
+from monitor.engine import segments
+from monitor.engine.settings import EngineSettings
+from monitor.values import Rule
+
+
+class Events(NamedTuple):
+    predictions: pl.DataFrame
+    labels: pl.DataFrame
+
+
+class Rejection(NamedTuple):
+    row: int
+    reason: str  # one of a few words, to count by
+    detail: str
+    id: str | None = None
+
+
+class Batch(NamedTuple):
+    """What a batch of records held. Each event has the `row` of its record."""
+
+    predictions: pl.DataFrame
+    labels: pl.DataFrame
+    rejected: list[Rejection]
+
+    def rejecting(self, events: pl.DataFrame, reason: str, detail: str) -> "Batch":
+        """The batch without these events' records."""
+        if events.is_empty():
+            return self
+        rows = events.select("row", "id").unique("row")
+        kept = ~pl.col("row").is_in(rows["row"].implode())
+        rejected = self.rejected + [Rejection(row, reason, detail, id) for row, id in rows.iter_rows()]
+        return Batch(self.predictions.filter(kept), self.labels.filter(kept), sorted(rejected))
+
+
+def no_events(settings: EngineSettings) -> Events:
+    """Empty frames with this model's columns."""
+
+    def dtype(rule: Rule) -> pl.DataType:
+        return rule.parse(pl.Series(dtype=pl.String)).dtype
+
+    both = {"row": pl.Int64(), "id": pl.String(), "ts": pl.Int64()}
+    optional = {"weight": pl.Float64(), "user": pl.String()}
+    predictions = {
+        **both,
+        "version": pl.String(),
+        **{name: dtype(rule) for name, rule in settings.task.outputs.items()},
+        **{name: each for name, each in optional.items() if name in settings.fields},
+        **{segments.column(name): pl.String() for name in settings.dimensions},
+    }
+    return Events(
+        pl.DataFrame(schema=predictions), pl.DataFrame(schema={**both, "label": dtype(settings.task.label)})
+    )

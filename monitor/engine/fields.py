@@ -1,0 +1,54 @@
+"""The `fields` setting: what the user's data calls each part of an event."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import PlainSerializer, PlainValidator
+
+from monitor.values import one_text, shown
+
+
+class Constant(NamedTuple):
+    value: Any
+
+
+# A path, a constant, a list of those (a composite id, or a vector), or a path for each class.
+Origin = str | Constant | list[str | Constant] | dict[str, str]
+
+
+def _origin(given: Any) -> Origin:
+    if isinstance(given, dict) and list(given) != ["value"] and given:
+        return {one_text(name): _path(path) for name, path in given.items()}
+    if isinstance(given, list | tuple) and given:
+        return [_single(each) for each in given]
+    return _single(given)
+
+
+def _single(given: Any) -> str | Constant:
+    return Constant(given["value"]) if isinstance(given, dict) and list(given) == ["value"] else _path(given)
+
+
+def _path(given: Any) -> str:
+    if type(given) not in (str, int) or given == "":
+        raise ValueError(f"{shown(given)} is not a column, a path, a list of them or {{value: ...}}")
+    path = str(given)
+    if path.startswith("$") and path not in ("$key", "$timestamp") and not path.startswith("$header."):
+        raise ValueError(f"{path!r} is not one of $key, $timestamp and $header.NAME")
+    return path
+
+
+def _written(origin: Origin) -> Any:
+    if isinstance(origin, list):
+        return [_written(each) for each in origin]
+    return {"value": origin.value} if isinstance(origin, Constant) else origin
+
+
+def paths(origin: Origin) -> Iterator[str]:
+    if isinstance(origin, str):
+        yield origin
+    elif not isinstance(origin, Constant):
+        for each in origin.values() if isinstance(origin, dict) else origin:
+            yield from paths(each)
+
+
+Fields = dict[str, Annotated[Origin, PlainValidator(_origin), PlainSerializer(_written)]]

@@ -1,0 +1,107 @@
+"""All that a model's windows remember: its timelines and its feeds."""
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import asdict
+from typing import Any
+
+from monitor.engine import feeds
+from monitor.engine.feeds import Feed
+from monitor.engine.settings import EngineSettings
+from monitor.engine.timeline import Shelf, Timeline
+from monitor.engine.windows import Span, trailing
+from monitor.settings import SECOND
+from monitor.tally import Tally, merge
+
+TIMELINES = {
+    "outputs": "predictions, by their own time",
+    "labelled": "labelled predictions, by the prediction's time",
+    "silent": "unlabelled predictions as if they had the default label, by their own time",
+    "arrived": "labelled predictions, by the later of the two stamps",
+    "samples": "hash samples of the predictions, repeats included, by their own time",
+    "feed": "labels received and matched, by their own time",
+    "fixed": "the fixed reference, in pane 0",
+}
+
+
+class Ledger:
+    def __init__(
+        self,
+        settings: EngineSettings,
+        shelf: Callable[[str], Shelf] = lambda name: {},
+        saved: Mapping[str, Any] | None = None,
+    ) -> None:
+        self._settings = settings
+        self._timelines = {
+            name: Timeline(shelf(name), settings.wait // SECOND, subtracts=name != "samples")
+            for name in TIMELINES
+        }
+        self._tidied: int | None = None
+        saved = saved or {"feeds": {"prediction": {}, "label": {}}, "gaps": []}
+        self.feeds = {name: Feed(**feed) for name, feed in saved["feeds"].items()}
+        self.gaps = [Span(*gap) for gap in saved["gaps"]]  # where events were skipped
+
+    def saved(self) -> dict[str, Any]:
+        """What is not on the shelves, as JSON."""
+        return {"feeds": {name: asdict(feed) for name, feed in self.feeds.items()}, "gaps": self.gaps}
+
+    def add(self, deltas: Mapping[str, Tally]) -> None:
+        for name, delta in deltas.items():
+            if name != "stamps":
+                self._timelines[name].add(delta)
+                continue
+            for feed, series in delta.series.items():
+                self.feeds[feed] = self.feeds[feed].including(series.keys[-1], feeds.slots(self._settings))
+
+    def total(self, timeline: str, name: Hashable, span: Span) -> Tally:
+        """The sum over a span, keyed by segment. `name` tells it from the timeline's other running totals."""
+        return self._timelines[timeline].total(name, _seconds(span))
+
+    def panes(self, timeline: str, span: Span, grain: int) -> Tally:
+        """A span keyed by pane, in seconds, and segment. The longest window's panes reach back to `start`."""
+        found = self._timelines[timeline].panes(_seconds(span))
+        return merge(merge([part.floored(grain // SECOND)]) for part in found)
+
+    def fixed(self) -> Tally:
+        return self._timelines["fixed"].total("fixed", Span(0, 1))
+
+    @property
+    def earliest(self) -> int | None:
+        return min((feed.earliest for feed in self.feeds.values() if feed.earliest is not None), default=None)
+
+    @property
+    def newest(self) -> int | None:
+        return max((feed.newest for feed in self.feeds.values() if feed.newest is not None), default=None)
+
+    def incomplete(self, span: Span) -> bool:
+        earliest = self.earliest
+        return earliest is None or span.start < earliest or any(map(span.overlaps, self.gaps))
+
+    def start(self, clock: int) -> int:
+        """Panes before this are of no more use."""
+        return trailing(self._settings.span("settled", self._settings.longest, clock)).start
+
+    def tidy(self, clock: int) -> None:
+        """Let go of detail that no span at this clock needs. No running total may be older."""
+        settings = self._settings
+        due = self._tidied is None or clock - self._tidied >= settings.longest.size
+        untidy = [each for name, each in self._timelines.items() if name != "fixed" and (due or each.crowded)]
+        if not untidy:
+            return
+        needed, earliest = {}, clock
+        for window in sorted(settings.windows, key=lambda window: window.pane):
+            start = (
+                self.start(clock)
+                if window == settings.longest
+                else settings.span("settled", window, clock).start
+            )
+            earliest = min(earliest, start)
+            needed[window.pane // SECOND] = earliest // SECOND
+        for timeline in untidy:
+            timeline.tidy(needed)
+        if due:
+            self._tidied = clock
+            self.gaps = [gap for gap in self.gaps if gap.end > earliest]
+
+
+def _seconds(span: Span) -> Span:
+    return Span(span.start // SECOND, span.end // SECOND)

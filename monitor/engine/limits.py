@@ -1,0 +1,85 @@
+"""Limits on segments and classes, which keep a field of ids from filling the memory."""
+
+from collections.abc import Iterable, Mapping
+
+import polars as pl
+
+from monitor.engine import segments
+from monitor.engine.events import Batch
+from monitor.engine.segments import MISSING, OTHER
+from monitor.engine.settings import EngineSettings
+
+Roster = dict[str, int]  # the values that have a place, each with its newest stamp
+
+
+def sightings(names: pl.Series, stamps: pl.Series) -> pl.DataFrame:
+    """Each `name` with its `first` and `last` stamp."""
+    seen = pl.DataFrame({"name": names, "ts": stamps.fill_null(0)}).drop_nulls()
+    return seen.group_by("name").agg(first=pl.col("ts").min(), last=pl.col("ts").max())
+
+
+def admit(roster: Roster, seen: pl.DataFrame, limit: int) -> bool:
+    """Give the free places to the names that were seen first. True if some name is left without one."""
+    if len(seen) > limit:
+        known = pl.col("name").is_in(list(roster))
+        seen = pl.concat([seen.filter(known), seen.filter(~known).bottom_k(limit + 1, by=["first", "name"])])
+    overflow = False
+    for _, name, last in sorted(seen.select("first", "name", "last").rows()):
+        if name in roster or len(roster) < limit:
+            roster[name] = max(last, roster.get(name, last))
+        else:
+            overflow = True
+    return overflow
+
+
+def release(roster: Roster, before: int) -> None:
+    for name in [name for name, newest in roster.items() if newest < before]:
+        del roster[name]
+
+
+def segment_sightings(predictions: pl.DataFrame, dimension: str) -> pl.DataFrame:
+    seen = sightings(predictions[segments.column(dimension)], predictions["ts"])
+    return seen.filter(pl.col("name") != MISSING)
+
+
+def or_other(dimension: str, admitted: Iterable[str]) -> pl.Expr:
+    """A dimension's column, with `(other)` for the values that have no place."""
+    value = pl.col(segments.column(dimension))
+    return pl.when(value.is_in([*admitted, MISSING])).then(value).otherwise(pl.lit(OTHER))
+
+
+def overflow_warning(dimension: str, limit: int) -> str:
+    return (
+        f"{dimension!r} has more than {limit} values, so the rest share the segment {OTHER}. "
+        "If it is an id, it makes a poor segment; if not, raise limits.segments."
+    )
+
+
+def within_segment_limits(
+    predictions: pl.DataFrame, settings: EngineSettings, rosters: Mapping[str, Roster]
+) -> tuple[pl.DataFrame, set[str]]:
+    """The predictions with `(other)` where it is due, and the dimensions where it is."""
+    overflowing = {
+        name
+        for name, roster in rosters.items()
+        if len(predictions) and admit(roster, segment_sightings(predictions, name), settings.limits.segments)
+    }
+    return predictions.with_columns(or_other(name, rosters[name]) for name in overflowing), overflowing
+
+
+def within_class_limit(batch: Batch, settings: EngineSettings, roster: Roster) -> Batch:
+    """The batch without the events that name a class with no place."""
+    task, limit = settings.task, settings.limits.classes
+    named = [
+        events["row", "id", "ts"].with_columns(name=rule.classes(events[name]).cast(pl.List(pl.String)))
+        for events, rules in ((batch.predictions, task.outputs), (batch.labels, {"label": task.label}))
+        for name, rule in rules.items()
+        if rule.classes and events[name].null_count() < len(events)
+    ]
+    if not named:
+        return batch
+    names = pl.concat(named).explode("name").drop_nulls("name")
+    if not admit(roster, sightings(names["name"], names["ts"]), limit):
+        return batch
+    past = names.filter(~pl.col("name").is_in(list(roster)))
+    return batch.rejecting(past, "too_many_classes", f"it names a new class, and limits.classes is {limit}")

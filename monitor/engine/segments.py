@@ -1,0 +1,89 @@
+"""Dimensions, and how a tally's words name their segments."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Annotated, Any, NamedTuple
+
+import polars as pl
+from pydantic import BeforeValidator, Field, field_validator
+
+from monitor.settings import Settings, listed
+from monitor.tally import Tally, Words, merge, words
+from monitor.values import one_text
+
+MISSING, OTHER = "(missing)", "(other)"
+
+
+class Segment(NamedTuple):
+    dimension: str
+    value: str
+
+
+WHOLE = Segment("all", "all")
+
+
+class Cut(Settings):
+    """One field of a dimension: its values as they are, or its numbers cut at edges."""
+
+    field: str = Field(min_length=1)
+    edges: tuple[float, ...] = ()
+
+    @field_validator("edges")
+    @classmethod
+    def _ascending(cls, edges: tuple[float, ...]) -> tuple[float, ...]:
+        if not edges or any(low >= high for low, high in pairwise(edges)):
+            raise ValueError("list one or more edges, from the lowest to the highest")
+        return edges
+
+    @property
+    def ranges(self) -> list[str]:
+        """The segments between the edges. Each includes its lower edge.
+
+        >>> Cut(field="amount", edges=(10, 100)).ranges
+        ['<10', '10-100', '>=100']
+        """
+        edges = [one_text(edge) for edge in self.edges]
+        return [f"<{edges[0]}", *map("-".join, pairwise(edges)), f">={edges[-1]}"] if edges else []
+
+
+def _cuts(given: Any) -> list[Any]:
+    return [cut if isinstance(cut, dict | Cut) else {"field": one_text(cut)} for cut in listed(given)]
+
+
+Dimension = Annotated[tuple[Cut, ...], BeforeValidator(_cuts), Field(min_length=1)]
+
+# Every prediction is tallied under its version, so the versions add up to the whole population.
+VERSION = "version"
+
+
+def name(dimension: Dimension) -> str:
+    return ",".join(cut.field for cut in dimension)
+
+
+def column(dimension: str) -> str:
+    """The column of a frame of predictions that holds their segments."""
+    return f"by {dimension}"
+
+
+def crossed(parts: Sequence[pl.Series]) -> pl.Series:
+    r"""Several texts as one, which no other texts give.
+
+    >>> crossed([pl.Series(["DE", "a,b"]), pl.Series(["ios", "c"])]).to_list()
+    ['DE,ios', 'a\\,b,c']
+    """
+    if len(parts) == 1:
+        return parts[0]
+    escaped = [part.str.replace_many(["\\", ","], ["\\\\", "\\,"]) for part in parts]
+    return pl.select(pl.concat_str(escaped, separator=",")).to_series()
+
+
+def coded(rows: pl.DataFrame, dimension: str) -> Words:
+    vocabulary, codes = words(rows[column(dimension)])
+    return Words([f"{dimension}\0{value}" for value in vocabulary], codes)
+
+
+def apart(tally: Tally) -> dict[Segment, Tally]:
+    """A tally for the whole population and one for each segment, from one that is keyed by segment."""
+    found = {Segment(*tally.words[index].split("\0")): each for index, each in tally.split().items()}
+    versions = [each for segment, each in found.items() if segment.dimension == VERSION]
+    return {WHOLE: versions[0] if len(versions) == 1 else merge(versions), **found}

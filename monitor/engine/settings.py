@@ -1,0 +1,140 @@
+"""The settings that shape events, the join, the panes and the windows."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo, available_timezones
+
+import polars as pl
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainValidator,
+    PositiveInt,
+    ValidationInfo,
+    model_validator,
+)
+
+from monitor import values
+from monitor.engine import segments as segmenting
+from monitor.engine.fields import Fields
+from monitor.engine.segments import VERSION, WHOLE, Cut, Dimension
+from monitor.engine.windows import FOREVER, Span, View, Window, window
+from monitor.errors import suggest
+from monitor.settings import HOUR, Duration, SettingError, Settings, listed
+from monitor.tasks import Task
+
+
+class Limits(Settings):
+    segments: PositiveInt = 200
+    classes: PositiveInt = 1000
+
+
+class Fixed(Settings):
+    """A reference that is a span of the model's own events."""
+
+    start: Any = Field(alias="from")
+    end: Any = Field(alias="to")
+
+
+def _reference(given: Any, info: ValidationInfo) -> Path | Fixed | None:
+    if isinstance(given, str | Path):
+        return Path((info.context or {}).get("folder", "")) / Path(given).expanduser()
+    if given is None or isinstance(given, dict):
+        return None if given is None else Fixed.model_validate(given)
+    raise ValueError("write the file of a saved evaluation, or {from: TIME, to: TIME}")
+
+
+def _zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(
+            f"{name!r} is not a time zone. {suggest(name, sorted(available_timezones()))}"
+        ) from None
+    return name
+
+
+class EngineSettings(Settings):
+    task: Task
+    fields: Fields = Field(default_factory=dict)
+    timezone: Annotated[str, AfterValidator(_zone)] = "UTC"
+    reference: Annotated[Path | Fixed | None, PlainValidator(_reference)] = None
+    label_wait: Duration | None = None
+    grace: Duration = HOUR
+    default_label: Any = None
+    ids: Literal["unique", "recurring"] = "unique"
+    windows: Annotated[
+        tuple[Annotated[Window, PlainValidator(window)], ...], BeforeValidator(listed), Field(min_length=1)
+    ] = (window("1h"), window("1d"))
+    views: Annotated[tuple[View, ...], BeforeValidator(listed), Field(min_length=1)] = (
+        "recent",
+        "arrived",
+        "settled",
+        "nowcast",
+    )
+    segments: Annotated[tuple[Dimension, ...], BeforeValidator(listed)] = ()
+    limits: Limits = Limits()
+
+    @model_validator(mode="after")
+    def _sound(self) -> Self:
+        if len({each.size for each in self.windows}) < len(self.windows):
+            raise SettingError("windows", problem="two windows have the same size")
+        names = [segmenting.name(dimension) for dimension in self.segments]
+        for place, name in enumerate(names):
+            if name in names[:place]:
+                raise SettingError("segments", place, problem=f"{name!r} is listed twice")
+            if name == WHOLE.dimension:
+                problem = "'all' is the whole population. Give the column another name under `fields`"
+                raise SettingError("segments", place, problem=problem)
+        if self.default is not None and self.default.has_nulls():
+            problem = f"{values.shown(self.default_label)} {self.task.label.why(self.default_label)}"
+            raise SettingError("default_label", problem=problem)
+        if self.fixed and self.fixed.start >= self.fixed.end:
+            raise SettingError("reference", problem="`from` must be before `to`")
+        return self
+
+    @cached_property
+    def dimensions(self) -> dict[str, Dimension]:
+        """By name, starting with the version."""
+        return {VERSION: (Cut(field=VERSION),)} | {segmenting.name(each): each for each in self.segments}
+
+    @cached_property
+    def default(self) -> pl.Series | None:
+        """`default_label` as a column of one parsed label."""
+        if self.default_label is None:
+            return None
+        return self.task.label.parse(values.series([self.default_label]))
+
+    @property
+    def wait(self) -> int:
+        return FOREVER if self.label_wait is None else self.label_wait
+
+    @property
+    def longest(self) -> Window:
+        return max(self.windows, key=lambda each: each.size)
+
+    @property
+    def grain(self) -> int:
+        """The finest pane. Every other pane is a multiple of it."""
+        return min(each.pane for each in self.windows)
+
+    @cached_property
+    def fixed(self) -> Span | None:
+        """The span of a fixed reference."""
+        if not isinstance(self.reference, Fixed):
+            return None
+        try:
+            return Span(
+                *(values.one_time(each, self.timezone) for each in (self.reference.start, self.reference.end))
+            )
+        except ValueError as error:
+            raise SettingError("reference", problem=str(error)) from None
+
+    def horizon(self, clock: int) -> int:
+        """Events stamped before this are forgotten, and the panes before it are final."""
+        return clock - self.wait - self.grace
+
+    def span(self, view: View, of: Window, clock: int) -> Span:
+        return of.before(self.horizon(clock)) if view == "settled" else of.until(clock)

@@ -1,0 +1,131 @@
+"""A tally keyed by pane, too large to rewrite for each batch, with running totals over the spans in use.
+
+Deltas are appended as runs, and runs of like size are folded together. Now and then the fresh runs, which can
+reach across the whole wait, are filed into chunks of neighbouring panes, so that a window can slide by
+reading one chunk. Panes that only the coarser windows still need are added up into theirs.
+"""
+
+from collections.abc import Hashable, Iterable, Iterator, Mapping, MutableMapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from monitor.engine.windows import FOREVER, Span
+from monitor.tally import EMPTY, Tally, merge
+
+_FRESH = 0  # in place of the grain, for runs that are not yet filed
+_MOST_FRESH = 2**18  # cells
+_MOST_PENDING = 2**20  # cells
+_CHUNK_PANES = 60  # at least
+_CHUNKS = 256  # about this many to the wait
+
+
+class Run(NamedTuple):
+    """Where a tally is shelved. Times here are in seconds, as panes are."""
+
+    serial: int
+    grain: int
+    chunk: int
+    start: int
+    end: int
+    cells: int
+
+
+Shelf = MutableMapping[Run, Tally]
+
+
+@dataclass
+class _Total:
+    span: Span
+    tally: Tally = EMPTY
+    pending: list[Tally] = field(default_factory=list)
+    cells: int = 0
+
+    def add(self, parts: Iterable[Tally]) -> None:
+        for part in filter(None, parts):
+            self.pending.append(part.pooled())
+            self.cells += len(part)
+            if self.cells > max(_MOST_PENDING, len(self.tally)) or len(self.pending) > 500:
+                self.fold()
+
+    def fold(self) -> Tally:
+        if self.pending:
+            self.tally, self.pending, self.cells = merge([self.tally, *self.pending]), [], 0
+        return self.tally
+
+
+class Timeline:
+    def __init__(self, shelf: Shelf, wait: int, subtracts: bool = True) -> None:
+        self._shelf, self._wait, self._subtracts = shelf, wait, subtracts
+        self._runs = sorted(shelf)
+        self._serial = max((run.serial for run in self._runs), default=0)
+        self._totals: dict[Hashable, _Total] = {}
+
+    def add(self, delta: Tally) -> None:
+        for total in self._totals.values():
+            total.add([delta.between(*total.span)])
+        self._append(delta, _FRESH, 0)
+
+    def total(self, name: Hashable, span: Span) -> Tally:
+        """The sum over a span that only moves forward. While nothing in it changes, it is the same object."""
+        total = self._totals.get(name)
+        if total is None or total.span != span:
+            total = self._totals[name] = self._moved(total, span)
+        return total.fold()
+
+    def panes(self, span: Span) -> Iterator[Tally]:
+        """Parts, still keyed by pane, that add up to the span."""
+        for run in self._runs:
+            if run.start < span.end and span.start < run.end and (part := self._shelf[run].between(*span)):
+                yield part
+
+    @property
+    def crowded(self) -> bool:
+        return sum(run.cells for run in self._runs if run.grain == _FRESH) > _MOST_FRESH
+
+    def tidy(self, needed: Mapping[int, int]) -> None:
+        """File the fresh runs, given the earliest pane that is needed at each grain, finest first."""
+        loose: list[Tally] = []
+        for run in [run for run in self._runs if run.end <= needed.get(run.grain, FOREVER)]:
+            loose.append(self._remove(run))
+            if sum(map(len, loose)) > _MOST_PENDING:
+                self._file(loose, needed)
+                loose = []
+        self._file(loose, needed)
+
+    def _moved(self, total: _Total | None, span: Span) -> _Total:
+        if total is not None and total.span.overlaps(span):
+            left = self.panes(Span(total.span.start, span.start))
+            if self._subtracts or next(left, None) is None:
+                total.add(-part for part in left)
+                total.add(self.panes(Span(total.span.end, span.end)))
+                total.span = span
+                return total
+        total = _Total(span)
+        total.add(self.panes(span))
+        return total
+
+    def _file(self, loose: list[Tally], needed: Mapping[int, int]) -> None:
+        until = FOREVER
+        for grain, earliest in needed.items():
+            kept = merge(part.between(earliest, until).floored(grain) for part in loose)
+            width = grain * max(_CHUNK_PANES, self._wait // grain // _CHUNKS)
+            for chunk in sorted({pane // width for pane in kept.leading()}):
+                self._append(merge([kept.between(chunk * width, (chunk + 1) * width)]), grain, chunk)
+            until = earliest
+
+    def _append(self, tally: Tally, grain: int, chunk: int) -> None:
+        parts, cells = [tally], len(tally)
+        for run in [run for run in reversed(self._runs) if (run.grain, run.chunk) == (grain, chunk)]:
+            if run.cells > 2 * cells:
+                break
+            parts.append(self._remove(run))
+            cells += run.cells
+        if tally := merge(parts) if len(parts) > 1 else tally:
+            self._serial += 1
+            run = Run(self._serial, grain, chunk, *tally.extent(), len(tally))
+            self._shelf[run] = tally
+            self._runs.append(run)
+
+    def _remove(self, run: Run) -> Tally:
+        self._runs.remove(run)
+        return self._shelf.pop(run)

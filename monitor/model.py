@@ -1,0 +1,179 @@
+"""One model's turn: events in, readings out, and all of it in a store."""
+
+import json
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from monitor.analysis import warnings
+from monitor.analysis.reader import Reader
+from monitor.analysis.readings import Snapshot
+from monitor.analysis.settings import AnalysisSettings
+from monitor.engine import limits
+from monitor.engine.deltas import deltas
+from monitor.engine.events import Batch, Events
+from monitor.engine.join import join
+from monitor.engine.ledger import TIMELINES, Ledger
+from monitor.engine.settings import EngineSettings
+from monitor.engine.windows import FOREVER, Span
+from monitor.settings import HOUR, spell
+from monitor.sources.records import Records, excerpt
+from monitor.stores import letters, references
+from monitor.stores.held import Held
+from monitor.stores.letters import DeadLetter
+from monitor.stores.shelf import StoredShelf
+from monitor.stores.store import Store
+from monitor.tally import Ints, Tally
+
+_SUMMARY = b"m"  # the key of all that is small, as JSON
+
+
+class Taken(NamedTuple):
+    outcomes: Counter[str]  # events: used, delayed, repeat or rejected
+    rejections: Counter[str]  # records, by reason
+    stamps: Ints  # in the order of the records, leaving out those in the future
+
+
+class Model:
+    def __init__(self, name: str, settings: AnalysisSettings, store: Store) -> None:
+        [stored] = store.get([_SUMMARY])
+        saved = json.loads(stored or "{}")
+        self.name, self.settings, self.store = name, settings, store
+        self.metrics, self.checks = settings.metrics, settings.all_checks
+        self.clock: int | None = saved.get("clock")
+        self.marks: dict[str, Any] = saved.get("marks", {})  # the caller's own, saved with the rest
+        self.counts = Counter[str](saved.get("counts"))
+        self.rosters: dict[str, limits.Roster] = saved.get(
+            "rosters", {name: {} for name in settings.dimensions}
+        )
+        self.classes: limits.Roster = saved.get("classes", {})
+        self.held = Held(store, settings, saved.get("serial", 0))
+        self._shelves = {name: StoredShelf(store, name) for name in TIMELINES}
+        self.ledger = Ledger(settings, self._shelves.__getitem__, saved.get("ledger"))
+        self._reader = Reader(name, settings, self.ledger, references.load(settings))
+        self._overflowing: set[str] = set()
+        self._read_at: int | None = None
+        self._saved_horizon = self.horizon
+
+    @property
+    def horizon(self) -> int:
+        return -FOREVER if self.clock is None else self.settings.horizon(self.clock)
+
+    @property
+    def newest(self) -> int | None:
+        return self.ledger.newest
+
+    def take(self, batch: Batch, records: Records, wall: int) -> Taken:
+        """Join a batch of events with the held ones, and tally what that changes."""
+        batch, stamps = timely(batch, self.settings, self.clock, wall)
+        batch = limits.within_class_limit(batch, self.settings, self.classes)
+        self._keep_letters(batch, records, wall)
+        outcomes = Counter(rejected=len(batch.rejected))
+        if events := len(batch.predictions) + len(batch.labels):
+            predictions, overflowing = limits.within_segment_limits(
+                batch.predictions, self.settings, self.rosters
+            )
+            self._overflowing |= overflowing
+            ids = pl.concat([predictions["id"], batch.labels["id"]]).unique()
+            new = Events(predictions, batch.labels)
+            after, changes = join(new, self.held.get(ids, self.horizon), self.settings)
+            self.held.put(after)
+            self.add(deltas(changes, self.settings))
+            self.counts.update(predictions=len(predictions), differing=changes.differing)
+            overdue = -FOREVER if self.clock is None else self.clock - self.settings.grace
+            repeats = events - int(changes.made["sign"].sum()) - len(changes.received)
+            delayed = min(sum(int((each["ts"] < overdue).sum()) for each in new), events - repeats)
+            outcomes.update(used=events - repeats - delayed, delayed=delayed, repeat=repeats)
+        return Taken(+outcomes, Counter(each.reason for each in batch.rejected), stamps)
+
+    def add(self, tallies: Mapping[str, Tally]) -> None:
+        """Count deltas that were joined here, or elsewhere."""
+        self.ledger.add(tallies)
+
+    def advance(self, clock: int) -> None:
+        """Move the clock, which never goes back."""
+        self.clock = clock if self.clock is None else max(self.clock, clock)
+        self.ledger.tidy(self.clock if self._read_at is None else self._read_at)
+
+    def skip_gap(self, start: int, end: int) -> None:
+        """Note that events of this span were lost, so that the windows across it say `incomplete`."""
+        self.ledger.gaps.append(Span(start, end))
+
+    def save(self) -> None:
+        """Stage all that has changed. The store's next commit makes it durable."""
+        self.held.expire(self._saved_horizon)
+        self._saved_horizon = self.horizon
+        for shelf in self._shelves.values():
+            shelf.save()
+        if self.clock is not None:
+            for roster in (self.classes, *self.rosters.values()):
+                limits.release(roster, self.ledger.start(self.clock) - self.settings.wait)
+        summary = {
+            "clock": self.clock,
+            "marks": self.marks,
+            "counts": self.counts,
+            "rosters": self.rosters,
+            "classes": self.classes,
+            "serial": self.held.serial,
+            "ledger": self.ledger.saved(),
+        }
+        self.store.stage([(_SUMMARY, json.dumps(summary).encode())])
+
+    def read(self) -> Snapshot:
+        if self.clock is None:
+            return Snapshot(None, self.name, (), {})
+        snapshot = self._reader.read(self.clock)
+        self._read_at = self.clock
+        limit = self.settings.limits.segments
+        found = [
+            limits.overflow_warning(name, limit)
+            for name in sorted(self._overflowing)
+            if len(self.rosters[name]) >= limit
+        ]
+        found += warnings.of_repeats(self.counts["differing"], self.counts["predictions"])
+        return snapshot._replace(warnings=(*snapshot.warnings, *found))
+
+    def dead_letters(self, count: int = letters.KEPT) -> list[DeadLetter]:
+        """Newest first."""
+        return letters.newest(self.store, count, self.counts["rejected"])
+
+    def describe_checks(self) -> list[str]:
+        age = spell(self.settings.wait + self.settings.grace)
+        data = {"settled": f"its data is {age} old", "arrived": "it uses labels as they come"}
+        return [
+            f"check {check.name} watches {check.metrics[0].name if check.metrics else 'both feeds'} in the view "
+            f"{check.view}, window {check.window}: {data.get(check.view, 'its data is current')}"
+            for check in self.checks
+        ]
+
+    def _keep_letters(self, batch: Batch, records: Records, wall: int) -> None:
+        self.counts["rejected"] += len(batch.rejected)
+        newest = [
+            DeadLetter(wall, records.place(row), reason, detail, id, excerpt(records, row))
+            for row, reason, detail, id in batch.rejected[-letters.KEPT :]
+        ]
+        letters.keep(self.store, newest, self.counts["rejected"])
+
+
+def timely(batch: Batch, settings: EngineSettings, clock: int | None, wall: int) -> tuple[Batch, Ints]:
+    """The batch without future and late events, and the stamps that may move the clock."""
+
+    def stamps(batch: Batch) -> pl.DataFrame:
+        return pl.concat(events["row", "id", "ts"] for events in (batch.predictions, batch.labels))
+
+    found = stamps(batch)
+    future = found.filter(pl.col("ts") > wall + HOUR)
+    if not future.is_empty():
+        batch = batch.rejecting(
+            future, "future", "it is stamped more than an hour ahead of this machine's clock"
+        )
+        found = stamps(batch)
+    if clock is not None:
+        detail = (
+            f"it came more than label_wait + grace ({spell(settings.wait + settings.grace)}) after its stamp"
+        )
+        batch = batch.rejecting(found.filter(pl.col("ts") < settings.horizon(clock)), "late", detail)
+    return batch, found["ts"].to_numpy()[np.argsort(found["row"].to_numpy(), kind="stable")]

@@ -1,0 +1,1 @@
+"""The same join and the same readings, over logs."""

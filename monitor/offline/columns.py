@@ -1,0 +1,85 @@
+"""The columns that a source must have, and those that it may."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from monitor.engine.fields import paths
+from monitor.errors import InputError, suggest
+from monitor.sources.files import Wanted
+from monitor.sources.settings import EventSettings, Roles
+
+
+class Need(NamedTuple):
+    field: str
+    choices: tuple[str, ...]  # one of these must be there
+    advice: str
+    of_tables_only: bool = False  # where each record has its own fields, its absence is only a missing value
+
+
+def wanted(settings: EventSettings, roles: Roles) -> Wanted:
+    def of(*names: str) -> frozenset[str]:
+        return frozenset(path for name in names for path in paths(settings.fields.get(name, name)))
+
+    task, cuts = settings.task, [cut for dimension in settings.dimensions.values() for cut in dimension]
+    rules = {**(task.outputs if roles.predictions else {}), **({"label": task.label} if roles.labels else {})}
+    conditions = [name for where in (*roles.predictions, *roles.labels) for name in where]
+    names = [*rules, "ts", "label_ts", *conditions]
+    numbers = [name for name, rule in rules.items() if rule.numeric]
+    if roles.joined or task.samples:
+        names += ["id", "label_id"]
+    if roles.predictions or not task.outputs:
+        names += [*(cut.field for cut in cuts), *({"weight", "user"} & settings.fields.keys())]
+        numbers += [*(cut.field for cut in cuts if cut.edges), *({"weight"} & settings.fields.keys())]
+    return Wanted(
+        paths=of(*names) | frozenset(conditions),
+        numbers=of(*numbers),
+        times=of("ts", "label_ts"),
+        decimal=settings.decimal,
+        time_format=settings.time_format,
+    )
+
+
+def needs(settings: EventSettings, roles: Roles, labelled: bool) -> Iterator[Need]:
+    """`labelled` says whether the source is of no use without labels."""
+    fields, task = settings.fields, settings.task
+    predicts = bool(roles.predictions) or not task.outputs
+
+    def each_of(name: str, advice: str = "", of_tables_only: bool = False) -> Iterator[Need]:
+        for path in paths(fields.get(name, name)):
+            yield Need(
+                name, (path,), advice or f"Name the right one with --field {name}=COLUMN.", of_tables_only
+            )
+
+    if roles.joined:
+        joins = "Events are joined by id when there are two files or a label_wait: name it with --field {}=COLUMN."
+        own = "label_id" if not predicts and "label_id" in fields else "id"
+        for need in each_of(own, joins.format("id" if predicts else "label_id")):
+            yield need if predicts else need._replace(choices=(*need.choices, "label_id"))
+    if predicts:
+        if roles.timed or ("ts" in fields and fields["ts"] != "$timestamp"):
+            yield from each_of("ts")
+        for name in fields.keys() & {*task.outputs, "version", "weight", "user"}:
+            yield from each_of(name, of_tables_only=name not in task.outputs or name in task.extras)
+        outputs = tuple(name for name in task.outputs if name not in task.extras)
+        if outputs and not fields.keys() & set(outputs):
+            flags = " or ".join(f"--field {name}=COLUMN" for name in outputs)
+            yield Need(outputs[0], outputs, f"Name the model's output with {flags}.")
+        for dimension in settings.segments:
+            for cut in dimension:
+                yield from each_of(cut.field, "It is named as a segment.", of_tables_only=True)
+    if roles.labels:
+        if labelled or "label" in fields:
+            yield from each_of("label", of_tables_only=not labelled)
+        if fields.get("label_ts", "$timestamp") != "$timestamp":
+            yield from each_of("label_ts")
+    for where in (*roles.predictions, *roles.labels):
+        for name in where:
+            choices = (name, *paths(fields.get(name, name)))
+            yield Need(name, tuple(dict.fromkeys(choices)), "It is named in `where`.", of_tables_only=True)
+
+
+def missing(source: str, need: Need, names: list[str]) -> InputError:
+    spelt = " or ".join(map(repr, need.choices if need.choices[-1] != "label_id" else need.choices[:1]))
+    return InputError(
+        f"{source}: there is no column {spelt}. {suggest(need.choices[0], names)} {need.advice}"
+    )

@@ -1,0 +1,198 @@
+"""Judging in hindsight: the whole input, or each piece of it, with every label that it will ever have."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from monitor.analysis import catalog, checks, sheets, warnings
+from monitor.analysis.drift import drift
+from monitor.analysis.reader import Saved
+from monitor.analysis.readings import ALL, Block, Snapshot
+from monitor.analysis.sheets import Reference
+from monitor.engine.deltas import tally_predictions, within
+from monitor.engine.events import Events
+from monitor.engine.join import Changes, join, signed
+from monitor.engine.settings import EngineSettings
+from monitor.engine.windows import FOREVER, Span
+from monitor.errors import InputError
+from monitor.offline import inputs as reading
+from monitor.offline import joining, splits
+from monitor.offline.inputs import Inputs, Progress, silently
+from monitor.offline.options import Chosen
+from monitor.offline.spill import Sorted
+from monitor.offline.splits import Piece, Split
+from monitor.offline.summary import Summary
+from monitor.stores import references
+from monitor.tally import Tally, merge
+from monitor.values import iso
+
+_ROWS_AT_ONCE = 2**18
+
+
+@dataclass
+class Evaluation:
+    model: Chosen
+    window: str
+    summary: Summary
+    span: Span | None  # of the predictions
+    split: Split
+    tallies: Sorted  # by piece
+    reference: Saved | None
+
+    def pieces(self) -> Iterator[tuple[Piece, Tally]]:
+        for number, tallies in self.tallies:
+            if "outputs" in tallies:
+                yield self.split.piece(number), merge(tallies.values())
+
+    def whole(self) -> Saved:
+        """All the pieces as one."""
+        return Saved(_sum(tally for _, tally in self.pieces()), *(self.span or (None, None)))
+
+    def snapshots(self) -> Iterator[Snapshot]:
+        name, settings = self.model
+        saved, reference = self.reference, None
+        for piece, tally in self.pieces():
+            blocks = []
+            if reference is None and (saved or self.window != ALL):
+                saved = saved or Saved(tally, piece.start, piece.end)
+                reference = Reference(
+                    *(sheets.reference_sheet(saved.tally, settings, each) for each in (False, True))
+                )
+                blocks = [
+                    Block("reference", ALL, *saved[1:], each.rows()) for each in reference if not each.empty
+                ]
+            measured = [sheets.sheet(tally, settings, catalog.of_sheet(settings))]
+            measured += [drift(measured[0], reference, settings.task)] if reference else []
+            rows = [each.rows(piece.note) for each in measured]
+            rows += [
+                checks.judge(each, measured, reference, settings.task)
+                for each in settings.all_checks
+                if each.configured
+            ]
+            self.summary.warn(warnings.of_sheet(measured[0], settings))
+            own = [Block("settled", self.window, piece.start, piece.end, each) for each in rows if each]
+            yield Snapshot(piece.end, name, (*own, *blocks), {})
+
+
+def evaluate(
+    model: Chosen,
+    predictions: Any,
+    labels: Any = None,
+    split: str | None = None,
+    as_of: int | None = None,
+    max_rejected: float = 0.01,
+    progress: Progress = silently,
+) -> Evaluation:
+    settings = model.settings
+    by_time = splits.by_time(split, settings.timezone) if split and not splits.is_rows(split) else None
+    saved = references.load(settings)
+    roles = reading.roles_of(
+        settings, labels is not None, timed=bool(by_time or settings.fixed) or as_of is not None
+    )
+    labelled = settings.task.needs_labels and settings.default is None
+    until = FOREVER if as_of is None else as_of
+    inputs = reading.read(settings, (predictions, labels), roles, until, max_rejected, labelled, progress)
+
+    span = None if inputs.timeless else inputs.spans["prediction"]
+    ripe = ripe_span(settings, inputs.span, as_of)
+    span = span and Span(span.start, min(span.end, ripe.end))
+    counts = Counter[str]()
+
+    def parts(counts: Counter[str]) -> Iterator[Changes]:
+        for part in joining.prepared(inputs, None, progress):
+            changes, found = changes_of(part, settings, inputs.joined, ripe, timed=not inputs.timeless)
+            counts += found
+            yield changes
+
+    if by_time and span:
+        cut = by_time(span)
+    elif split:
+        cut = splits.by_rows(
+            int(split), (each.made for each in parts(Counter())), span is not None, inputs.joined
+        )
+    else:
+        cut = splits.whole(span)
+    tallies, fixed = Sorted(), []
+    for changes in parts(counts):
+        for found, in_reference in tally_part(changes, settings, cut.numbers):
+            tallies.add(found)
+            fixed.append(in_reference)
+    joining.conclude(inputs, counts)
+    tell_unripe(inputs, counts["unripe"], ripe)
+    if settings.fixed:
+        saved = Saved(merge(fixed), *settings.fixed)
+        if not saved.tally:
+            inputs.summary.warn(["No prediction is stamped within the reference's `from` and `to`."])
+    return Evaluation(model, split or ALL, inputs.summary, span, cut, tallies, saved)
+
+
+def ripe_span(settings: EngineSettings, events: Span | None, as_of: int | None) -> Span:
+    """The stamps of the predictions that can be judged. Silence means nothing until the wait is over."""
+    if settings.default is None or settings.label_wait is None or events is None:
+        return Span(-FOREVER, FOREVER)
+    return Span(-FOREVER, (events.end if as_of is None else as_of) - settings.label_wait)
+
+
+def tell_unripe(inputs: Inputs, unripe: int, ripe: Span) -> None:
+    if not unripe:
+        return
+    left_out = (
+        f"{unripe:,} predictions, from {iso(ripe.end)} on, are left out: their wait for a label is not over."
+    )
+    if ripe.end <= inputs.spans["prediction"].start:
+        raise InputError(f"all {left_out} If every label has come, give a later --as-of.")
+    inputs.summary.warn([f"{left_out} If every label has come, give a later --as-of."])
+
+
+def changes_of(
+    part: Events, settings: EngineSettings, joined: bool, ripe: Span, timed: bool
+) -> tuple[Changes, Counter[str]]:
+    """The predictions of one part that count, and what the summary needs to know."""
+    changes = join(part, None, settings)[1] if joined else _as_they_stand(part, settings)
+    counts = joining.counted(part, changes)
+    if not timed:
+        changes = changes._replace(labelled=changes.labelled.with_columns(label_ts=pl.lit(None, pl.Int64)))
+    if ripe.end < FOREVER:
+        made, changes = len(changes.made), within(changes, ripe)
+        counts["unripe"] = made - len(changes.made)
+    return changes, counts
+
+
+def tally_part(
+    changes: Changes, settings: EngineSettings, numbers: Callable[[pl.DataFrame], np.ndarray]
+) -> Iterator[tuple[dict[str, Tally], Tally]]:
+    """Tallies by piece, each with what it adds to a fixed reference. A few rows at a time spare the memory."""
+    for offset in range(0, len(changes.seen), _ROWS_AT_ONCE):
+        seen, made, labelled = (rows.slice(offset, _ROWS_AT_ONCE) for rows in changes[:3])
+        some = changes._replace(seen=seen, made=made, labelled=labelled)
+        fixed = (
+            tally_predictions(within(some, settings.fixed), settings, lambda rows: [])
+            if settings.fixed
+            else {}
+        )
+        yield tally_predictions(some, settings, lambda rows: [numbers(rows)]), merge(fixed.values())
+
+
+def _as_they_stand(part: Events, settings: EngineSettings) -> Changes:
+    """Each row is a prediction with its own label."""
+    made, labels = signed(part.predictions, 1), signed(part.labels, 1)
+    if settings.task.samples and made["id"].has_nulls():
+        made = made.with_columns(pl.col("id").fill_null(pl.struct(pl.exclude("row")).struct.json_encode()))
+    own = labels.select("row", "label", label_ts="ts")
+    labelled = made.hstack(own.drop("row")) if made["row"].equals(own["row"]) else made.join(own, on="row")
+    labelled = labelled.with_columns(pl.col("label_ts").fill_null(pl.col("ts")))
+    return Changes(made, made, labelled, labels, labelled)
+
+
+def _sum(tallies: Iterable[Tally]) -> Tally:
+    """`merge`, without holding all the parts at once."""
+    parts: list[Tally] = []
+    for tally in tallies:
+        parts.append(tally)
+        if sum(map(len, parts[1:])) > max(len(parts[0]), 2**20):
+            parts = [merge(parts)]
+    return merge(parts)

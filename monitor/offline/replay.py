@@ -1,0 +1,136 @@
+"""What the daemon would have shown at each step, from the events stamped before it."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from monitor.analysis.reader import Reader, Saved
+from monitor.analysis.readings import Snapshot
+from monitor.analysis.settings import AnalysisSettings
+from monitor.engine.deltas import deltas
+from monitor.engine.history import history
+from monitor.engine.ledger import Ledger
+from monitor.engine.windows import FOREVER, Span
+from monitor.errors import InputError
+from monitor.offline import inputs as reading
+from monitor.offline import joining
+from monitor.offline.inputs import Inputs, Progress, silently
+from monitor.offline.options import Chosen
+from monitor.offline.spill import Sorted
+from monitor.offline.summary import Summary
+from monitor.settings import SettingError, spell
+from monitor.stores import references
+from monitor.values import iso
+
+_MOST_STEPS = 200_000  # unless both ends are given; more is nearly always one bad stamp
+
+
+@dataclass
+class Replay:
+    model: Chosen
+    summary: Summary
+    steps: range
+    deltas: Sorted  # by the number of the step at which they are known
+    reference: Saved | None
+    progress: Progress = silently
+    stampless: bool = False  # whether some labels have no time of their own
+
+    def snapshots(self) -> Iterator[Snapshot]:
+        name, settings = self.model
+        ledger = Ledger(settings)
+        reader = Reader(
+            name, _without_arrivals(settings) if self.stampless else settings, ledger, self.reference
+        )
+        coming = iter(self.deltas)
+        due = next(coming, None)
+        warned, busy = Counter[str](), 0
+        for done, clock in enumerate(self.steps):
+            while due and due[0] * self.steps.step <= clock:
+                ledger.add(due[1])
+                if not done:
+                    ledger.tidy(clock)
+                due = next(coming, None)
+            snapshot = reader.read(clock)
+            ledger.tidy(clock)
+            warned.update(snapshot.warnings)
+            busy += any(row.metric == "predictions" for block in snapshot.blocks for row in block.rows[:1])
+            self.progress("replaying", (done + 1) / len(self.steps))
+            yield snapshot
+        # A fault in the set-up shows most of the time. Among many windows, some look odd by chance.
+        self.summary.warn([warning for warning, steps in warned.items() if steps > busy / 4])
+
+
+def read(
+    model: Chosen,
+    predictions: Any,
+    labels: Any,
+    end: int | None,
+    max_rejected: float,
+    progress: Progress = silently,
+) -> Inputs:
+    settings = model.settings
+    require_wait(model)
+    roles = [
+        each._replace(joined=True) for each in reading.roles_of(settings, labels is not None, timed=True)
+    ]
+    until = FOREVER if end is None else end
+    return reading.read(settings, (predictions, labels), roles, until, max_rejected, False, progress)
+
+
+def require_wait(model: Chosen) -> None:
+    if model.settings.label_wait is None:
+        raise InputError(
+            "label_wait: replay needs it. Say how long a label may take, as in --set label_wait=7d."
+        )
+
+
+def replay(
+    model: Chosen,
+    inputs: Inputs,
+    step: int,
+    start: int | None,
+    end: int | None,
+    progress: Progress = silently,
+) -> Replay:
+    settings = model.settings
+    assert inputs.span is not None
+    clocks = steps(inputs.span, step, start, end)
+    if inputs.stampless:
+        _without_arrivals(settings)
+        inputs.summary.warn(
+            [f"{inputs.stampless:,} labels have no time, so only the view `settled` is replayed."]
+        )
+    elif "label" not in inputs.spans and settings.task.needs_labels:
+        inputs.summary.warn(
+            ["There are no labels. If they are in this file, name them with --field label=COLUMN."]
+        )
+    saved, tallies, counts = references.load(settings), Sorted(), Counter[str]()
+    for part in joining.prepared(inputs, settings.longest.size, progress):
+        changes = history(part, settings)
+        counts += joining.counted(part, changes)
+        tallies.add(deltas(changes, settings, step))
+    joining.conclude(inputs, counts)
+    return Replay(model, inputs.summary, clocks, tallies, saved, progress, bool(inputs.stampless))
+
+
+def steps(events: Span, step: int, start: int | None, end: int | None) -> range:
+    """By default, from the first step that has seen an event to the first that has seen them all."""
+    first = events.start // step + 1 if start is None else -(-start // step)
+    last = (events.end - 1) // step + 1 if end is None else end // step
+    stamped = f"The events are stamped from {iso(events.start)} to {iso(events.end - 1)}."
+    if first > last:
+        raise InputError(f"no step of {spell(step)} lies between --from and --to. {stamped}")
+    if last - first > _MOST_STEPS and (start is None or end is None):
+        advice = "Choose a longer --step, or give both --from and --to."
+        raise InputError(f"that is {last - first + 1:,} steps of {spell(step)}. {stamped} {advice}")
+    return range(first * step, last * step + 1, step)
+
+
+def _without_arrivals(settings: AnalysisSettings) -> AnalysisSettings:
+    try:
+        return settings.with_views(("settled",))
+    except SettingError as error:
+        raise InputError(
+            f"checks: the labels have no time, so {error}. Name it with --field label_ts=COLUMN."
+        ) from None

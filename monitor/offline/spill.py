@@ -1,0 +1,173 @@
+"""Events and tallies that may not fit in memory. Past a size they go to a temporary file."""
+
+import io
+import tempfile
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property, partial
+from typing import IO, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from monitor.engine.events import Events
+from monitor.errors import RunError
+from monitor.tally import Tally, codec, merge
+
+MOST_BYTES = 96 * 2**20  # of events in memory
+MOST_CELLS = 2**22  # of tallies in memory
+
+_BUCKETS = 256
+_PART_BYTES = 32 * 2**20
+_SLICES = 128  # to MOST_CELLS
+
+
+class _Scratch:
+    """A file with no name, so that it is gone however the process ends."""
+
+    @cached_property
+    def _file(self) -> IO[bytes]:
+        return tempfile.TemporaryFile()
+
+    def keep(self, data: bytes) -> Callable[[], bytes]:
+        try:
+            start = self._file.seek(0, io.SEEK_END)
+            self._file.write(data)
+            self._file.flush()
+        except OSError as error:
+            folder = tempfile.gettempdir()
+            raise RunError(
+                f"cannot write to {folder}: {error.strerror}. Set TMPDIR to a folder with room."
+            ) from None
+        return partial(self._read, start, len(data))
+
+    def _read(self, start: int, size: int) -> bytes:
+        self._file.seek(start)
+        return self._file.read(size)
+
+
+class Parts:
+    """Events, given back in parts that each hold all the events of their ids, or of their rows."""
+
+    def __init__(self, shapes: Events, by: str) -> None:
+        self._shapes, self._scratch = shapes, _Scratch()
+        self._bucket = (pl.col(by).hash() if by == "id" else pl.col(by) // 4096) % _BUCKETS
+        self._waiting: list[Events] = []
+        self._waiting_bytes = 0
+        self._spilled: dict[tuple[int, int], list[Callable[[], bytes]]] = defaultdict(list)
+        self._bytes = Counter[int]()
+
+    def add(self, events: Events) -> None:
+        self._waiting.append(events)
+        self._waiting_bytes += _size(events)
+        if self._waiting_bytes > MOST_BYTES:
+            self._spill()
+
+    def __len__(self) -> int:
+        return len(self._groups()) if self._spilled else 1
+
+    def __iter__(self) -> Iterator[Events]:
+        if not self._spilled:
+            self._waiting = [self._joined()]
+            yield self._waiting[0]
+            return
+        for buckets in self._groups():
+            yield Events(*(self._loaded(buckets, side, shape) for side, shape in enumerate(self._shapes)))
+
+    def _joined(self) -> Events:
+        return Events(*(pl.concat(frames) for frames in zip(self._shapes, *self._waiting, strict=True)))
+
+    def _spill(self) -> None:
+        events, self._waiting, self._waiting_bytes = self._joined(), [], 0
+        for side, frame in enumerate(events):
+            row_bytes = _size([frame]) // max(len(frame), 1)
+            parts = frame.with_columns(bucket=self._bucket).partition_by(
+                "bucket", as_dict=True, include_key=False
+            )
+            for (bucket,), rows in parts.items():
+                data = rows.write_ipc_stream(None, compression="lz4").getvalue()
+                self._spilled[bucket, side].append(self._scratch.keep(data))
+                self._bytes[bucket] += row_bytes * len(rows)
+
+    def _groups(self) -> list[list[int]]:
+        if self._waiting:
+            self._spill()
+        return _grouped(self._bytes, _PART_BYTES)
+
+    def _loaded(self, buckets: list[int], side: int, shape: pl.DataFrame) -> pl.DataFrame:
+        found = [
+            pl.read_ipc_stream(read()) for bucket in buckets for read in self._spilled.get((bucket, side), ())
+        ]
+        return pl.concat([shape, *found], rechunk=True)
+
+
+class _Slice(NamedTuple):
+    name: str
+    start: int
+    end: int
+    load: Callable[[], Tally]
+
+
+class Sorted:
+    """Named tallies, given back added up, one value of their leading key at a time."""
+
+    def __init__(self) -> None:
+        self._scratch = _Scratch()
+        self._slices: list[_Slice] = []
+        self._cells = Counter[int]()
+
+    def add(self, tallies: Mapping[str, Tally]) -> None:
+        for name, tally in tallies.items():
+            cells = Counter[int]()
+            for series in tally.series.values():
+                keys, counts = np.unique(series.keys[0], return_counts=True)
+                cells.update(dict(zip(keys.tolist(), counts.tolist(), strict=True)))
+            self._cells += cells
+            fits = self._cells.total() <= MOST_CELLS
+            for keys in _grouped(cells, MOST_CELLS // (1 if fits else _SLICES)):
+                part = tally.between(keys[0], keys[-1] + 1)
+                load = (
+                    partial(_same, part)
+                    if fits
+                    else partial(_decoded, self._scratch.keep(codec.encode(part)))
+                )
+                self._slices.append(_Slice(name, keys[0], keys[-1] + 1, load))
+
+    def __iter__(self) -> Iterator[tuple[int, dict[str, Tally]]]:
+        for keys in _grouped(self._cells, MOST_CELLS // 8):
+            start, end = keys[0], keys[-1] + 1
+            parts = defaultdict(list)
+            for each in self._slices:
+                if each.start < end and start < each.end:
+                    parts[each.name].append(each.load().between(start, end))
+            by_key = {
+                name: (found[0] if len(found) == 1 else merge(found)).split() for name, found in parts.items()
+            }
+            for key in keys:
+                yield key, {name: tallies[key] for name, tallies in by_key.items() if key in tallies}
+
+
+def _same(tally: Tally) -> Tally:
+    return tally
+
+
+def _decoded(read: Callable[[], bytes]) -> Tally:
+    return codec.decode(read())
+
+
+def _size(frames: Events | list[pl.DataFrame]) -> int:
+    # Polars counts the characters of a text, but not the 16 bytes that point at them.
+    return sum(int(each.estimated_size()) + 16 * len(each) * each.dtypes.count(pl.String) for each in frames)
+
+
+def _grouped(sizes: Mapping[int, int], most: int) -> list[list[int]]:
+    """The keys in order, in groups that are no larger than `most`, unless one key is."""
+    groups: list[list[int]] = []
+    room = 0
+    for key in sorted(sizes):
+        if sizes[key] > room or not groups:
+            groups.append([])
+            room = most
+        groups[-1].append(key)
+        room -= sizes[key]
+    return groups

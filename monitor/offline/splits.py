@@ -1,0 +1,119 @@
+"""The ways to cut an evaluation into pieces."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import polars as pl
+
+from monitor.engine.windows import Span
+from monitor.errors import InputError
+from monitor.settings import duration
+from monitor.tally import Ints
+from monitor.values import EPOCH, one_time
+
+_CALENDAR = re.compile(r"([1-9]\d{0,3}) *(d|w|mo|y)")
+_FIRST_DAY, _FIRST_MONDAY = date(1970, 1, 1).toordinal(), date(1970, 1, 5).toordinal()
+
+
+class Piece(NamedTuple):
+    start: int | None
+    end: int | None
+    note: str | None = None
+
+
+@dataclass(frozen=True)
+class Split:
+    numbers: Callable[[pl.DataFrame], Ints]  # the piece of each prediction
+    piece: Callable[[int], Piece]
+
+
+def whole(span: Span | None) -> Split:
+    return Split(lambda rows: np.zeros(len(rows), np.int64), lambda number: Piece(*(span or (None, None))))
+
+
+def is_rows(spelt: str) -> bool:
+    return spelt.isascii() and spelt.isdecimal() and int(spelt) > 0
+
+
+def by_time(spelt: str, zone: str) -> Callable[[Span], Split]:
+    """The split, once the span of the predictions is known."""
+    if found := _CALENDAR.fullmatch(spelt):
+        return lambda span: _at(_calendar(int(found[1]), found[2], ZoneInfo(zone), span), span)
+    try:
+        size = duration(spelt) if spelt[-1:].isalpha() and spelt[-1] != "Z" else 0
+        edges = [] if size or spelt == "0" else sorted({one_time(each, zone) for each in spelt.split(",")})
+    except ValueError:
+        size, edges = 0, []
+    if size:
+        every = Split(
+            lambda rows: rows["ts"].to_numpy() // size,
+            lambda number: Piece(number * size, (number + 1) * size),
+        )
+        return lambda span: every
+    if edges and not re.fullmatch(r"-?[\d.]+", spelt):
+        return lambda span: _at(edges, span)
+    raise InputError(
+        f"--split: {spelt!r} is not a length (1h, 1d, 1w, 1mo), a number of rows, or dates with commas between."
+    )
+
+
+def _at(edges: list[int], span: Span) -> Split:
+    bounds, cuts = [span.start, *edges, span.end], np.array(edges)
+    return Split(
+        lambda rows: cuts.searchsorted(rows["ts"].to_numpy(), "right"),
+        lambda number: Piece(bounds[number], bounds[number + 1]),
+    )
+
+
+def _calendar(count: int, unit: str, zone: ZoneInfo, span: Span) -> list[int]:
+    """Local midnights, from the last one at or before the span to the first one after it."""
+    micro = timedelta(microseconds=1)
+    first = (EPOCH + span.start * micro).astimezone(zone).date()
+    monthly = unit in ("mo", "y")
+    size = count * {"d": 1, "w": 7, "mo": 1, "y": 12}[unit]
+    number = first.year * 12 + first.month - 1 if monthly else first.toordinal()
+    number -= (number - (0 if monthly else _FIRST_MONDAY if unit == "w" else _FIRST_DAY)) % size
+    edges: list[int] = []
+    while not edges or edges[-1] < span.end:
+        try:
+            day = date(number // 12, number % 12 + 1, 1) if monthly else date.fromordinal(number)
+        except ValueError:
+            raise InputError(
+                "--split: a piece reaches beyond the years 1 to 9999. Check the stamps."
+            ) from None
+        edges.append((datetime(day.year, day.month, day.day, tzinfo=zone) - EPOCH) // micro)
+        number += size
+    return edges
+
+
+def by_rows(size: int, predictions: Iterable[pl.DataFrame], timed: bool, joined: bool) -> Split:
+    """Pieces of so many predictions, in the order of their stamps, or else of the file."""
+
+    def places(rows: pl.DataFrame) -> np.ndarray:
+        place = np.zeros(len(rows), [("ts", np.int64), ("tie", np.int64)])
+        place["ts"] = rows["ts"].to_numpy() if timed else 0
+        # Among equal stamps, the id keeps the order of the rows out of it.
+        tie = (
+            rows.select(pl.struct("id", "version").hash() // 2).to_series()
+            if joined and timed
+            else rows["row"]
+        )
+        place["tie"] = tie.to_numpy()
+        return place
+
+    every = np.concatenate([places(rows) for rows in predictions])
+    every = every[np.lexsort((every["tie"], every["ts"]))]
+    firsts, lasts = every[::size].copy(), np.append(every["ts"][size - 1 :: size], every["ts"][-1:])
+    total = len(every)
+
+    def piece(number: int) -> Piece:
+        if timed:
+            return Piece(int(firsts["ts"][number]), int(lasts[number]) + 1)
+        return Piece(None, None, f"rows {number * size + 1:,} to {min((number + 1) * size, total):,}")
+
+    return Split(lambda rows: firsts.searchsorted(places(rows), "right") - 1, piece)

@@ -1,0 +1,70 @@
+"""What became of the rows of an input."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from monitor.engine.events import Rejection
+from monitor.errors import InputError
+from monitor.sources.records import Records, excerpt
+from monitor.stores.letters import DeadLetter
+
+_EXAMPLES = 20  # for each reason
+_LOOKED_AT = 2000  # rejections in a batch, in search of examples that differ
+
+
+@dataclass
+class Summary:
+    rows: int = 0
+    reasons: Counter[str] = field(default_factory=Counter)
+    examples: list[DeadLetter] = field(
+        default_factory=list
+    )  # the first of each reason, each with a new detail
+    repeated: int = 0
+    unmatched: int = 0
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def rejected(self) -> int:
+        return self.reasons.total()
+
+    def reject(self, rejections: list[Rejection], records: Records) -> None:
+        looked_at, kept = Counter[str](), Counter(each.reason for each in self.examples)
+        details = {each.detail for each in self.examples}
+        for row, reason, detail, id in rejections:
+            looked_at[reason] += 1
+            if (
+                looked_at[reason] <= _LOOKED_AT
+                and kept[reason] < _EXAMPLES
+                and (kept[reason] < 2 or detail not in details)
+            ):
+                self.examples.append(
+                    DeadLetter(0, records.place(row), reason, detail, id, excerpt(records, row))
+                )
+                details.add(detail)
+                kept[reason] += 1
+        self.reasons += looked_at
+
+    def warn(self, warnings: list[str] | tuple[str, ...]) -> None:
+        self.warnings += [each for each in warnings if each not in self.warnings]
+
+    def enforce(self, max_rejected: float) -> None:
+        if self.rejected > max_rejected * self.rows:
+            share = f"{self.rejected:,} of {self.rows:,} rows were rejected ({self.rejected / self.rows:.1%})"
+            raise InputError(
+                "\n".join([f"{share}, and --max-rejected is {max_rejected:g}.", *self.rejections(5)])
+            )
+
+    def rejections(self, examples: int) -> list[str]:
+        lines = []
+        for reason, count in self.reasons.most_common():
+            shown = [each for each in self.examples if each.reason == reason][:examples]
+            lines += [f"  {reason}: {count:,}", *(f"    {each.place}: {each.detail}" for each in shown)]
+        return lines
+
+    def lines(self) -> list[str]:
+        counts = f"{self.rejected:,} rejected, {self.repeated:,} repeated, {self.unmatched:,} unmatched"
+        return [
+            *(f"warning: {each}" for each in self.warnings),
+            f"{self.rows:,} rows read: {counts}",
+            *self.rejections(3),
+        ]

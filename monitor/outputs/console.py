@@ -1,0 +1,162 @@
+"""Readings as tables for a person."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import polars as pl
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from monitor.analysis.episodes import Episode
+from monitor.analysis.readings import ALL, CHECK_FAILING
+from monitor.analysis.settings import AnalysisSettings
+from monitor.terminal import printable
+
+_MOST_ROWS = 40
+_WHOLE = pl.col("dimension") == ALL
+_PLAIN = pl.col("class").is_null()
+
+
+def number(value: float | None) -> str:
+    """
+    >>> [number(each) for each in (None, 8886.0, 0.71130, 1234.56, 1.2e-07)]
+    ['-', '8,886', '0.7113', '1,235', '1.2e-07']
+    """
+    if value is None:
+        return "-"
+    if abs(value) < 1e15 and (value.is_integer() or abs(value) >= 1000):
+        return f"{value:,.0f}"
+    return f"{value:.4f}" if 0.001 <= abs(value) < 10 else f"{value:.4g}"
+
+
+def moment(at: datetime | None, zone: str) -> str:
+    return at.astimezone(ZoneInfo(zone)).strftime("%Y-%m-%d %H:%M:%S").removesuffix(":00") if at else "-"
+
+
+def show(
+    title: str, heads: Sequence[str], rows: Iterable[Sequence[Any]], texts: Sequence[int] = (0,)
+) -> None:
+    """A table. The columns at `texts` hold words, and the others numbers."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for place, head in enumerate(heads):
+        table.add_column(_text(head), justify="left" if place in texts else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*(_text(cell if isinstance(cell, str) else number(cell)) for cell in row))
+    console = Console()
+    console = console if console.is_terminal else Console(width=10_000)
+    console.print(_text(title, "bold"))
+    for line in console.render_lines(table, pad=False):
+        text = Text.assemble(*((each.text, each.style or "") for each in line))
+        text.rstrip()
+        console.print(text)
+    console.print()
+
+
+def _text(words: str, style: str = "") -> Text:
+    return Text(printable(words).replace("\n", "\\n"), style)
+
+
+def key_metrics(readings: pl.LazyFrame, settings: AnalysisSettings) -> list[str]:
+    """The few metrics that fit beside a time or a segment."""
+    defined = set(
+        readings.filter(_WHOLE).drop_nulls("value").select(pl.col("metric").unique()).collect()["metric"]
+    )
+    quality = [
+        each.name for each in settings.task.metrics if each.better and each.interval and not each.classes
+    ]
+    drifts = [f"{each.name}_psi" for each in settings.task.distributions]
+    chosen = [name for name in dict.fromkeys([*settings.task.headlines, *quality]) if name in defined]
+    return ["predictions", "labelled", *chosen[:5], *[name for name in drifts if name in defined][:1]]
+
+
+def show_evaluation(readings: pl.LazyFrame, settings: AnalysisSettings, model: str) -> None:
+    settled = readings.filter(pl.col("view") == "settled", pl.col("metric") != CHECK_FAILING)
+    # Every piece begins with the whole population's predictions.
+    settled = settled.with_columns(piece=(_WHOLE & (pl.col("metric") == "predictions")).cum_sum())
+    metrics, zone = key_metrics(settled, settings), settings.timezone
+    keyed = settled.filter(_PLAIN, pl.col("metric").is_in(metrics)).collect()
+    pieces = keyed["piece"].max()
+    if pieces != 1:
+        rows = _pivoted(keyed.filter(_WHOLE), ["piece", "start"], metrics)
+        heads = [f"from ({zone})" if rows[0][1] else "piece", *metrics]
+        show(
+            model,
+            heads,
+            ([moment(start, zone) if start else str(piece), *rest] for piece, start, *rest in rows),
+        )
+    else:
+        _show_in_full(settled.filter(_WHOLE).collect(), model)
+    last = keyed.filter(~_WHOLE, pl.col("piece") == pieces)
+    _show_segments(last, metrics, "" if pieces == 1 else ", in the last piece")
+
+
+def show_replay(readings: pl.LazyFrame, settings: AnalysisSettings, model: str) -> None:
+    window, zone = settings.longest.name, settings.timezone
+    present = set(
+        readings.filter(pl.col("metric") == "predictions").select(pl.col("view").unique()).collect()["view"]
+    )
+    views = [each for each in ("arrived", "settled", "recent") if each in present]
+    if not views:
+        print("No window holds a prediction at these steps.\n")
+        return
+    view = "settled" if settings.default is not None and "settled" in views else views[0]
+    chosen = readings.filter(pl.col("view") == view, pl.col("window") == window, _PLAIN)
+    metrics = key_metrics(chosen, settings)
+    keyed = chosen.filter(pl.col("metric").is_in(metrics)).collect()
+    rows = _pivoted(keyed.filter(_WHOLE), ["at"], metrics)
+    every = max(1, -(-len(rows) // _MOST_ROWS))
+    title = f"{model}: view {view}, window {window}" + (
+        f", one step in {every} (-o writes them all)" if every > 1 else ""
+    )
+    show(title, [f"at ({zone})", *metrics], ([moment(at, zone), *rest] for at, *rest in rows[::-every][::-1]))
+    _show_segments(keyed.filter(~_WHOLE, pl.col("at") == pl.col("at").max()), metrics, ", at the last step")
+
+
+def describe(episode: Episode, zone: str, steps: bool) -> str:
+    """`steps` says whether the readings are a replay's, rather than an evaluation's pieces."""
+    where = "" if episode.dimension == ALL else f" for {episode.dimension} = {episode.segment}"
+    first, last = moment(episode.first if steps else episode.start, zone), moment(episode.last, zone)
+    when = (
+        f" from {first} to {last}{'' if episode.ended or not steps else ', and still does'}"
+        if episode.last
+        else ""
+    )
+    return printable(f"check {episode.check} fails{where}{when}: {episode.reason}").replace("\n", "\\n")
+
+
+def _show_in_full(rows: pl.DataFrame, title: str) -> None:
+    def interval(lower: float | None, upper: float | None) -> str:
+        return "" if lower is None else f"{number(lower)} to {number(upper)}"
+
+    plain = rows.filter(_PLAIN).select("metric", "value", "lower", "upper", "reason").iter_rows()
+    cells = (
+        (name, value, interval(lower, upper), reason or "") for name, value, lower, upper, reason in plain
+    )
+    show(title, ["metric", "value", "95% interval", ""], cells, texts=(0, 2, 3))
+    by_class = rows.filter(~_PLAIN, pl.col("predicted_class").is_null())
+    if len(by_class):
+        metrics = by_class["metric"].unique(maintain_order=True).to_list()
+        heads = ["class", *(name.removeprefix("class_") for name in metrics)]
+        show("by class", heads, _pivoted(by_class, ["class"], metrics))
+    matrix = rows.drop_nulls("predicted_class").with_columns(metric="predicted_class")
+    if 0 < len(predicted := sorted(set(matrix["metric"]))) <= 12:
+        counts = (
+            [name, *(each or 0.0 for each in rest)] for name, *rest in _pivoted(matrix, ["class"], predicted)
+        )
+        show("confusion", ["label \\ predicted", *predicted], counts)
+
+
+def _show_segments(rows: pl.DataFrame, metrics: list[str], when: str) -> None:
+    for (dimension,), own in rows.partition_by("dimension", as_dict=True).items():
+        show(f"by {dimension}{when}", [str(dimension), *metrics], _pivoted(own, ["segment"], metrics))
+
+
+def _pivoted(rows: pl.DataFrame, index: list[str], metrics: list[str]) -> list[list[Any]]:
+    found: dict[tuple[Any, ...], dict[str, float]] = {}
+    for *key, metric, value in rows.select(*index, "metric", "value").iter_rows():
+        found.setdefault(tuple(key), {})[metric] = value
+    return [[*key, *map(values.get, metrics)] for key, values in found.items()]

@@ -1,0 +1,243 @@
+"""From records to events: `where`, the field mapping and the value rules."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial, reduce
+
+import numpy as np
+import polars as pl
+
+from monitor import values
+from monitor.engine import segments
+from monitor.engine.events import Batch, Rejection, no_events
+from monitor.engine.fields import Constant, Origin, paths
+from monitor.engine.segments import MISSING, VERSION, Cut
+from monitor.sources.records import Records
+from monitor.sources.settings import EventSettings, Roles, Where
+from monitor.tally import Bools
+from monitor.tally.floats import MAX_WEIGHT
+from monitor.tasks import Task
+from monitor.values import NUMBER, TEXT, Rule
+
+_WEIGHT = values.between(0, MAX_WEIGHT)
+
+
+def read_events(records: Records, settings: EventSettings, task: Task, roles: Roles) -> Batch:
+    """The records' events. A record that breaks a rule gives none, and is rejected for the first that it breaks."""
+    reader = _Reader(records, settings)
+    is_prediction, is_label = _kinds(reader, roles)
+    ids = reader.ids("id", is_prediction, roles.joined)
+    label_ids = reader.ids("label_id", is_label, roles.joined, instead="id")
+    reader.known_as = label_ids.zip_with(pl.Series(is_label & ~is_prediction), ids)
+    predictions: dict[str, pl.Series] = {}
+    labels: dict[str, pl.Series] = {}
+    if is_prediction.any():
+        predictions = {"id": ids, "ts": reader.stamps(("ts",), is_prediction, roles.timed)}
+        predictions |= _content(reader, is_prediction)
+    if is_label.any():
+        stamps = reader.stamps(("label_ts", "ts"), is_label, roles.live)
+        labels = {"id": label_ids, "ts": stamps, "label": reader.read("label", task.label, is_label)}
+    good = reader.good()
+    shapes = no_events(settings)
+    return Batch(
+        _frame(predictions, is_prediction & good, shapes.predictions),
+        _frame(labels, is_label & good, shapes.labels),
+        reader.rejections(),
+    )
+
+
+def _kinds(reader: "_Reader", roles: Roles) -> tuple[Bools, Bools]:
+    """Which records are predictions, and which are labels."""
+    task, whole = reader.settings.task, reader.good()
+    may_predict, may_label = (reader.kept(wheres) & whole for wheres in (roles.predictions, roles.labels))
+    is_label = may_label & reader.given("label", task.label) if may_label.any() else may_label
+    if not task.outputs:
+        return is_label, is_label
+    if not may_predict.any():
+        return may_predict, is_label
+    outputs = [name for name in task.outputs if name not in task.extras]
+    has_output = reduce(np.logical_or, (reader.given(name, task.outputs[name]) for name in outputs))
+    neither = may_predict & ~has_output & ~is_label
+    for row in np.flatnonzero(neither & may_label).tolist():  # {"id": 7, "label": null} says "not yet"
+        neither[row] = not reader.names(row, "label") or any(reader.names(row, name) for name in outputs)
+    reader.reject(neither, f"missing_{outputs[0]}", lambda row: f"it has no {reader.spelt(*outputs)}")
+    return may_predict & has_output, is_label
+
+
+def _content(reader: "_Reader", rows: Bools) -> dict[str, pl.Series]:
+    settings = reader.settings
+    content = {"version": reader.read(VERSION, TEXT, rows)}
+    content |= {name: reader.read(name, rule, rows) for name, rule in settings.task.outputs.items()}
+    if "weight" in settings.fields:
+        content["weight"] = reader.read("weight", _WEIGHT, rows).fill_null(1.0)
+    if "user" in settings.fields:
+        content["user"] = reader.read("user", TEXT, rows)
+    for name, dimension in settings.dimensions.items():
+        parts = [_segment(reader, cut, rows).fill_null(MISSING) for cut in dimension]
+        content[segments.column(name)] = segments.crossed(parts)
+    return content
+
+
+def _segment(reader: "_Reader", cut: Cut, rows: Bools) -> pl.Series:
+    found = reader.read(cut.field, NUMBER if cut.edges else TEXT, rows, reason="segment")
+    if not cut.edges:
+        return found
+    places = np.searchsorted(cut.edges, found.to_numpy(), "right")
+    return values.only(pl.Series(cut.ranges).gather(places), found.is_not_null())
+
+
+def _frame(columns: Mapping[str, pl.Series], rows: Bools, shape: pl.DataFrame) -> pl.DataFrame:
+    if not columns:
+        return shape
+    frame = pl.DataFrame({"row": np.arange(len(rows)), **columns}).cast(shape.schema)
+    return frame if rows.all() else frame.filter(rows)
+
+
+class _Reader:
+    """Reads each field of a batch once, and notes the records that break a rule."""
+
+    def __init__(self, records: Records, settings: EventSettings) -> None:
+        self.records, self.settings = records, settings
+        self.known_as = self._nothing()
+        self._faults = {row: ("malformed", why) for row, why in records.broken.items()}
+        self._columns: dict[str, pl.Series] = {}
+        self._parsed: dict[tuple[str, int], tuple[Rule, pl.Series]] = {}
+        parse = partial(values.time, zone=settings.timezone, time_format=settings.time_format)
+        what = (
+            f"a time like {settings.time_format!r}" if settings.time_format else "an ISO 8601 or epoch time"
+        )
+        self._time = Rule(parse, values.expects(f"{what} (see `time_format`)"))
+
+    def good(self) -> Bools:
+        good = np.ones(len(self.records), bool)
+        good[list(self._faults)] = False
+        return good
+
+    def rejections(self) -> list[Rejection]:
+        rows = sorted(self._faults)
+        ids = self.known_as.gather(rows).to_list() if rows else []
+        return [Rejection(row, *self._faults[row], id) for row, id in zip(rows, ids, strict=True)]
+
+    def reject(self, rows: Bools, reason: str, detail: Callable[[int], str]) -> None:
+        for row in np.flatnonzero(rows).tolist():
+            if row not in self._faults:
+                self._faults[row] = reason, detail(row)
+
+    def kept(self, wheres: Sequence[Where]) -> Bools:
+        kept = np.zeros(len(self.records), bool)
+        for where in wheres:
+            passes = np.ones(len(kept), bool)
+            for name, (choices, negated) in where.items():
+                origin = self._origin(name) if self.records.column(name) is None else name
+                found = self._text(origin).is_in(
+                    pl.Series(choices, dtype=pl.String).implode(), nulls_equal=True
+                )
+                passes &= found.to_numpy() != negated
+            kept |= passes
+        return kept
+
+    def names(self, row: int, name: str) -> bool:
+        """Whether a record has a field, even as a null."""
+        return any(self.records.has(row, path) for path in paths(self._origin(name)))
+
+    def spelt(self, *names: str) -> str:
+        return " or ".join(", ".join(map(repr, paths(self._origin(name)))) or name for name in names)
+
+    def given(self, name: str, rule: Rule) -> Bools:
+        return self._given(self._origin(name), rule)
+
+    def read(self, name: str, rule: Rule, rows: Bools, reason: str | None = None) -> pl.Series:
+        """A field's values, null where it is blank. Among `rows`, those that break its rule are rejected."""
+        return self._read(self._origin(name), rule, rows, f"invalid_{reason or name}")
+
+    def ids(self, name: str, rows: Bools, required: bool, instead: str | None = None) -> pl.Series:
+        found = self._nothing()
+        for each in (name, instead):
+            if each and (lacking := rows & found.is_null().to_numpy()).any():
+                origin = self._origin(each)
+                parts = origin if isinstance(origin, list) else [origin]
+                read = segments.crossed([self._read(part, TEXT, lacking, "invalid_id") for part in parts])
+                found = read if found.null_count() == len(found) else found.fill_null(read)
+        if required:
+            wanted = self.spelt(name if name in self.settings.fields else "id")
+            self.reject(rows & found.is_null().to_numpy(), "missing_id", lambda row: f"it has no {wanted}")
+        return found
+
+    def stamps(self, names: Sequence[str], rows: Bools, required: bool) -> pl.Series:
+        """The first of these fields that a record gives, or else Kafka's timestamp."""
+        found = self._nothing().cast(pl.Int64)
+        for origin in (*map(self._origin, names), "$timestamp"):
+            if not (lacking := rows & found.is_null().to_numpy()).any():
+                break
+            if origin == "$timestamp" and self._raw(origin).dtype.is_integer():
+                found = found.fill_null(values.only(self._raw(origin) * 1000, self._raw(origin) >= 0))
+            elif self._given(origin, self._time).any():
+                found = found.fill_null(self._read(origin, self._time, lacking, "invalid_ts"))
+        if required:
+            wanted = self.spelt(names[-1])
+            self.reject(rows & found.is_null().to_numpy(), "missing_ts", lambda row: f"it has no {wanted}")
+        return found
+
+    def _origin(self, name: str) -> Origin:
+        return self.settings.fields.get(name, name)
+
+    def _nothing(self) -> pl.Series:
+        return pl.Series(dtype=pl.String).clear(len(self.records))
+
+    def _text(self, origin: Origin) -> pl.Series:
+        if isinstance(origin, list):
+            return segments.crossed([self._text(part) for part in origin])
+        return values.text(self._raw(origin))
+
+    def _given(self, origin: Origin, rule: Rule) -> Bools:
+        if isinstance(origin, list | dict):
+            parts = origin.values() if isinstance(origin, dict) else origin
+            return reduce(np.logical_or, (self._given(part, rule) for part in parts))
+        raw = self._raw(origin)
+        return ~(
+            raw.is_null() if rule.empty_is_value and raw.dtype != pl.Object else _blank(raw, rule)
+        ).to_numpy()
+
+    def _read(self, origin: Origin, rule: Rule, rows: Bools, reason: str) -> pl.Series:
+        key = repr(origin), id(rule)
+        if key not in self._parsed:
+            raw = self._raw(origin)
+            absent = raw.dtype != pl.Object and raw.null_count() == len(raw)
+            self._parsed[key] = (
+                rule,
+                rule.parse(self._nothing()[:0]).clear(len(raw)) if absent else rule.parse(raw),
+            )
+        _, parsed = self._parsed[key]
+        if not (parsed.has_nulls() or parsed.dtype.is_nested()):
+            return parsed
+        given = self._given(origin, rule)
+        if (bad := rows & given & parsed.is_null().to_numpy()).any():
+            raw_values = self._raw(origin).to_list()
+            name = ", ".join(paths(origin)) or "the constant"
+            self.reject(
+                bad,
+                reason,
+                lambda row: f"{name}: {values.shown(raw_values[row])} {rule.why(raw_values[row])}",
+            )
+        return values.only(parsed, pl.Series(given)) if parsed.dtype.is_nested() else parsed
+
+    def _raw(self, origin: Origin) -> pl.Series:
+        if isinstance(origin, Constant):
+            return values.series([origin.value] * len(self.records))
+        if isinstance(origin, list):
+            return pl.select(
+                pl.concat_list([values.verbatim(self._raw(part)) for part in origin])
+            ).to_series()
+        if isinstance(origin, dict):
+            columns = {name: self._raw(path) for name, path in origin.items()}
+            plain = {
+                name: values.verbatim(raw) if raw.dtype == pl.Object else raw for name, raw in columns.items()
+            }
+            return pl.DataFrame(plain).to_struct()
+        if origin not in self._columns:
+            found = self.records.column(origin)
+            self._columns[origin] = self._nothing() if found is None else found
+        return self._columns[origin]
+
+
+def _blank(raw: pl.Series, rule: Rule) -> pl.Series:
+    return pl.Series([each is None for each in raw.to_list()]) if rule.empty_is_value else values.blank(raw)

@@ -1,0 +1,104 @@
+"""Where a model's events come from, and how their records are spelt."""
+
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+from pydantic import BeforeValidator, Field, PlainValidator, field_validator, model_validator
+
+from monitor.engine.fields import Constant
+from monitor.engine.settings import EngineSettings
+from monitor.errors import suggest
+from monitor.settings import SettingError, Settings, listed
+from monitor.values import one_text
+
+_EVENT_FIELDS = ("id", "ts", "label", "label_id", "label_ts", "version", "weight", "user")
+
+
+class Condition(NamedTuple):
+    values: tuple[str | None, ...]  # None for a missing value
+    negated: bool
+
+
+def _condition(given: Any) -> Condition:
+    negated = isinstance(given, dict) and list(given) == ["not"]
+    wanted = given["not"] if negated else given
+    if isinstance(wanted, dict):
+        raise ValueError("write a value, a list of values, or {not: ...} of either")
+    choices = wanted if isinstance(wanted, list | tuple) else [wanted]
+    return Condition(tuple(None if each in (None, "") else one_text(each) for each in choices), negated)
+
+
+Where = dict[str, Annotated[Condition, PlainValidator(_condition)]]
+
+
+class Source(Settings):
+    topic: str
+    format: Literal["json", "avro"] = "json"
+    where: Where = Field(default_factory=dict)
+
+    @field_validator("topic", mode="before")
+    @classmethod
+    def _legal(cls, given: Any) -> str:
+        name = str(given)
+        if not (
+            0 < len(name) < 250 and name.isascii() and all(each.isalnum() or each in "._-" for each in name)
+        ):
+            raise ValueError(
+                f"{name!r} is not a topic's name, which has only letters, digits, '.', '_' and '-'"
+            )
+        return name
+
+
+def _sources(given: Any) -> list[Any]:
+    return [each if isinstance(each, dict | Source) else {"topic": each} for each in listed(given)]
+
+
+class Roles(NamedTuple):
+    """What a source's records can be. One that can be both a prediction and a label is what it holds."""
+
+    predictions: tuple[Where, ...]  # a record can be one if any of these keeps it
+    labels: tuple[Where, ...]
+    live: bool = True  # whether a label needs a time of its own, which Kafka always has
+    joined: bool = True  # whether events need an id
+    timed: bool = True  # whether predictions need a time
+
+
+class EventSettings(EngineSettings):
+    predictions: Annotated[tuple[Source, ...], BeforeValidator(_sources)] = ()
+    labels: Annotated[tuple[Source, ...], BeforeValidator(_sources)] = ()
+    time_format: str | None = None
+    decimal: Literal[".", ","] | None = None
+
+    @model_validator(mode="after")
+    def _readable(self) -> Self:
+        cuts = [cut.field for dimension in self.segments for cut in dimension]
+        known = [*_EVENT_FIELDS, *self.task.outputs, *cuts]
+        for name, origin in self.fields.items():
+            if name not in known:
+                problem = f"a {self.task.name} model has no such field. {suggest(name, known)}"
+                raise SettingError("fields", name, problem=problem)
+            composite = name in ("id", "label_id") and isinstance(origin, list)
+            if isinstance(origin, list | dict) and not (composite or name in ("label", *self.task.outputs)):
+                raise SettingError("fields", name, problem="this field is read from one column")
+        for source in (*self.predictions, *self.labels):
+            if source.format != self.topics[source.topic]:
+                raise SettingError("labels", problem=f"the topic {source.topic!r} is given two formats")
+        for topic in self.topics:
+            self.refuse_constant_label(self.roles(topic))
+        return self
+
+    def refuse_constant_label(self, roles: Roles) -> None:
+        shared = any(not where or where in roles.predictions for where in roles.labels) and roles.predictions
+        if shared and self.task.outputs and isinstance(self.fields.get("label"), Constant):
+            problem = "a constant label needs a source of its own, or every prediction would be its own label"
+            raise SettingError("fields", "label", problem=problem)
+
+    @property
+    def topics(self) -> dict[str, str]:
+        """Each topic's format."""
+        return {source.topic: source.format for source in (*self.predictions, *self.labels)}
+
+    def roles(self, topic: str) -> Roles:
+        return Roles(
+            tuple(source.where for source in self.predictions if source.topic == topic),
+            tuple(source.where for source in self.labels or self.predictions if source.topic == topic),
+        )

@@ -1,0 +1,83 @@
+"""Saved references.
+
+A file is a line that says what it is, a line of JSON, and a tally compressed by zlib.
+"""
+
+import json
+import zlib
+from pathlib import Path
+from typing import Any
+
+from monitor.analysis.reader import Saved
+from monitor.engine.settings import EngineSettings
+from monitor.errors import InputError
+from monitor.tally import codec
+from monitor.tasks import Task
+
+FORMAT = 1
+
+_MAGIC = b"model-quality-monitor reference"
+
+
+def encode(reference: Saved, task: Task) -> bytes:
+    header = {
+        "format": FORMAT,
+        "task": task.name,
+        "settings": _shaping(task),
+        "score_bits": task.score_bits,
+        "start": reference.start,
+        "end": reference.end,
+    }
+    return b"\n".join([_MAGIC, json.dumps(header).encode(), zlib.compress(codec.encode(reference.tally))])
+
+
+def load(settings: EngineSettings) -> Saved | None:
+    """The model's saved reference, if it has one."""
+    path, task = settings.reference, settings.task
+    if not isinstance(path, Path):
+        return None
+    try:
+        magic, line, body = path.read_bytes().split(b"\n", 2)
+        header = json.loads(line) if magic == _MAGIC else {}
+        newer = header["format"] > FORMAT
+        saved = None if newer else Saved(codec.decode(zlib.decompress(body)), header["start"], header["end"])
+    except OSError as error:
+        problem = f"{error.strerror}. Make it with `monitor evaluate --save-reference`."
+    except (ValueError, KeyError, TypeError, zlib.error):
+        problem = "this is not a saved reference, or it is damaged."
+    else:
+        if saved is None:
+            problem = "a newer version of monitor saved it. Upgrade, or save it again."
+        elif not (problem := _misfit(header, saved, task)):
+            same = header["score_bits"] == task.score_bits
+            return saved if same else saved._replace(tally=saved.tally.rebinned(task.score_bits, task.ranked))
+    raise InputError(f"reference: {path}: {problem}")
+
+
+def _shaping(task: Task) -> dict[str, Any]:
+    return task.model_dump(mode="json", exclude_defaults=True, exclude={*task.free, "score_bits"})
+
+
+def _misfit(header: dict[str, Any], saved: Saved, task: Task) -> str:
+    if header["task"] != task.name:
+        return f"it was saved for the task {header['task']}, and this model's task is {task.name}."
+    theirs, ours = header["settings"], _shaping(task)
+    classes, own_classes = theirs.pop("classes", None), ours.pop("classes", None)
+    if own_classes and classes is None:
+        counted = [saved.tally.series.get(each.name) for each in task.distributions if not each.numeric]
+        seen = {
+            saved.tally.words[index] for series in counted if series for index in series.keys[-2].tolist()
+        }
+        classes = None if seen <= set(own_classes) else seen
+    if classes and own_classes and set(classes) != set(own_classes):
+        theirs["classes"], ours["classes"] = sorted(classes), sorted(own_classes)
+    for name in sorted(theirs.keys() | ours.keys()):
+        if theirs.get(name) != ours.get(name):
+            default = getattr(type(task).model_fields.get(name), "default", None)
+            was, now = theirs.get(name, default), ours.get(name, default)
+            return f"it was saved with {name}: {was}, and this model has {name}: {now}. Save it again."
+    if task.ranked and header["score_bits"] < task.score_bits:
+        return (
+            f"it keeps score_bits: {header['score_bits']}. Set that, or save it again with {task.score_bits}."
+        )
+    return ""
