@@ -1,0 +1,57 @@
+"""`monitor run`."""
+
+import gc
+import signal
+import threading
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from monitor.errors import InputError, RunError
+
+
+class LogFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+def run(
+    config: Annotated[Path, typer.Option(metavar="FILE", help="The configuration.")] = Path("monitor.yaml"),
+    rebuild: Annotated[
+        list[str] | None,
+        typer.Option(metavar="MODEL", help="Read this model's topics again, after its settings changed."),
+    ] = None,
+    discard_history: Annotated[
+        bool,
+        typer.Option(
+            "--discard-history", help="Rebuild even if the topics hold less history than the state."
+        ),
+    ] = False,
+    log_format: Annotated[LogFormat, typer.Option(help="How the log is written.")] = LogFormat.TEXT,
+) -> None:
+    """Read Kafka, and serve the readings to Prometheus."""
+    stop = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        # From a thread, since the signal may come while this one holds the event's lock.
+        signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
+
+    from monitor.config import load_config
+    from monitor.daemon.logs import log, start_logging
+    from monitor.daemon.serve import serve
+
+    start_logging(as_json=log_format is LogFormat.JSON)
+    # A batch is several hundred thousand objects without cycles, which the collector would walk again and again.
+    gc.freeze()
+    gc.set_threshold(200_000)
+    try:
+        serve(load_config(config), stop, rebuild or [], discard_history)
+    except (InputError, RunError) as error:
+        if log_format is LogFormat.TEXT:
+            raise
+        log.error("%s", error)
+        raise typer.Exit(2 if isinstance(error, InputError) else 3) from None
+    except Exception:
+        log.exception("Stopped by a bug. The state is as it was at the last commit.")
+        raise typer.Exit(3) from None

@@ -1,0 +1,174 @@
+"""One model, following its topics."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from monitor.analysis.readings import Snapshot
+from monitor.config import Config
+from monitor.daemon.bookmarks import Bookmark, Bookmarks, Loss
+from monitor.daemon.logs import Rejections, about
+from monitor.daemon.rebuild import Rebuild
+from monitor.engine.events import Batch
+from monitor.errors import RunError
+from monitor.model import Model
+from monitor.settings import HOUR
+from monitor.sources.kafka.consumer import Partition, Stretch, Survey
+from monitor.sources.records import Records
+from monitor.stores.store import Store
+from monitor.values import iso
+
+# Counters start at 0, because Prometheus sees no increase in a series' first sample.
+_OUTCOMES = ("used", "delayed", "repeat", "rejected")
+
+
+class Report(NamedTuple):
+    """A model at one moment. Any thread may read it."""
+
+    snapshot: Snapshot
+    covered: float | None  # the readings cover all that the topics held at this monotonic time
+    newest: int | None
+    lag: dict[str, int]
+    outcomes: dict[str, int]
+    rejections: dict[str, int]
+    gaps: int
+    rebuilding: bool
+
+
+class Follower:
+    def __init__(self, name: str, config: Config, store: Store, rebuild: Rebuild | None) -> None:
+        self.name, self.config, self.rebuild = name, config.models[name], rebuild
+        self.model = Model(name, self.config, store)
+        self.log = about(name)
+        marks = self.model.marks
+        self.bookmarks = Bookmarks(self.config.topics, marks.get("topics", {}))
+        self.changed = False  # whether more than the clock has moved since the last save
+        self._outcomes = Counter(dict.fromkeys(_OUTCOMES, 0) | marks.get("outcomes", {}))
+        self._rejections: Counter[str] = Counter(marks.get("rejections"))
+        self._gaps: int = marks.get("gaps", 0)
+        self._kafka, self._by_events = config.kafka, config.clock == "events"
+        self._from_latest = config.kafka.start == "latest" and not marks.get("started") and not rebuild
+        self._rejected = Rejections(self.model)
+        self._asked = 0.0
+        self._reached: float | None = None
+        self.covered: float | None = None
+
+    def place(self, survey: Survey, beginnings: Mapping[Partition, int]) -> None:
+        """Give every partition a bookmark that the topics still hold."""
+        bookmarks = self.bookmarks
+        for topic in bookmarks.remade(survey):
+            self._accept(f"topic {topic} was deleted and made again")
+            since = min(map(self._lost_since, bookmarks.remove(topic)))
+            for partition in [each for each in beginnings if each[0] == topic]:
+                bookmarks.place(partition, beginnings[partition], survey).lost_since = since
+        for loss in list(bookmarks.losses(survey, beginnings)):
+            self._skip(loss)
+        for partition in bookmarks.unplaced(survey):
+            mark = bookmarks.place(
+                partition, (survey.ends if self._from_latest else beginnings)[partition], survey
+            )
+            if self.rebuild and self.rebuild.lacks_start(partition, mark.offset, survey):
+                mark.lost_since = 0
+            self.changed = True
+        self._from_latest = False
+
+    def aim(self, survey: Survey, wall: int, asked: float) -> None:
+        """`wall` and the monotonic `asked` are from just before the survey."""
+        newest = self.model.newest
+        self.bookmarks.aim(survey, wall if not self._by_events else None if newest is None else newest + 1)
+        self._asked = asked
+
+    def take(self, batch: Batch, records: Records, stretches: Mapping[Partition, Stretch], wall: int) -> None:
+        """`records` are those of the `stretches`, one after another."""
+        taken = self.model.take(batch, records, wall)
+        self._outcomes.update(taken.outcomes)
+        self._rejections.update(taken.rejections)
+        if taken.rejections:
+            self._rejected.add(taken.rejections)
+        edges = list(accumulate((len(stretch.records) for stretch in stretches.values()), initial=0))
+        for (partition, stretch), stamps in zip(stretches.items(), _stamps(batch, edges, wall), strict=True):
+            self.bookmarks.move(partition, stretch.next_offset, stamps)
+            if stamps:
+                self._close_gap(self.bookmarks.marks[partition], stamps[0])
+        self.changed = True
+
+    def advance(self) -> None:
+        if (time := self.bookmarks.time) is not None:
+            for mark in self.bookmarks.marks.values():
+                self._close_gap(mark, mark.time)
+            self.model.advance(time)
+        if self.bookmarks.caught_up:
+            # A clock made of events passes them only with the survey after the one that led to them.
+            self.covered = self._reached if self._by_events else self._asked
+            self._reached = self._asked
+
+    def save(self) -> None:
+        self.model.marks.update(
+            started=not self._from_latest,
+            topics=self.bookmarks.stored(),
+            outcomes=dict(self._outcomes),
+            rejections=dict(self._rejections),
+            gaps=self._gaps,
+        )
+        self.model.save()
+        self.changed = False
+
+    def report(self) -> Report:
+        self._rejected.flush()
+        return Report(
+            self.model.read(),
+            self.covered,
+            self.model.newest,
+            self.bookmarks.lag(),
+            dict(self._outcomes),
+            dict(self._rejections),
+            self._gaps,
+            self.rebuild is not None,
+        )
+
+    def _accept(self, loss: str) -> None:
+        if self._kafka.on_gap == "stop":
+            raise RunError(
+                f"{self.name}: {loss}. To carry on without what is lost, set `kafka.on_gap: skip`; the windows "
+                f"that it touches are then marked incomplete. To start afresh, use `--rebuild {self.name}`."
+            )
+        self.log.warning("Skipping a gap: %s.", loss)
+        self._gaps += 1
+        self.changed = True
+
+    def _skip(self, loss: Loss) -> None:
+        self._accept(loss.what)
+        old = self.bookmarks.marks[loss.partition]
+        self.bookmarks.marks[loss.partition] = Bookmark(
+            loss.resume, first=min(old.first, loss.resume), lost_since=self._lost_since(old)
+        )
+
+    def _lost_since(self, mark: Bookmark) -> int:
+        known = (mark.lost_since, mark.last_stamp, self.model.clock)
+        return next((time for time in known if time is not None), 0)
+
+    def _close_gap(self, mark: Bookmark, until: int | None) -> None:
+        if mark.lost_since is None or until is None:
+            return
+        if self.rebuild:
+            self.rebuild.require(until)
+        start, end = sorted((mark.lost_since, until))
+        self.log.warning(
+            "Windows from %s to %s are incomplete.", iso(start) if start else "the start", iso(end)
+        )
+        self.model.skip_gap(start, max(end, start + 1))
+        mark.lost_since, self.changed = None, True
+
+
+def _stamps(batch: Batch, edges: Sequence[int], wall: int) -> list[list[int]]:
+    """For each run of records between two edges, the stamps of its events, those of the future apart."""
+    rows, stamps = (
+        np.concatenate([frame[name].to_numpy() for frame in (batch.predictions, batch.labels)])
+        for name in ("row", "ts")
+    )
+    order = np.argsort(rows, kind="stable")
+    order = order[stamps[order] <= wall + HOUR]
+    return [stamps[order[low:high]].tolist() for low, high in pairwise(rows[order].searchsorted(edges))]

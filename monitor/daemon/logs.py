@@ -1,0 +1,84 @@
+"""The daemon's log: plain lines or JSON, on standard error, and never a flood."""
+
+import json
+import logging
+import time
+from collections import Counter
+from collections.abc import Mapping
+from datetime import UTC, datetime
+
+from monitor.model import Model
+from monitor.terminal import printable
+
+log = logging.getLogger("monitor")
+
+_QUIET = 60  # seconds between two lines about the same thing
+
+
+class _Lines(logging.Formatter):
+    def __init__(self, as_json: bool) -> None:
+        super().__init__()
+        self._as_json = as_json
+
+    def format(self, record: logging.LogRecord) -> str:
+        moment = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        entry = {"time": moment.replace("+00:00", "Z"), "level": record.levelname.lower()}
+        model = getattr(record, "model", None)
+        trace = self.formatException(record.exc_info) if record.exc_info else ""
+        if self._as_json:
+            details = {"model": model, "message": record.getMessage(), "traceback": trace}
+            return json.dumps(entry | {name: value for name, value in details.items() if value})
+        # A line break in a record must not be able to forge a line of the log.
+        message = (f"{model}: " if model else "") + record.getMessage().replace("\n", r"\n")
+        return printable(f"{entry['time']} {entry['level']:7} {message}\n{trace}".rstrip())
+
+
+def start_logging(as_json: bool) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Lines(as_json))
+    logging.basicConfig(handlers=[handler], force=True)
+    logging.captureWarnings(True)
+    log.setLevel(logging.INFO)
+
+
+def about(model: str) -> "logging.LoggerAdapter[logging.Logger]":
+    return logging.LoggerAdapter(log, {"model": model})
+
+
+class Problems:
+    """What the daemon is waiting for. Each is logged when it starts, now and then, and when it is over."""
+
+    def __init__(self) -> None:
+        self._logged: dict[str, float] = {}
+
+    def update(self, problems: Mapping[str, str]) -> None:
+        """`problems` says, for each subject that has one, what is wrong."""
+        now = time.monotonic()
+        for subject in self._logged.keys() - problems.keys():
+            log.info("No longer waiting for %s.", subject)
+            del self._logged[subject]
+        for subject, problem in problems.items():
+            if now >= self._logged.get(subject, now - _QUIET) + _QUIET:
+                log.warning("Waiting: %s.", problem)
+                self._logged[subject] = now
+
+
+class Rejections:
+    """A line at once for a model's first rejections, then at most one a minute."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._unlogged: Counter[str] = Counter()
+        self._next = 0.0
+
+    def add(self, reasons: Mapping[str, int]) -> None:
+        self._unlogged.update(reasons)
+
+    def flush(self) -> None:
+        if self._unlogged and time.monotonic() >= self._next:
+            reasons = ", ".join(f"{count:,} {reason}" for reason, count in self._unlogged.most_common())
+            [newest] = self._model.dead_letters(1)
+            about(self._model.name).warning(
+                "Rejected %s. The newest is at %s: %s.", reasons, newest.place, newest.detail
+            )
+            self._unlogged, self._next = Counter(), time.monotonic() + _QUIET

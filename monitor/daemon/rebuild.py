@@ -1,0 +1,38 @@
+"""`--rebuild` must not lose history unasked."""
+
+from monitor.config import ModelConfig
+from monitor.daemon.bookmarks import Bookmarks
+from monitor.errors import InputError
+from monitor.model import Model
+from monitor.sources.kafka.consumer import Partition, Survey
+from monitor.stores.store import Store
+from monitor.values import iso
+
+
+class Rebuild:
+    """What a model's old state holds, and so what the topics must give back."""
+
+    def __init__(self, name: str, old_store: Store, config: ModelConfig, discard_history: bool) -> None:
+        old = Model(name, config, old_store)
+        self._name = name
+        self._bookmarks = Bookmarks(config.topics, old.marks.get("topics", {}))
+        self._reach = None if discard_history else old.ledger.earliest
+        if self._reach is not None and old.clock is not None:
+            self._reach = max(self._reach, old.ledger.start(old.clock))
+
+    def lacks_start(self, partition: Partition, beginning: int, survey: Survey) -> bool:
+        """Whether the old state read records of this partition that are gone now."""
+        mark = self._bookmarks.marks.get(partition)
+        if mark is None or mark.offset == mark.first:
+            return False
+        return beginning > mark.first or partition[0] in self._bookmarks.remade(survey)
+
+    def require(self, reach: int | None) -> None:
+        """Stop if topics that reach back to this time hold less than the old state."""
+        if self._reach is not None and (reach is None or reach > self._reach):
+            topics = "hold no events" if reach is None else f"only to {iso(reach)}"
+            raise InputError(
+                f"--rebuild {self._name}: the state reaches back to {iso(self._reach)}, and the topics {topics}. "
+                "Add --discard-history to rebuild without the difference, or build the state from your logs "
+                "with `monitor replay --state`. The old state is untouched."
+            )

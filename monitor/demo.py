@@ -1,0 +1,229 @@
+"""`monitor demo`: a model scores real data, its labels follow late, and part-way some sensors stick."""
+
+import contextlib
+import json
+import random
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from datetime import timedelta
+from itertools import cycle
+from pathlib import Path
+from typing import Any
+from urllib.request import ProxyHandler, build_opener
+
+import polars as pl
+import yaml
+from rich.console import Console
+
+import monitor
+from monitor.errors import RunError
+from monitor.outputs.tables import json_array
+from monitor.sources.kafka.producer import Producer, scratch_topics
+from monitor.sources.kafka.settings import KafkaSettings
+from monitor.values import one_time
+
+_RATE = 400  # predictions a second
+_TRAINING = 4000  # rows that the model learns from, before it is frozen
+_UNITS = ("fore", "aft")
+_STUCK = ("f1", "f7", "f9")  # the aft unit's sensors that fail
+_WINDOW = "10s"
+_MODEL = {
+    "task": "binary",
+    "label_wait": "3s",
+    "grace": "10s",
+    "windows": [_WINDOW],
+    "segments": ["unit"],
+    "default_checks": False,
+    "checks": [{"name": "recall", "metric": "recall", "min": 0.7, "dimension": "unit", "min_labelled": 500}],
+}
+_HEADING = "time  predictions  labelled  accuracy  ROC AUC  recall: fore   aft              check"
+
+Reading = dict[str, Any]
+
+
+@dataclass
+class Service:
+    """A model in production, and the source of its labels."""
+
+    producer: Producer
+    topics: dict[str, str]
+    broken: bool = False
+    sent: dict[str, list[dict[str, Any]]] = field(default_factory=lambda: {"predictions": [], "labels": []})
+
+    def __post_init__(self) -> None:
+        from river import datasets, linear_model, preprocessing
+
+        rows = list(datasets.Shuttle())
+        self._model = preprocessing.StandardScaler() | linear_model.LogisticRegression()
+        for features, anomaly in rows[:_TRAINING]:
+            self._model.learn_one(features, anomaly)
+        normal = next(features for features, anomaly in rows if not anomaly)
+        self._stuck = {sensor: normal[sensor] for sensor in _STUCK}
+        self._rows = enumerate(cycle(rows[_TRAINING:]))
+        self._due: list[dict[str, Any]] = []
+        self._random = random.Random(0)
+
+    def serve(self, seconds: float) -> None:
+        until = time.monotonic() + seconds
+        while (started := time.monotonic()) < until:
+            now = time.time_ns() // 1_000_000
+            for _ in range(_RATE // 10):
+                number, (features, anomaly) = next(self._rows)
+                unit = _UNITS[number % 2]
+                seen = features | self._stuck if self.broken and unit == "aft" else features
+                score = self._model.predict_proba_one(seen)[True]
+                self._send("predictions", {"id": number, "ts": now, "score": score, "unit": unit})
+                self._due.append(
+                    {"id": number, "ts": now + self._random.randint(500, 2500), "label": anomaly}
+                )
+            for label in self._due:
+                if label["ts"] <= now:
+                    self._send("labels", label)
+            self._due = [label for label in self._due if label["ts"] > now]
+            self.producer.flush()
+            time.sleep(max(0, started + 0.1 - time.monotonic()))
+
+    def _send(self, role: str, event: dict[str, Any]) -> None:
+        self.producer.send(self.topics[role], json.dumps(event).encode())
+        self.sent[role].append(event)
+
+
+def demo(servers: str | None, keep_running: bool, healthy: int = 16, broken: int = 20) -> None:
+    """`healthy` and `broken` are the seconds before and after the sensors stick."""
+    console = Console(highlight=False, soft_wrap=True)
+    console.print("A river model looks for anomalies in a space shuttle's telemetry (UCI Statlog).")
+    console.print(
+        f"It makes {_RATE} predictions a second. Their labels reach Kafka one or two seconds later.\n"
+    )
+    topics = {role: f"monitor-demo-{uuid.uuid4().hex[:6]}.{role}" for role in ("predictions", "labels")}
+    with contextlib.ExitStack() as stack:
+        kafka = stack.enter_context(_broker(servers, list(topics.values())))
+        config = (
+            Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="monitor-demo-"))) / "monitor.yaml"
+        )
+        address = f"127.0.0.1:{_free_port()}"
+        config.write_text(
+            yaml.safe_dump({"kafka": kafka, "listen": address, "models": {"shuttle": _MODEL | topics}})
+        )
+        daemon = stack.enter_context(_daemon(config))
+        service = Service(stack.enter_context(Producer(KafkaSettings(**kafka))), topics)
+        console.print(f"  Page     http://{address}/\n  Metrics  http://{address}/metrics\n")
+
+        def readings() -> list[Reading]:
+            return _readings(address, daemon, config)
+
+        def watch(seconds: int) -> None:
+            for _ in range(0, seconds, 2):
+                service.serve(2)
+                console.print(_line(readings(), time.monotonic() - started))
+
+        readings()
+        console.print(f"Live readings over the last {_WINDOW}:\n[bold]{_HEADING}")
+        started = time.monotonic()
+        watch(healthy)
+        console.print(
+            "[yellow]Three sensors of the aft unit stick. The model keeps answering, with no error."
+        )
+        service.broken = True
+        watch(broken)
+        _compare(console, service, config, readings)
+        if keep_running:
+            console.print("\nStill running, and the sensors stick every other minute. Ctrl-C ends it.")
+        while keep_running:
+            service.broken = not service.broken
+            service.sent = {role: [] for role in topics}
+            console.print(f"[bold]{_HEADING}")
+            watch(60)
+
+
+def _line(readings: list[Reading], elapsed: float) -> str:
+    values = {(row["view"], row["segment"], row["metric"]): row["value"] for row in readings}
+
+    def shown(view: str, segment: str, metric: str, width: int, digits: int = 3) -> str:
+        value = values.get((view, segment, metric))
+        return "-".rjust(width) if value is None else f"{value:{width},.{digits}f}"
+
+    failing = [unit for unit in _UNITS if values.get(("arrived", unit, "check_failing"))]
+    bar = "#" * round(10 * (values.get(("arrived", "aft", "recall")) or 0))
+    return (
+        f"{elapsed:3.0f}s{shown('recent', 'all', 'predictions', 13, 0)}{shown('arrived', 'all', 'labelled', 10, 0)}"
+        f"{shown('arrived', 'all', 'accuracy', 10)}{shown('arrived', 'all', 'roc_auc', 9)}"
+        f"{shown('arrived', 'fore', 'recall', 14, 2)}{shown('arrived', 'aft', 'recall', 6, 2)}  "
+        + (f"[red]{bar:10}  FAILING: {', '.join(failing)}" if failing else f"[green]{bar:10}  ok")
+    )
+
+
+def _compare(console: Console, service: Service, config: Path, readings: Callable[[], list[Reading]]) -> None:
+    """Once the daemon's clock has passed the last event, every view must equal the replay's."""
+    last = time.time_ns() // 1000
+    while not (live := readings()) or one_time(live[0]["at"]) <= last:
+        time.sleep(0.2)
+    at = live[0]["at"]
+    console.print("\nReplaying the same events offline, with no Kafka...")
+    events = (pl.DataFrame(service.sent[role]) for role in ("predictions", "labels"))
+    # Steps are multiples of their size from the epoch, so the first one of this size falls on the clock.
+    replayed = monitor.replay(
+        *events, config=config, step=timedelta(microseconds=one_time(at)), start=at, end=at
+    )
+    offline = json.loads(json_array(replayed))
+    ours, theirs = ({tuple(row.values())[:11]: row for row in rows} for rows in (live, offline))
+    keys = ours.keys() | theirs.keys()
+    differed = sum(ours.get(key) != theirs.get(key) for key in keys)
+    console.print(
+        f"[bold]{len(keys):,} readings compared with the live ones, to the last bit: {differed} differed."
+    )
+    if differed:
+        raise RunError("The live and offline readings differ. That is a bug, unless this machine stalled.")
+
+
+@contextlib.contextmanager
+def _broker(servers: str | None, topics: list[str]) -> Iterator[dict[str, Any]]:
+    """The `kafka` settings of a broker that has these topics."""
+    if servers:
+        with scratch_topics(KafkaSettings.model_validate({"bootstrap_servers": servers}), topics):
+            yield {"bootstrap_servers": servers}
+        return
+    import confluent_kafka
+
+    host = confluent_kafka.Producer({"test.mock.num.brokers": 1, "log_level": 0})
+    for topic in topics:
+        [broker] = host.list_topics(topic, timeout=10).brokers.values()
+    yield {"bootstrap_servers": f"{broker.host}:{broker.port}", "options": {"api_version": [2, 3]}}
+
+
+@contextlib.contextmanager
+def _daemon(config: Path) -> Iterator["subprocess.Popen[bytes]"]:
+    command = [sys.executable, "-m", "monitor", "run", "--config", str(config)]
+    with config.with_suffix(".log").open("wb") as log, subprocess.Popen(command, stderr=log) as daemon:
+        try:
+            yield daemon
+        finally:
+            daemon.terminate()
+
+
+def _readings(address: str, daemon: "subprocess.Popen[bytes]", config: Path) -> list[Reading]:
+    direct = build_opener(ProxyHandler({}))
+    while daemon.poll() is None:
+        with (
+            contextlib.suppress(OSError),
+            direct.open(f"http://{address}/api/readings", timeout=10) as answer,
+        ):
+            return list(json.load(answer))
+        time.sleep(0.1)
+    raise RunError(f"The daemon stopped:\n{config.with_suffix('.log').read_text()}")
+
+
+def _free_port() -> int:
+    """The usual port, unless it is taken."""
+    try:
+        listener = socket.create_server(("127.0.0.1", 9108))
+    except OSError:
+        listener = socket.create_server(("127.0.0.1", 0))
+    with listener:
+        return int(listener.getsockname()[1])

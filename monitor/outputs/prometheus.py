@@ -1,0 +1,142 @@
+"""Readings as Prometheus series."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from monitor.analysis.readings import ALL, CHECK_FAILING, Block, Row, Snapshot
+from monitor.metric import Metric
+from monitor.outputs.export import Export
+from monitor.settings import SECOND
+
+WINDOW_END = "model_window_end_timestamp_seconds"
+_HELP = {
+    WINDOW_END: "Where the view's window ends.",
+    f"model_{CHECK_FAILING}": "1 while the check fails, and 0 while it passes.",
+}
+_BOUNDS = {"_lower": "Lower", "_upper": "Upper"}
+_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
+
+Segments = frozenset[tuple[str, str]]  # each a dimension and a segment
+
+
+class Series(NamedTuple):
+    name: str
+    labels: str  # as they stand between the braces
+    value: float
+
+
+class Exporter:
+    """One model's series. The text of a block is made once, and kept while its rows stay the same."""
+
+    def __init__(self, metrics: Mapping[str, Metric], severities: Mapping[str, str], export: Export) -> None:
+        self._severities = severities
+        self._export = export
+        self._shown: Segments = frozenset()
+        self._texts: dict[tuple[str, str, int], tuple[Block, dict[str, bytes]]] = {}
+        self._sizes: dict[int, tuple[Block, list[Row]]] = {}
+        self.help = dict(_HELP)
+        for metric in metrics.values():
+            self.help.setdefault(name := f"model_{metric.name}", metric.help)
+            for suffix, bound in _BOUNDS.items():
+                self.help[name + suffix] = f"{bound} end of the 95% interval of {name}."
+
+    def series(self, snapshot: Snapshot) -> Iterator[Series]:
+        shown = self._largest(snapshot)
+        for block in snapshot.blocks:
+            yield from self._of_block(snapshot.model, block, shown)
+        yield from _window_ends(snapshot)
+
+    def lines(self, snapshot: Snapshot) -> dict[str, bytes]:
+        """The text of the series, by gauge."""
+        if (shown := self._largest(snapshot)) != self._shown:
+            self._shown, self._texts = shown, {}
+        # Keeping the block keeps its rows alive, so no other rows can take their id.
+        kept, self._texts = self._texts, {}
+        gauges = defaultdict(list)
+        for block in snapshot.blocks:
+            key = block.view, block.window, id(block.rows)
+            self._texts[key] = kept.get(key) or (block, _text(self._of_block(snapshot.model, block, shown)))
+            for name, text in self._texts[key][1].items():
+                gauges[name].append(text)
+        return {name: b"".join(texts) for name, texts in gauges.items()} | _text(_window_ends(snapshot))
+
+    def _largest(self, snapshot: Snapshot) -> Segments:
+        """One choice for all views, so that a segment can be compared across them."""
+        kept, self._sizes = self._sizes, {}
+        sizes: dict[str, Counter[str]] = defaultdict(Counter)
+        for block in snapshot.blocks:
+            self._sizes[id(block.rows)] = kept.get(id(block.rows)) or (block, _counts(block.rows))
+            for row in self._sizes[id(block.rows)][1]:
+                # The reference is seven windows long: it would keep a retired segment ahead of a new one.
+                sizes[row.dimension][row.segment] += 0 if block.window == ALL else int(row.value or 0)
+        return frozenset(
+            (dimension, segment)
+            for dimension, size in sizes.items()
+            for segment, _ in sorted(size.items(), key=lambda item: (-item[1], item[0]))[
+                : self._export.segments
+            ]
+        )
+
+    def _of_block(self, model: str, block: Block, shown: Segments) -> Iterator[Series]:
+        extras = self._export.per_segment
+        head = labels(model=model, view=block.view, window=block.window)
+        places: dict[tuple[str, str], str] = {}
+        for row in block.rows:
+            if row.value is None:
+                continue
+            place, whole, check = row[:2], row.dimension == ALL, row.metric == CHECK_FAILING
+            # A failing check is exported however small its segment: it is there to raise an alert.
+            if not (whole or place in shown or (check and row.value)):
+                continue
+            if place not in places:
+                places[place] = f"{head},{labels(dimension=row.dimension, segment=row.segment)}"
+            text, name = places[place], f"model_{row.metric}"
+            if check:
+                text += "," + labels(check=row.class_ or "", severity=self._severities[row.class_ or ""])
+            elif row.class_ is not None:
+                if not (whole or ("classes" if row.predicted_class is None else "confusion") in extras):
+                    continue
+                text += "," + labels(**{"class": row.class_})
+                if row.predicted_class is not None:
+                    text += "," + labels(predicted_class=row.predicted_class)
+            yield Series(name, text, row.value)
+            if not check and (whole or "intervals" in extras):
+                for suffix, bound in zip(_BOUNDS, (row.lower, row.upper), strict=True):
+                    if bound is not None:
+                        yield Series(name + suffix, text, bound)
+
+
+def exposition(models: Iterable[tuple[Exporter, Mapping[str, bytes]]]) -> bytes:
+    """The `lines` of several models as one page, on which each gauge's series stand together."""
+    gauges: dict[str, list[bytes]] = {}
+    for exporter, lines in models:
+        for name, text in lines.items():
+            if name not in gauges:
+                gauges[name] = [f"# HELP {name} {exporter.help[name]}\n# TYPE {name} gauge\n".encode()]
+            gauges[name].append(text)
+    return b"".join(text for texts in gauges.values() for text in texts)
+
+
+def labels(**values: str) -> str:
+    r"""
+    >>> print(labels(model="fraud", segment='5" \\ 7"'))
+    model="fraud",segment="5\" \\ 7\""
+    """
+    return ",".join(f'{name}="{value.translate(_ESCAPES)}"' for name, value in values.items())
+
+
+def _counts(rows: Iterable[Row]) -> list[Row]:
+    return [row for row in rows if row.metric in ("predictions", "labelled") and row.dimension != ALL]
+
+
+def _window_ends(snapshot: Snapshot) -> Iterator[Series]:
+    for (view, window), end in snapshot.ends.items():
+        yield Series(WINDOW_END, labels(model=snapshot.model, view=view, window=window), end / SECOND)
+
+
+def _text(series: Iterable[Series]) -> dict[str, bytes]:
+    lines = defaultdict(list)
+    for name, text, value in series:
+        lines[name].append(f"{name}{{{text}}} {float(value)!r}\n")
+    return {name: "".join(each).encode() for name, each in lines.items()}

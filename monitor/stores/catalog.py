@@ -1,0 +1,110 @@
+"""What a state folder holds: its format, and for each model the settings that shaped its state.
+
+A model's state is a *generation*: the keys under one prefix. A rebuild fills a new generation beside the old
+one, which goes only when the new one has caught up.
+"""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from monitor.errors import InputError, RunError
+from monitor.stores.rocks import Database, RocksStore
+
+FORMAT = 1
+_OWN, _KEY = 0, b"catalog"  # the catalog is the one key of generation 0
+
+Fingerprint = Mapping[str, Any]
+
+
+class Catalog:
+    """Changes are staged, and become durable with the database's next commit."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        [stored] = self._store(_OWN).get([_KEY])
+        if stored is None and next(database.store(b"").scan(b"", b"\xff" * 8), None):
+            raise RunError(
+                f"{database.folder} holds another program's database. Set `state` to an empty folder."
+            )
+        self._contents = json.loads(stored) if stored else {"format": FORMAT, "generations": 0, "models": {}}
+        if (found := self._contents["format"]) > FORMAT:
+            raise RunError(
+                f"The state in {database.folder} has format {found}, and this version reads up to {FORMAT}. "
+                "Run the newer version that wrote it, or restore a backup from before the upgrade."
+            )
+        self._models: dict[str, dict[str, Any]] = self._contents["models"]
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._models)
+
+    def open(self, name: str, fingerprint: Fingerprint, *, rebuild: bool = False) -> RocksStore:
+        """The store of a model with these settings. A rebuild that was cut short carries on."""
+        fingerprint = json.loads(json.dumps(fingerprint))
+        if name not in self._models:
+            self._models[name] = {"current": self._generation(fingerprint), "abandoned": []}
+        elif not _shaped_by(self._models[name].get("next"), fingerprint):
+            model = self._models[name]
+            if not rebuild and (changes := _changes(model["current"]["fingerprint"], fingerprint)):
+                raise InputError(
+                    f"models.{name}: the state in {self._database.folder} was built with other settings: "
+                    f"{'; '.join(changes)}. Change them back, or read the topics again with "
+                    f"`monitor run --rebuild {name}`."
+                )
+            self._abandon(name, "next")
+            if rebuild:
+                model["next"] = self._generation(fingerprint)
+        self._stage()
+        return self._store(self._models[name].get("next", self._models[name]["current"])["number"])
+
+    def replaced(self, name: str) -> RocksStore | None:
+        """While a model is being rebuilt, the store of its old state."""
+        model = self._models[name]
+        return self._store(model["current"]["number"]) if "next" in model else None
+
+    def promote(self, name: str) -> None:
+        """The rebuilt state takes the old one's place."""
+        self._abandon(name, "current")
+        self._models[name]["current"] = self._models[name].pop("next")
+        self._stage()
+
+    def commit(self) -> None:
+        """Commit the database, and delete in the same write the generations that nothing refers to."""
+        abandoned = [number for model in self._models.values() for number in model["abandoned"]]
+        if abandoned:
+            for model in self._models.values():
+                model["abandoned"] = []
+            self._stage()
+        self._database.commit(dropping=map(_prefix, abandoned))
+
+    def _generation(self, fingerprint: Fingerprint) -> dict[str, Any]:
+        self._contents["generations"] += 1
+        return {"number": self._contents["generations"], "fingerprint": fingerprint}
+
+    def _abandon(self, name: str, which: str) -> None:
+        if generation := self._models[name].pop(which, None):
+            self._models[name]["abandoned"].append(generation["number"])
+
+    def _store(self, number: int) -> RocksStore:
+        return self._database.store(_prefix(number))
+
+    def _stage(self) -> None:
+        self._store(_OWN).stage([(_KEY, json.dumps(self._contents).encode())])
+
+
+def _prefix(generation: int) -> bytes:
+    return generation.to_bytes(3)
+
+
+def _shaped_by(generation: Mapping[str, Any] | None, fingerprint: Fingerprint) -> bool:
+    return generation is not None and not _changes(generation["fingerprint"], fingerprint)
+
+
+def _changes(before: Fingerprint, now: Fingerprint) -> list[str]:
+    """A setting that one side lacks counts as null, so that a later version can add optional ones."""
+    return [
+        f"`{setting}` was {json.dumps(before.get(setting))} and is now {json.dumps(now.get(setting))}"
+        for setting in {**before, **now}
+        if before.get(setting) != now.get(setting)
+    ]

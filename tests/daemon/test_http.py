@@ -1,0 +1,50 @@
+import gzip
+import socket
+from contextlib import ExitStack
+from http.client import HTTPConnection
+
+import pytest
+
+from monitor.daemon import http
+from monitor.daemon.http import Response, Server
+from monitor.errors import RunError
+from tests.services import get
+
+LARGE = b"x" * 2**24  # more than a socket's buffers take
+ROUTES = {
+    "/large": lambda query: Response(LARGE),
+    "/echo": lambda query: Response(query["text"].encode()),
+}
+
+
+@pytest.fixture(scope="module")
+def server():
+    with Server(("127.0.0.1", 0), ROUTES) as running:
+        yield running
+
+
+def test_a_route_gets_the_query_and_its_failure_stays_its_own(server):
+    assert get(f"{server.url}/echo")[0] == 500
+    assert get(f"{server.url}/echo?text=a%20b") == (200, "a b")
+    assert get(f"{server.url}/nothing") == (404, "Not found. There are: /large /echo\n")
+
+
+def test_a_large_answer_is_compressed_on_request(server):
+    client = HTTPConnection(*server.server_address)
+    client.request("GET", "/large", headers={"Accept-Encoding": "gzip"})
+    assert gzip.decompress(client.getresponse().read()) == LARGE
+
+
+def test_clients_that_never_read_hold_up_nobody_and_do_not_pile_up(server, monkeypatch):
+    monkeypatch.setattr(http, "_CLIENTS", 4)
+    with ExitStack() as stack:
+        stuck = [stack.enter_context(socket.create_connection(server.server_address, 10)) for _ in range(8)]
+        for client in stuck[4:]:
+            client.sendall(b"GET /large HTTP/1.1\r\n\r\n")
+        assert get(f"{server.url}/echo?text=served") == (200, "served")
+        assert stuck[0].recv(1) == b""
+
+
+def test_a_port_in_use_is_explained(server):
+    with pytest.raises(RunError, match=r"Cannot listen on 127\.0\.0\.1:\d+: Address already in use"):
+        Server(server.server_address, {})

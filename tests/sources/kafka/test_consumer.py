@@ -1,0 +1,139 @@
+from contextlib import closing
+
+import pytest
+
+from monitor.errors import InputError
+from monitor.sources.kafka import consumer as module
+from monitor.sources.kafka.client import Unavailable
+from monitor.sources.kafka.consumer import Consumer, OutOfRange
+from monitor.sources.kafka.producer import Producer
+from monitor.sources.kafka.settings import KafkaSettings
+from tests.services import free_port, wait_until
+from tests.services.brokers import PASSWORD, USER, certificate
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr(module, "_PATIENCE", 1)
+
+
+def connect(settings, *topics):
+    return closing(Consumer(KafkaSettings(**settings), topics))
+
+
+def read_all(consumer, topic):
+    """The values in partition 0."""
+    partition, offset, values = (topic, 0), 0, []
+    ends = consumer.survey().ends
+    while offset < ends[partition]:
+        records, offset = consumer.read({partition: offset}, ends).get(partition, ([], offset))
+        values += [record.value for record in records]
+    return values
+
+
+def test_every_codec_is_read(kafka):
+    topic, codecs = kafka.topic(1), ["none", "gzip", "snappy", "lz4", "zstd"]
+    for codec in codecs:
+        kafka.send(topic, [codec * 200] * 20, compression=codec)
+    with connect(kafka.settings, topic) as consumer:
+        assert read_all(consumer, topic) == [codec.encode() * 200 for codec in codecs for _ in range(20)]
+
+
+def test_aborted_and_open_transactions_are_not_read(kafka):
+    topic = kafka.topic(1)
+    producer = kafka.producer(**{"transactional.id": topic})
+    producer.init_transactions(60)
+    for value, finish in [
+        ("aborted", producer.abort_transaction),
+        ("committed", producer.commit_transaction),
+        ("aborted last", producer.abort_transaction),
+        ("open", producer.flush),
+    ]:
+        producer.begin_transaction()
+        producer.produce(topic, value)
+        producer.flush(60)
+        finish(60)
+    with connect(kafka.settings, topic) as consumer:
+        assert read_all(consumer, topic) == [b"committed"]
+        producer.commit_transaction(60)
+        wait_until(lambda: read_all(consumer, topic) == [b"committed", b"open"])
+
+
+def test_deleted_records_are_out_of_range(kafka):
+    topic = kafka.topic(1)
+    kafka.send(topic, "abc")
+    kafka.delete_records(topic, 0, before=2)
+    with connect(kafka.settings, topic) as consumer:
+        with pytest.raises(OutOfRange):
+            read_all(consumer, topic)
+        assert consumer.beginnings([(topic, 0)]) == {(topic, 0): 2}
+
+
+def test_a_missing_topic_is_reported_and_not_made(kafka):
+    with connect(kafka.settings, "misspelt") as consumer:
+        assert consumer.survey() == ({}, {}, {"misspelt": "topic misspelt does not exist"})
+        assert not consumer._client.cluster.metadata_request().allow_auto_topic_creation
+
+
+def secured(kafka, mechanism=None, password=PASSWORD, **tls):
+    tls = {"ca_file": kafka.certificate, **tls}
+    if not mechanism:
+        return {"bootstrap_servers": kafka.listeners["SSL"], "tls": tls}
+    sasl = {"mechanism": mechanism, "username": USER, "password": password}
+    return {"bootstrap_servers": kafka.listeners["SASL_SSL"], "tls": tls, "sasl": sasl}
+
+
+@pytest.mark.parametrize("mechanism", [None, "PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"])
+def test_tls_with_a_client_certificate_or_sasl(kafka, mechanism):
+    own = {} if mechanism else {"cert_file": kafka.certificate, "key_file": kafka.key}
+    topic, settings = kafka.topic(1), secured(kafka, mechanism, **own)
+    with Producer(KafkaSettings(**settings)) as producer:
+        producer.send(topic, b"hello")
+    with connect(settings, topic) as consumer:
+        assert read_all(consumer, topic) == [b"hello"]
+
+
+@pytest.mark.parametrize("mechanism", ["PLAIN", "SCRAM-SHA-512"])
+def test_a_wrong_password_is_suspected_and_not_shown(kafka, mechanism, impatient):
+    with (
+        connect(secured(kafka, mechanism, "hunter2"), "any") as consumer,
+        pytest.raises(Unavailable, match=r"kafka\.sasl is wrong") as failure,
+    ):
+        consumer.survey()
+    assert "hunter2" not in str(failure.value)
+
+
+def test_a_broker_with_an_unknown_certificate_is_not_trusted(kafka, tmp_path, impatient):
+    other, _ = certificate(tmp_path, "other")
+    with (
+        connect(secured(kafka, "PLAIN", ca_file=other), "any") as consumer,
+        pytest.raises(Unavailable, match="certificate verify failed"),
+    ):
+        consumer.survey()
+
+
+@pytest.mark.parametrize("options", [{}, {"api_version": [2, 3]}])
+def test_an_unreachable_broker_is_named_with_the_cause(impatient, options):
+    address = f"127.0.0.1:{free_port()}"
+    with (
+        connect({"bootstrap_servers": address, "options": options}, "any") as consumer,
+        pytest.raises(Unavailable, match=f"Kafka at {address}: .*(?i:refused)"),
+    ):
+        consumer.survey()
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        (
+            {"options": {"fetch_max_byte": 1}},
+            r"kafka\.options\.fetch_max_byte: .* Did you mean 'fetch_max_bytes'",
+        ),
+        ({"options": {"request_timeout_ms": 1}}, r"kafka\.options: .*request_timeout_ms"),
+        ({"tls": {"ca_file": "absent.pem"}}, r"kafka\.tls\.ca_file: cannot use absent\.pem: No such file"),
+    ],
+)
+def test_bad_settings_are_named(settings, message):
+    unused = {"bootstrap_servers": f"127.0.0.1:{free_port()}"}
+    with pytest.raises(InputError, match=message), connect(unused | settings, "any") as consumer:
+        consumer.survey()

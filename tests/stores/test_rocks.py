@@ -1,0 +1,140 @@
+import os
+import random
+
+import pytest
+import rocksdict
+
+from monitor.errors import InputError, RunError
+from monitor.stores import catalog
+from monitor.stores.catalog import Catalog
+from monitor.stores.rocks import Database
+
+
+def write(folder, entries):
+    with Database(folder) as database:
+        database.store(b"m").stage(entries)
+        database.commit()
+
+
+def test_one_commit_holds_every_store_and_nothing_else_survives(tmp_path):
+    with Database(tmp_path) as database:
+        database.store(b"a").stage([(b"k", b"1")])
+        database.store(b"b").stage([(b"k", b"2")])
+        database.store(b"a").commit()
+        database.store(b"a").stage([(b"k", b"never committed")])
+    with Database(tmp_path) as database:
+        assert [database.store(prefix).get([b"k"]) for prefix in (b"a", b"b")] == [[b"1"], [b"2"]]
+
+
+def test_a_reader_opens_beside_a_writer(tmp_path):
+    with Database(tmp_path) as writer:
+        writer.store(b"m").stage([(b"k", b"1")])
+        writer.commit()
+        with Database(tmp_path, read_only=True) as reader:
+            assert reader.store(b"m").get([b"k"]) == [b"1"]
+        with pytest.raises(RunError, match="Another process is using it"):
+            Database(tmp_path)
+
+
+def test_a_reader_makes_no_state(tmp_path):
+    with pytest.raises(RunError, match="There is no state in"):
+        Database(tmp_path / "none", read_only=True)
+    assert not (tmp_path / "none").exists()
+
+
+def test_a_torn_commit_is_dropped_whole(tmp_path):
+    with Database(tmp_path / "live") as database:
+        for value in (b"first", b"second"):
+            database.store(b"m").stage([(b"a", value), (b"b", value)])
+            database.commit()
+        (crashed := tmp_path / "crashed").mkdir()
+        for file in (tmp_path / "live").iterdir():
+            (crashed / file.name).write_bytes(file.read_bytes())
+    [journal] = crashed.glob("*.log")
+    os.truncate(journal, journal.stat().st_size - 3)
+    with Database(crashed) as database:
+        assert database.store(b"m").get([b"a", b"b"]) == [b"first", b"first"]
+
+
+@pytest.mark.parametrize("lost", ["CURRENT", "MANIFEST-*", "*.sst"])
+def test_a_lost_file_is_not_taken_for_an_empty_state(tmp_path, lost):
+    write(tmp_path, [(b"k", b"1")])
+    for file in tmp_path.glob(lost):
+        file.unlink()
+    with pytest.raises(RunError, match=r"damaged\. Restore the folder from a backup"):
+        Database(tmp_path)
+
+
+def test_a_damaged_block_is_neither_a_missing_key_nor_the_end_of_a_scan(tmp_path):
+    chance = random.Random(0)
+    entries = [(number.to_bytes(4), chance.randbytes(100)) for number in range(2000)]
+    write(tmp_path, entries)
+    [file] = tmp_path.glob("*.sst")
+    with file.open("r+b") as table:
+        table.seek(file.stat().st_size // 2)
+        table.write(bytes(64))
+    with Database(tmp_path) as database:
+        with pytest.raises(RunError, match="damaged"):
+            list(database.store(b"m").scan(b"", b"\xff"))
+        with pytest.raises(RunError, match="damaged"):
+            database.store(b"m").get([key for key, _ in entries])
+
+
+def test_another_programs_database_is_left_alone(tmp_path):
+    with rocksdict.Rdict(str(tmp_path), rocksdict.Options(raw_mode=True)) as other:
+        other[b"theirs"] = b"1"
+    with Database(tmp_path) as database, pytest.raises(RunError, match="another program's database"):
+        Catalog(database)
+
+
+def use(folder, fingerprint, *, rebuild=False, stage=None, promote=False):
+    """One run of a daemon: the value that it finds, and that of the state it is replacing."""
+    with Database(folder) as database:
+        contents = Catalog(database)
+        store = contents.open("fraud", fingerprint, rebuild=rebuild)
+        old = contents.replaced("fraud")
+        found = store.get([b"k"])[0], old and old.get([b"k"])[0]
+        store.stage([(b"k", stage)] if stage else [])
+        if promote:
+            contents.promote("fraud")
+        contents.commit()
+        return found
+
+
+def values_held(folder):
+    with Database(folder) as database:
+        return [value for _, value in database.store(b"").scan(b"\0\0\1", b"\xff")]
+
+
+OLD, NEW = {"threshold": 0.5, "windows": ("1h",)}, {"threshold": 0.7, "windows": ("1h",)}
+
+
+def test_a_changed_setting_is_named(tmp_path):
+    use(tmp_path, OLD, stage=b"old")
+    with pytest.raises(InputError, match=r": `threshold` was 0\.5 and is now 0\.7\. .*--rebuild fraud"):
+        use(tmp_path, NEW)
+    assert use(tmp_path, OLD | {"added_later": None}) == (b"old", None)
+
+
+def test_a_rebuild_carries_on_after_a_stop_and_then_replaces_the_old_state(tmp_path):
+    use(tmp_path, OLD, stage=b"old")
+    assert use(tmp_path, NEW, rebuild=True, stage=b"new") == (None, b"old")
+    assert use(tmp_path, NEW, rebuild=True) == (b"new", b"old")
+    assert use(tmp_path, NEW, promote=True) == (b"new", b"old")
+    assert use(tmp_path, NEW) == (b"new", None)
+    assert values_held(tmp_path) == [b"new"]
+
+
+def test_going_back_to_the_old_settings_abandons_a_rebuild(tmp_path):
+    use(tmp_path, OLD, stage=b"old")
+    use(tmp_path, NEW, rebuild=True, stage=b"new")
+    assert use(tmp_path, OLD) == (b"old", None)
+    assert values_held(tmp_path) == [b"old"]
+
+
+def test_a_newer_format_is_refused(tmp_path, monkeypatch):
+    with monkeypatch.context() as future:
+        future.setattr(catalog, "FORMAT", 2)
+        use(tmp_path, OLD)
+    with pytest.raises(RunError, match="has format 2, and this version reads up to 1"):
+        use(tmp_path, OLD)
