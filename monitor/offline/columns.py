@@ -36,6 +36,9 @@ def wanted(settings: EventSettings, roles: Roles) -> Wanted:
         times=of("ts", "label_ts"),
         decimal=settings.decimal,
         time_format=settings.time_format,
+        outputs=of(*task.outputs, *({"weight"} & settings.fields.keys())),
+        classes=of(*(name for name, rule in rules.items() if not (rule.numeric or rule.empty_is_value))),
+        named=None if task.class_names is None else frozenset(task.class_names),
     )
 
 
@@ -51,7 +54,7 @@ def needs(settings: EventSettings, roles: Roles, labelled: bool) -> Iterator[Nee
             )
 
     if roles.joined:
-        joins = "Events are joined by id when there are two files or a label_wait: name it with --field {}=COLUMN."
+        joins = "With two files or a label_wait, events are joined by id: name it with --field {}=COLUMN."
         own = "label_id" if not predicts and "label_id" in fields else "id"
         for need in each_of(own, joins.format("id" if predicts else "label_id")):
             yield need if predicts else need._replace(choices=(*need.choices, "label_id"))

@@ -4,9 +4,11 @@ import re
 
 import polars as pl
 
+from monitor import values
 from monitor.sources.files.evidence import Evidence
 
 DAY_FIRST, MONTH_FIRST = "day first", "month first"
+SERIAL_DAYS = (20_000, 80_000)  # 1954 to 2119 as spreadsheets count; as epoch seconds, all one day in 1970
 
 _NAMES = "january february march april may june july august september october november december"
 _MONTHS = {
@@ -86,6 +88,16 @@ def _iso() -> pl.Expr:
         pl.coalesce("offset", pl.when(pl.col("utc").is_not_null()).then(pl.lit("Z")), pl.lit("")),
     )
     return pl.when(date.str.to_date("%Y-%m-%d", strict=False).is_not_null()).then(written)
+
+
+def mistaken_for_epoch(raw: pl.Series) -> str | None:
+    """What else a column of numbers looks like. As epoch seconds, either kind falls in 1970."""
+    numbers = values.number(raw.head(1000)).drop_nulls()
+    if len(numbers) and numbers.is_between(*SERIAL_DAYS).all():
+        return "looks like a spreadsheet's count of days: if so, format it as dates and save it again"
+    if len(numbers) and numbers.is_between(1990_01_01, 2099_12_31).all():
+        return """looks like dates: if so, add --set 'time_format="%Y%m%d"'"""
+    return None
 
 
 def format_of(cell: str, order: str) -> str:

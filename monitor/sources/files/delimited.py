@@ -41,7 +41,7 @@ class _Unclosed(ValueError):
 def sniff(file: File, wanted: Wanted) -> Dialect:
     """The separator and the header that make the best table of the top of the file."""
     top = ""
-    for block in text.decoded(text.blocks(file)):
+    for block in text.decoded(file):
         top += block[: 4 * _TOP_CHARACTERS] + "\n"
         if len(top) > _TOP_CHARACTERS:
             break
@@ -63,8 +63,13 @@ def sniff(file: File, wanted: Wanted) -> Dialect:
         header,
         layout.column_names(header, wanted, f"{file.name}, line {skip}"),
         skip,
-        quotes_text=written == _joined(header, separator) and '"' in top[starts[1] : starts[-1]],
+        quotes_text=written == _joined(header, separator) and _quotes_text(top[starts[1] : starts[-1]]),
     )
+
+
+def _quotes_text(rows: str) -> bool:
+    bare = re.sub(r'"[^"]*"|\b(?:NA|NaN|Inf|TRUE|FALSE)\b|\d[eETZ]', "", rows)
+    return not any(map(str.isalpha, bare))
 
 
 def _top_rows(top: str, start: int, separator: str) -> tuple[list[list[str]], list[int]]:
@@ -82,9 +87,8 @@ def _top_rows(top: str, start: int, separator: str) -> tuple[list[list[str]], li
 
 def read_delimited(file: File, dialect: Dialect, wanted: Wanted) -> Iterator[Table]:
     columns = dialect.names if wanted.whole else needed(wanted.columns, dialect.names)
-    blocks = text.decoded(text.blocks(file), file.name)
     line, carried = 1, ""
-    for block, following in pairwise(chain(blocks, [None])):
+    for block, following in pairwise(chain(text.decoded(file), [None])):
         assert block is not None
         batch = _Batch(dialect, f"{carried}{block}\n", line)
         carried = batch.regularise(is_last=following is None)

@@ -4,6 +4,7 @@ A column is decided by the first batch that shows its way. If a cell depends on 
 ahead until it shows, so that every batch is read alike.
 """
 
+import logging
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -17,12 +18,16 @@ from monitor.sources.files import dates, numbers
 from monitor.sources.files.evidence import Evidence
 from monitor.sources.files.wanted import Wanted
 from monitor.sources.records import Documents, Table
+from monitor.terminal import printable
 
 Batch = Table | Documents
 
-_NEVER_A_CLASS = {"#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "\\N"}
+log = logging.getLogger("monitor")
+
+_NAN = {"NaN", "nan"}
+_NEVER_A_CLASS = {"#N/A", "<NA>", "NaT", "NULL", "\\N"}
 _SELDOM_A_CLASS = {"NA", "N/A", "n/a", "null"}
-_NEVER_A_NUMBER = {*_NEVER_A_CLASS, *_SELDOM_A_CLASS, "None", "NAN", "na", "-"}
+_NEVER_A_NUMBER = {*_NEVER_A_CLASS, *_SELDOM_A_CLASS, "None", "na", "-"}
 
 
 @dataclass(frozen=True)
@@ -45,12 +50,18 @@ class Spelling:
             **dict.fromkeys(sorted(wanted.numbers), self._numbers),
             **dict.fromkeys(sorted(wanted.times), self._times),
         }
-        for batch in self.batches():
+        for index, batch in enumerate(self.batches()):
             ready = {}
             for path, read in readers.items():
                 if (raw := batch.column(path)) is not None:
                     cells = _cells(raw)
-                    ready[path] = _merged(raw, cells, cells if cells is None else read(path, cells, batch))
+                    column = raw if cells is None else _merged(raw, read(path, cells, batch))
+                    ready[path] = column if path in wanted.outputs else _without_nan(column)
+            if index == 0 and not wanted.time_format:
+                for path in sorted(wanted.times & ready.keys()):
+                    if likeness := dates.mistaken_for_epoch(ready[path]):
+                        place = printable(batch.place(0))
+                        log.warning(f"{place}: {path!r} is read as seconds since 1970, but {likeness}.")
             yield replace(batch, ready=ready)
 
     def _classes(self, path: str, cells: pl.Series, batch: Batch) -> pl.Series:
@@ -153,19 +164,24 @@ def _cells(raw: pl.Series) -> pl.Series | None:
     return raw.cast(pl.String) if raw.dtype in (pl.String, pl.Categorical, pl.Enum) else None
 
 
-def _merged(raw: pl.Series, cells: pl.Series | None, read: pl.Series | None) -> pl.Series:
-    """The raw column with its text as it was read, and without NaN, which is how floats go missing."""
-    if cells is None or read is None:
-        return raw.fill_nan(None) if raw.dtype.is_float() else raw
+def _merged(raw: pl.Series, cells: pl.Series) -> pl.Series:
+    """The raw column with these cells in place of its text."""
     if raw.dtype != pl.Object:
-        return read
-    pairs = zip(raw.to_list(), read.to_list(), strict=True)
-    return values.series(
-        [
-            text if type(cell) is str else None if type(cell) is float and cell != cell else cell
-            for cell, text in pairs
-        ]
-    )
+        return cells
+    pairs = zip(raw.to_list(), cells.to_list(), strict=True)
+    return values.series([cell if type(value) is str else value for value, cell in pairs])
+
+
+def _without_nan(column: pl.Series) -> pl.Series:
+    if column.dtype == pl.Object:
+        return values.series([None if _is_nan(value) else value for value in column.to_list()])
+    if column.dtype == pl.String:
+        return _without(column, _NAN)
+    return column.fill_nan(None) if column.dtype.is_float() else column
+
+
+def _is_nan(value: object) -> bool:
+    return isinstance(value, str | float) and str(value).strip() in _NAN
 
 
 def _without(cells: pl.Series, markers: set[str]) -> pl.Series:

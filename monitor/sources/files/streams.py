@@ -37,6 +37,7 @@ class File:
     path: Path
     # Holds the temporary copy that `path` points to, which is deleted with its last reference.
     copy: IO[bytes] | None = None
+    encoding: str | None = None  # once a text file has shown it
     done: float = 0.0  # the share that the latest batch has reached
 
     @contextmanager

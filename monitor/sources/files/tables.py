@@ -47,6 +47,7 @@ def read_columnar(file: File, wanted: Wanted) -> Iterator[Table]:
 
 def read_frame(rows: pl.DataFrame | pl.LazyFrame, wanted: Wanted) -> Iterator[Table]:
     chosen, start = _chosen(rows.lazy(), wanted), 0
+    frames: Iterator[pl.DataFrame]
     if isinstance(rows, pl.LazyFrame):
         frames = chosen.collect_batches(chunk_size=BATCH_ROWS)
     else:

@@ -3,11 +3,12 @@
 import codecs
 import logging
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from monitor.errors import InputError
 from monitor.sources.files.streams import File
 from monitor.sources.records import MAX_RECORD_BYTES
+from monitor.terminal import printable
 
 CHUNK_BYTES = 8 * 2**20
 UNDECODED = "\uffff"  # Unicode keeps this out of text, while U+FFFD may have been in the data already
@@ -61,20 +62,18 @@ def blocks(file: File) -> Iterator[bytes]:
         yield rest
 
 
-def decoded(pieces: Iterable[bytes], name: str | None = None) -> Iterator[str]:
+def decoded(file: File) -> Iterator[str]:
     """Blocks as text, in the encoding that the first of them beyond ASCII shows.
 
-    A byte that the encoding has no character for becomes UNDECODED. Given the file's name, a guess is logged.
+    A byte that the encoding has no character for becomes UNDECODED.
     """
-    encoding = None
-    for block in pieces:
-        if encoding is None and not block.isascii():
-            encoding = _encoding(block)
-            if name and encoding != "utf-8":
-                log.warning(
-                    f"{name} is not UTF-8, and is read as {encoding}. If names look wrong, convert it."
-                )
-        yield block.decode(encoding or "ascii", errors="monitor.mark")
+    for block in blocks(file):
+        if file.encoding is None and not block.isascii():
+            file.encoding = _encoding(block)
+            if file.encoding != "utf-8":
+                guess = f"{printable(file.name)} is not UTF-8, and is read as {file.encoding}."
+                log.warning(f"{guess} If names look wrong, save it as UTF-8.")
+        yield block.decode(file.encoding or "ascii", errors="monitor.mark")
 
 
 def _encoding(block: bytes) -> str:

@@ -11,6 +11,7 @@ class Wanted:
     decimal: str | None = None
     time_format: str | None = None
     whole: bool = False  # whether any column may be asked for
+    outputs: frozenset[str] = frozenset()  # the paths where NaN is a fault to reject, not a missing value
     classes: frozenset[str] = frozenset()  # the paths that hold one class each
     named: frozenset[str] | None = None  # the classes that the settings name; None if any text may be one
 

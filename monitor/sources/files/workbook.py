@@ -12,6 +12,7 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 from monitor import values
 from monitor.errors import InputError
 from monitor.sources.files import layout
+from monitor.sources.files.dates import SERIAL_DAYS
 from monitor.sources.files.streams import File
 from monitor.sources.files.wanted import Wanted
 from monitor.sources.records import Table, folded
@@ -21,7 +22,6 @@ MAX_UNPACKED_BYTES = 2**31
 log = logging.getLogger("monitor")
 
 _DAY_ZERO = datetime(1899, 12, 30)
-_SERIAL_DAYS = (20_000, 80_000)  # 1954 to 2119; as epoch seconds, all within 1 January 1970
 
 
 def read_workbook(file: File, wanted: Wanted) -> Iterator[Table]:
@@ -95,6 +95,6 @@ def _table(rows: list[list[Any]], header: int, wanted: Wanted, sheet: str) -> Ta
 
 def _dated(cell: Any) -> Any:
     """A date that has lost its format is a count of days."""
-    if type(cell) in (int, float) and _SERIAL_DAYS[0] <= cell < _SERIAL_DAYS[1]:
+    if type(cell) in (int, float) and SERIAL_DAYS[0] <= cell < SERIAL_DAYS[1]:
         return _DAY_ZERO + timedelta(milliseconds=round(cell * 86_400_000))
     return cell

@@ -240,9 +240,26 @@ def test_missing_markers(named, expected, saved):
     assert column(path, "city", wanted)[:3] == ["NA", "#N/A", "NULL"]
 
 
+@pytest.mark.parametrize(
+    "content", ["score,label\nNaN,nan\n1,1\n", '{"score": NaN, "label": NaN}\n{"score": 1, "label": 1}']
+)
+def test_nan_is_a_missing_label_but_a_faulty_output(content, saved):
+    wanted = Wanted(numbers=frozenset({"score", "label"}), outputs=frozenset({"score"}))
+    [batch] = read_files(saved(content), wanted)
+    assert [values.blank(batch.column(path))[0] for path in ("score", "label")] == [False, True]
+
+
+@pytest.mark.parametrize(("stamp", "hint"), [("45352.5", "count of days"), ("20240301", "%Y%m%d")])
+def test_numbers_that_look_like_dates_earn_a_warning(stamp, hint, saved, caplog):
+    column(saved(f"ts\n{stamp}\n"), "ts")
+    assert hint in caplog.text
+
+
 def test_r_tells_namibia_from_a_missing_value(saved):
     path = saved('"","city","score"\n"1","NA",NA\n"2",NA,0.5\n"3","x,NA,y",1\n')
     assert column(path, "city") == ["NA", None, "x,NA,y"]
+    assert column(saved('"city","score"\n1,1e-04\nNA,0.5\n'), "city") == ["1", None]
+    assert column(saved('"city","score"\nDE,1\nNA,0.5\n'), "city") == ["DE", "NA"]
 
 
 @pytest.mark.parametrize("chunk", [5, 2**20])
