@@ -103,6 +103,8 @@ def _estimate(sheet: Sheet, segment: Segment, key: Key) -> Estimate:
     values = sheet.values[segment]
     if key in values:
         return values[key]
+    if isinstance(key, str):  # a headline's stand-in, such as the silhouette in `arrived`
+        return undefined("this view does not measure it")
     # A class that has vanished from the predictions has a share all the same.
     if sheet.metrics[key[0]].name.endswith("_ratio") and key[0] in sheet.tallies[segment]:
         return stats.fraction(0.0, 0.0, stats.size(sheet.tallies[segment], key[0]))
