@@ -11,6 +11,8 @@ from monitor.tasks.regression import Regression
 from monitor.tasks.task import Task
 from monitor.tasks.transcription import Transcription
 
+__all__ = ["TASKS", "Task"]
+
 TASKS: dict[str, type[Task]] = {
     task.name: task
     for task in (

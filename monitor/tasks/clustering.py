@@ -41,6 +41,7 @@ _MIXED = "vectors of another length"
 
 class Clustering(Task):
     name: ClassVar = "clustering"
+    needs_labels: ClassVar = False
     extras: ClassVar = frozenset({"features"})
     distributions: ClassVar = (
         Distribution("predicted_ratio", "predicted classes", labels=False, numeric=False),

@@ -1,7 +1,9 @@
 import numpy as np
+import polars as pl
 import pytest
 from sklearn import metrics as sk
 
+import monitor
 from monitor.tasks.clustering import SAMPLE, Clustering
 from tests.tasks import generated
 from tests.tasks.support import agree, estimates, measure, parsed, refusal
@@ -80,3 +82,10 @@ def test_a_vector_of_another_length_skews_nothing():
 )
 def test_refused_features(features, why):
     assert why in refusal(Clustering(n_features=2).outputs["features"], features)
+
+
+def test_a_table_with_no_labels_no_ids_and_equal_rows():
+    rows = pl.DataFrame({"prediction": [1, 1, 1, 2, 2], "x": [0, 0, 1, 5, 7], "y": [1, 1, 2, 0, 0]})
+    readings = monitor.evaluate(rows, task="clustering", fields={"features": ["x", "y"]})
+    expected = sk.silhouette_score(rows["x", "y"].to_numpy(), rows["prediction"])
+    assert readings.filter(metric="silhouette")["value"].to_list() == [pytest.approx(expected)]
