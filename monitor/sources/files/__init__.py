@@ -16,13 +16,13 @@ from monitor.sources.files.documents import is_json, read_json
 from monitor.sources.files.paths import format_suffix, paths_of
 from monitor.sources.files.spelling import Spelling
 from monitor.sources.files.streams import File, file_at, spooled
-from monitor.sources.files.tables import as_polars, read_columnar, read_frame
+from monitor.sources.files.tables import as_polars, read_frame, read_parquet
 from monitor.sources.files.wanted import Wanted
 from monitor.sources.records import Records
 
 __all__ = ["Wanted", "paths_of", "read_files"]
 
-_COLUMNAR = (b"PAR1", b"ARROW1\0")
+_PARQUET = b"PAR1"
 _WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -55,7 +55,7 @@ def _read(part: Any, wanted: Wanted) -> Iterator[tuple[Records, float]]:
     """Each batch, with the share of the part that has been read."""
     if isinstance(part, str | os.PathLike):
         file = _standard_input() if isinstance(part, str) else file_at(Path(part))
-        if file.head().startswith(_COLUMNAR + _WORKBOOK):
+        if file.head().startswith((_PARQUET, *_WORKBOOK)):
             file = file.unpacked()
         for batch in _spelling(file, wanted):
             yield batch, file.done
@@ -68,8 +68,8 @@ def _read(part: Any, wanted: Wanted) -> Iterator[tuple[Records, float]]:
 
 def _spelling(file: File, wanted: Wanted) -> Spelling:
     """A file's format is told by its content, so that a wrong name or none does no harm."""
-    if file.head().startswith(_COLUMNAR):
-        return Spelling(partial(read_columnar, file, wanted), wanted)
+    if file.head().startswith(_PARQUET):
+        return Spelling(partial(read_parquet, file, wanted), wanted)
     if file.head().startswith(_WORKBOOK):
         from monitor.sources.files.workbook import read_workbook
 

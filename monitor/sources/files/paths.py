@@ -8,7 +8,7 @@ from typing import Any
 from monitor.errors import InputError
 
 _PACKED = {".gz", ".zst", ".zstd", ".bz2", ".xz", ".zip"}
-_DATA = {".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet", ".pq", ".arrow", ".feather", ".xlsx"}
+_DATA = {".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet", ".pq", ".xlsx"}
 
 
 def paths_of(source: Any) -> list[Path]:

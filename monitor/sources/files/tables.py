@@ -1,4 +1,4 @@
-"""Data that comes with types: Parquet and Arrow files, and pandas, Polars and Arrow tables."""
+"""Data that comes with types: Parquet files, and pandas, Polars and Arrow tables."""
 
 from collections.abc import Callable, Iterator
 from functools import cache
@@ -20,13 +20,10 @@ BATCH_ROWS = 200_000
 _UNREADABLE = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
 
 
-def read_columnar(file: File, wanted: Wanted) -> Iterator[Table]:
-    """A Parquet or Arrow file. Folders above it such as Spark's `country=DE` are columns too."""
+def read_parquet(file: File, wanted: Wanted) -> Iterator[Table]:
+    """Folders above the file such as Spark's `country=DE` are columns too."""
     try:
-        if file.head().startswith(b"PAR1"):
-            rows = pl.scan_parquet(file.path, glob=False, hive_partitioning=False)
-        else:
-            rows = pl.scan_ipc(file.path, glob=False, hive_partitioning=False)
+        rows = pl.scan_parquet(file.path, glob=False, hive_partitioning=False)
         stored = rows.collect_schema()
         for name, _, value in (part.partition("=") for part in file.path.parent.parts if "=" in part):
             if name not in stored:

@@ -4,6 +4,7 @@ import codecs
 import logging
 import re
 from collections.abc import Iterator
+from itertools import chain, pairwise
 
 from monitor.errors import InputError
 from monitor.sources.files.streams import File
@@ -42,24 +43,24 @@ def chunks(file: File, size: int) -> Iterator[bytes]:
                 chunk = decoder.decode(chunk).encode()
             if not chunk:
                 continue
-            if after_return:
-                chunk = chunk.removeprefix(b"\n")
-            after_return = chunk.endswith(b"\r")
-            yield chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in chunk else chunk
+            chunk, after_return = chunk.removeprefix(b"\n" if after_return else b""), chunk.endswith(b"\r")
+            if chunk:
+                yield chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in chunk else chunk
 
 
 def blocks(file: File) -> Iterator[bytes]:
     """Whole lines, without the last line end. A line past the limit keeps just enough to show that it is."""
     rest = b""
-    for chunk in chunks(file, CHUNK_BYTES):
+    for chunk, following in pairwise(chain(chunks(file, CHUNK_BYTES), [None])):
+        assert chunk is not None
+        if following is None and not chunk.endswith(b"\n"):
+            chunk += b"\n"
         lines, newline, after = chunk.rpartition(b"\n")
         if newline:
             yield rest + lines
             rest = after
         elif len(rest) <= MAX_RECORD_BYTES:
             rest += chunk
-    if rest:
-        yield rest
 
 
 def decoded(file: File) -> Iterator[str]:
@@ -101,5 +102,5 @@ def opening(file: File) -> str:
     if not head.strip() and len(head) < _SAMPLE // 4:
         raise InputError(f"{file.name}: the file is empty.")
     if len(re.findall(rb"[\0-\x08\x0e-\x19]", head)) > 2 + len(head) // 20:
-        raise InputError(f"{file.name}: this is not a CSV, JSON, Parquet, Arrow or Excel file.")
+        raise InputError(f"{file.name}: this is not a CSV, JSON, Parquet or Excel file.")
     return head.decode(errors="replace")

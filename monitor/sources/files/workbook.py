@@ -27,7 +27,7 @@ _DAY_ZERO = datetime(1899, 12, 30)
 def read_workbook(file: File, wanted: Wanted) -> Iterator[Table]:
     """The visible sheet whose header names the most wanted columns; among equals, the first."""
     try:
-        _check_size(file)
+        _check_archive(file)
         with file.path.open("rb") as stream:
             book = CalamineWorkbook.from_filelike(stream)
         visible = [each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
@@ -42,18 +42,20 @@ def read_workbook(file: File, wanted: Wanted) -> Iterator[Table]:
         sheet, header = best[0]
         rows = _rows(sheet)
     except (CalamineError, zipfile.BadZipFile, pl.exceptions.PanicException, OSError) as error:
-        raise InputError(
-            f"{file.name}: cannot read the file as a workbook ({error}). An archive may hold only one file."
-        ) from None
+        raise InputError(f"{file.name}: cannot read the file as a workbook: {error}.") from None
     if len(best) > 1:
         log.warning(f"{file.name} has several sheets like {sheet.name!r}. Only that one is read.")
     file.done = 1.0
     yield _table(rows, header, wanted, f"{file.name}, sheet {sheet.name!r}")
 
 
-def _check_size(file: File) -> None:
+def _check_archive(file: File) -> None:
     if zipfile.is_zipfile(file.path):
         with zipfile.ZipFile(file.path) as archive:
+            if not {"[Content_Types].xml", "mimetype"}.intersection(archive.namelist()):
+                raise InputError(
+                    f"{file.name}: a zip archive must hold just one file. Unpack it to a folder."
+                )
             if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
                 raise InputError(f"{file.name}: the workbook unpacks to more than 2 GiB. Save it as CSV.")
 

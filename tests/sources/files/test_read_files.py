@@ -78,8 +78,8 @@ def zipped(content):
     return buffer.getvalue()
 
 
-def written(method):
-    getattr(pl.DataFrame(ROWS), method)(buffer := io.BytesIO())
+def parquet():
+    pl.DataFrame(ROWS).write_parquet(buffer := io.BytesIO())
     return buffer.getvalue()
 
 
@@ -136,9 +136,8 @@ FORMS = {
     "indented objects": "\n".join(json.dumps(row, indent=2) for row in ROWS),
     "wrapped array": json.dumps({"count": 2, "data": ROWS}),
     "pandas' json": pd.DataFrame(ROWS).to_json(),
-    "parquet": written("write_parquet"),
-    "gzipped parquet": gzip.compress(written("write_parquet")),
-    "arrow": written("write_ipc"),
+    "parquet": parquet(),
+    "gzipped parquet": gzip.compress(parquet()),
     "workbook": workbook(Notes=[["Read me"]], Scores=SHEET),
 }
 
@@ -296,7 +295,7 @@ def test_places_in_json_and_workbooks(saved):
 
 def test_a_row_of_totals_is_no_record_but_a_class_called_total_is(saved):
     assert column(saved("id,score\na,1\nb,2\nTotal,3\n"), "score") == [1, 2, None]
-    assert column(saved("city,score\ntotal,1\ntax,2\ntotal,3\n"), "score") == [1, 2, 3]
+    assert column(saved("city,score\ntotal,1\ntax,2\ntotal,3"), "score") == [1, 2, 3]
 
 
 @pytest.mark.parametrize("form", ["commas", "parquet", "json lines"])
@@ -336,6 +335,11 @@ def test_an_endless_line_is_one_broken_record(head, good, saved):
 def test_an_unreadable_file_is_named(content, message, saved):
     with pytest.raises(InputError, match=message):
         places(saved(content))
+
+
+def test_an_arrow_file_is_not_taken_for_text(saved):
+    with pytest.raises(InputError, match="this is not a CSV"):
+        places(saved(pl.DataFrame(ROWS).write_ipc(None).getvalue()))
 
 
 def test_folders_globs_and_lists(saved, tmp_path):
