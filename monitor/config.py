@@ -20,7 +20,7 @@ from monitor.values import Text
 
 class ModelConfig(AnalysisSettings, EventSettings, ExportSettings):
     def fingerprint(self) -> dict[str, Any]:
-        """The settings that shape the state, by name. Those at their defaults are left out, so more can come."""
+        """The settings that shape the state, by name. Defaults are left out, so that more can be added."""
         shaping = {"fields", "timezone", "time_format", "label_wait", "grace", "ids"}
         found = {
             "task": self.task.name,

@@ -144,8 +144,8 @@ class Model:
         age = spell(self.settings.wait + self.settings.grace)
         data = {"settled": f"its data is {age} old", "arrived": "it uses labels as they come"}
         return [
-            f"check {check.name} watches {check.metrics[0].name if check.metrics else 'both feeds'} in the view "
-            f"{check.view}, window {check.window}: {data.get(check.view, 'its data is current')}"
+            f"check {check.name} watches {check.metrics[0].name if check.metrics else 'both feeds'} "
+            f"in the view {check.view}, window {check.window}: {data.get(check.view, 'its data is current')}"
             for check in self.checks
         ]
 

@@ -99,7 +99,7 @@ def _parse(text: str, document: Document, only: Where) -> Any:
             document.lines[*path, name] = key.start_mark.line + 1
             if name in own or not name:
                 raise InputError(
-                    f"{document.place((*path, name))}: {'it is given twice' if name else 'a name is missing'}."
+                    f"{document.place((*path, name))}: {'it is given twice' if name else 'no name'}."
                 )
             if name != "<<":
                 own[name] = build(item, (*path, name))

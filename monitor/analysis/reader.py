@@ -1,4 +1,4 @@
-"""From a ledger and a time to readings. Whatever has not changed since the last time is not worked out again."""
+"""From a ledger and a time to readings. What has not changed since the last time is not worked out again."""
 
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NamedTuple, TypeVar
@@ -33,7 +33,8 @@ class Reader:
         settings = self._settings
         reference, reference_blocks = self._reference(clock)
         blocks: list[Block] = []
-        ends, found = {}, []
+        ends: dict[tuple[str, str], int] = {}
+        found: list[str] = []
         for view in settings.shown_views:
             for window in settings.windows:
                 span = settings.span(view, window, clock)

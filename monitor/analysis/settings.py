@@ -126,7 +126,7 @@ class AnalysisSettings(EngineSettings):
             raise SettingError("dimension", problem=problem)
         if given.name in taken:
             raise SettingError("name", problem=f"another check is called {given.name!r}")
-        parts = [metric.name, given.class_, rule, given.dimension != "all" and given.dimension]
+        parts = [metric.name, given.class_, rule, None if given.dimension == "all" else given.dimension]
         name = stem = "_".join(filter(None, parts))
         number = 1
         while name in taken:
@@ -150,8 +150,8 @@ class AnalysisSettings(EngineSettings):
 
     def _metric(self, given: CheckSettings, rule: Rule) -> Metric:
         if (metric := self.metrics.get(given.metric)) is None:
-            problem = f"a {self.task.name} model has no metric {given.metric!r}. {suggest(given.metric, self.metrics)}"
-            raise SettingError("metric", problem=problem)
+            problem = f"a {self.task.name} model has no metric {given.metric!r}."
+            raise SettingError("metric", problem=f"{problem} {suggest(given.metric, self.metrics)}")
         if metric.classes == 2:
             raise SettingError(
                 "metric", problem=f"{metric.name} cannot be checked. Check a class's recall instead"

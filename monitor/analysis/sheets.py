@@ -48,9 +48,8 @@ class Sheet:
                 value, _, reason = estimate
                 if note and value is not None:
                     reason = f"{note}; {reason}" if reason else note
-                rows.append(
-                    Row(dimension, segment, *key, value, *(estimate.bounds() or (None, None)), reason)
-                )
+                lower, upper = estimate.bounds() or (None, None)
+                rows.append(Row(dimension, segment, *key, value, lower, upper, reason))
         return tuple(rows)
 
 
@@ -123,7 +122,7 @@ def _common(tally: Tally) -> Values:
 
 def _distinct(tally: Tally) -> Estimate:
     """Past the sample's size, from how small a part of all hashes the lowest ones take up."""
-    hashes = tally.series["users"].keys[-1] if "users" in tally else ()
+    hashes = tally.series["users"].keys[-1] if "users" in tally else np.zeros(0)
     if len(hashes) < USERS_KEPT:
         return Estimate(float(len(hashes)))
     return Estimate(

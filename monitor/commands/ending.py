@@ -30,7 +30,7 @@ def check_output(output: Path | None, labels: dict[str, str], inputs: list[Path]
     suffix = output.suffix.lower() if output else None
     if labels and suffix != ".om":
         raise InputError(
-            "--label is for the series of an .om file. To name the column of labels, use --field label=COLUMN."
+            "--label is for the series of an .om file. Name the labels with --field label=COLUMN."
         )
     if output:
         if suffix not in tables.SUFFIXES:
@@ -60,7 +60,7 @@ def progress_bar() -> Iterator[Progress]:
 def finish(
     result: Evaluation | Replay, output: Path | None, labels: dict[str, str], bar: contextlib.ExitStack
 ) -> None:
-    """Write or show the readings, then the failing checks and the summary, and leave with the right status."""
+    """Write or show the readings, the failing checks and the summary, and leave with the right status."""
     name, settings = result.model
     steps = isinstance(result, Replay)
     with tables.collected(result.snapshots()) as readings:

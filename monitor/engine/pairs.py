@@ -62,16 +62,17 @@ def _counted(predictions: pl.DataFrame, ids: Ints, settings: EngineSettings) -> 
     chosen, carriers = order[last], order[last]
     run = np.repeat(np.arange(len(first)), last - first + 1)
     carriers[run[was_held[order]]] = order[was_held[order]]
-    differing = np.count_nonzero(rank[order] != rank[chosen][run])
+    differing = int(np.count_nonzero(rank[order] != rank[chosen][run]))
 
     repeat = np.zeros(len(chosen), bool)
     if settings.ids == "unique":
         same = (np.diff(ids[chosen]) == 0) & (np.diff(versions[chosen]) == 0)
         repeat[1:] = same & (np.diff(ts[chosen]) <= settings.wait)
         if len(new := np.flatnonzero(repeat & ~was_held[chosen])):
-            differing += (_content(predictions[chosen[new]]) != _content(predictions[chosen[new - 1]])).sum()
+            differs = _content(predictions[chosen[new]]) != _content(predictions[chosen[new - 1]])
+            differing += int(differs.sum())
     repeat |= predictions["repeat"].fill_null(False).to_numpy()[carriers]
-    return chosen, carriers, repeat, int(differing)
+    return chosen, carriers, repeat, differing
 
 
 def _ordered(
@@ -92,7 +93,7 @@ def _ordered(
 
 
 def _ends(first: Ints, size: int) -> Ints:
-    return np.append(first[1:], size)[: len(first)] - 1
+    return np.append(first[1:] - 1, size - 1)[: len(first)]
 
 
 def _content(predictions: pl.DataFrame) -> pl.Series:
@@ -105,7 +106,7 @@ def _value(labels: pl.DataFrame) -> pl.Series:
 
 
 def _reach(ids: Ints, stamps: Ints, wanted: Ints, earliest: Ints, latest: Ints) -> tuple[Ints, Ints, Ints]:
-    """Among sorted labels, where those of each wanted id and range begin and end, and each label's sort key."""
+    """Where the sorted labels of each wanted id and range begin and end, and each label's sort key."""
     if not len(ids):
         return np.zeros_like(wanted), np.zeros_like(wanted), ids
     bounds = [each.clip(stamps.min() - 1, stamps.max() + 1) for each in (earliest, latest)]

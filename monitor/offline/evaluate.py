@@ -165,7 +165,7 @@ def changes_of(
 def tally_part(
     changes: Changes, settings: EngineSettings, numbers: Callable[[pl.DataFrame], np.ndarray]
 ) -> Iterator[tuple[dict[str, Tally], Tally]]:
-    """Tallies by piece, each with what it adds to a fixed reference. A few rows at a time spare the memory."""
+    """Tallies by piece, each with what it adds to a fixed reference. Slices spare the memory."""
     for offset in range(0, len(changes.seen), _ROWS_AT_ONCE):
         seen, made, labelled = (rows.slice(offset, _ROWS_AT_ONCE) for rows in changes[:3])
         some = changes._replace(seen=seen, made=made, labelled=labelled)
@@ -181,7 +181,10 @@ def _as_they_stand(part: Events, settings: EngineSettings) -> Changes:
     """Each row is a prediction with its own label."""
     made, labels = signed(part.predictions, 1), signed(part.labels, 1)
     if settings.task.samples and made["id"].has_nulls():
-        made = made.with_columns(pl.col("id").fill_null(pl.struct(pl.exclude("row")).struct.json_encode()))
+        content = made.select(pl.struct(pl.exclude("row")).struct.json_encode().alias("content"))
+        # Equal rows are numbered, or a sample would take them for one.
+        names = content.select(pl.concat_str("content", pl.int_range(pl.len()).over("content"))).to_series()
+        made = made.with_columns(pl.col("id").fill_null(names))
     own = labels.select("row", "label", label_ts="ts")
     labelled = made.hstack(own.drop("row")) if made["row"].equals(own["row"]) else made.join(own, on="row")
     labelled = labelled.with_columns(pl.col("label_ts").fill_null(pl.col("ts")))

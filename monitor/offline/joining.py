@@ -84,8 +84,9 @@ def conclude(inputs: Inputs, counts: Counter[str]) -> None:
         ids = [pl.concat(part[side]["id"].head(3) for part in inputs.parts).head(3) for side in (0, 1)]
         predictions, labels = (", ".join(map(shown, each)) for each in ids)
         raise InputError(
-            f"the predictions and the labels share no id. The predictions have ids like {predictions}, and the "
-            f"labels like {labels}. Name the right columns with --field id=COLUMN and --field label_id=COLUMN."
+            f"the predictions and the labels share no id. The predictions have ids like {predictions}, "
+            f"and the labels like {labels}. Name the right columns with --field id=COLUMN and "
+            "--field label_id=COLUMN."
         )
 
 
@@ -96,7 +97,7 @@ def _period(period: int | None) -> pl.Expr:
 def _places(inputs: Inputs, dimension: str, period: int | None) -> list[str]:
     """Give out a dimension's places in the order of the stamps, as a daemon that read them in order would."""
     settings, limit = inputs.settings, inputs.settings.limits.segments
-    found = []
+    found: list[pl.DataFrame] = []
     for part in inputs.parts:
         named = part.predictions.with_columns(name=segments.column(dimension), period=_period(period))
         seen = named.filter(pl.col("name") != MISSING).select(

@@ -32,7 +32,8 @@ def choose(
     if config is None:
         if "task" not in overrides:
             raise InputError("name the kind of model with --task, or give a configuration with --config.")
-        name, given = model or "model", {"score_bits": EXACT} if exact else {}
+        name = model or "model"
+        given: dict[str, Any] = {"score_bits": EXACT} if exact else {}
         document = yaml_file.Document(None, outside=("models", name))
     else:
         document = yaml_file.read(Path(config), only=("models", model) if model else ("models",))

@@ -13,6 +13,7 @@ import polars as pl
 from monitor.engine.events import Events
 from monitor.errors import RunError
 from monitor.tally import Tally, codec, merge
+from monitor.tally.arrays import starts
 
 MOST_BYTES = 96 * 2**20  # of events in memory
 MOST_CELLS = 2**22  # of tallies in memory
@@ -120,8 +121,9 @@ class Sorted:
         for name, tally in tallies.items():
             cells = Counter[int]()
             for series in tally.series.values():
-                keys, counts = np.unique(series.keys[0], return_counts=True)
-                cells.update(dict(zip(keys.tolist(), counts.tolist(), strict=True)))
+                first = starts(series.keys[0])
+                counts = np.diff(first, append=series.n.shape[1])
+                cells.update(dict(zip(series.keys[0, first].tolist(), counts.tolist(), strict=True)))
             self._cells += cells
             fits = self._cells.total() <= MOST_CELLS
             for keys in _grouped(cells, MOST_CELLS // (1 if fits else _SLICES)):
@@ -157,7 +159,9 @@ def _decoded(read: Callable[[], bytes]) -> Tally:
 
 def _size(frames: Events | list[pl.DataFrame]) -> int:
     # Polars counts the characters of a text, but not the 16 bytes that point at them.
-    return sum(int(each.estimated_size()) + 16 * len(each) * each.dtypes.count(pl.String) for each in frames)
+    return sum(
+        int(each.estimated_size()) + 16 * len(each) * each.dtypes.count(pl.String()) for each in frames
+    )
 
 
 def _grouped(sizes: Mapping[int, int], most: int) -> list[list[int]]:

@@ -57,9 +57,7 @@ def by_time(spelt: str, zone: str) -> Callable[[Span], Split]:
         return lambda span: every
     if edges and not re.fullmatch(r"-?[\d.]+", spelt):
         return lambda span: _at(edges, span)
-    raise InputError(
-        f"--split: {spelt!r} is not a length (1h, 1d, 1w, 1mo), a number of rows, or dates with commas between."
-    )
+    raise InputError(f"--split: {spelt!r} is not a length (1h, 1d, 1w, 1mo), a number of rows, or DATE,DATE.")
 
 
 def _at(edges: list[int], span: Span) -> Split:

@@ -27,7 +27,8 @@ def collected(snapshots: Iterable[Snapshot]) -> Iterator[pl.LazyFrame]:
     """The snapshots' table. A long one waits on disk."""
     with tempfile.TemporaryDirectory() as folder:
         waiting: list[Snapshot] = []
-        rows, files = 0, []
+        files: list[Path] = []
+        rows = 0
         for snapshot in snapshots:
             waiting.append(snapshot)
             rows += sum(len(block.rows) for block in snapshot.blocks)

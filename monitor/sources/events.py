@@ -22,7 +22,7 @@ _WEIGHT = values.between(0, MAX_WEIGHT)
 
 
 def read_events(records: Records, settings: EventSettings, task: Task, roles: Roles) -> Batch:
-    """The records' events. A record that breaks a rule gives none, and is rejected for the first that it breaks."""
+    """The records' events. One that breaks rules gives none, and is rejected for the first of them."""
     reader = _Reader(records, settings)
     is_prediction, is_label = _kinds(reader, roles)
     ids = reader.ids("id", is_prediction, roles.joined)

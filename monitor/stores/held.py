@@ -76,7 +76,7 @@ class Held:
         )
 
     def expire(self, horizon: int) -> None:
-        """Delete ids whose events are all forgotten. All that was put before the horizon must be committed."""
+        """Delete ids whose events are all forgotten. Events before the horizon must be committed."""
         due = (horizon + FOREVER) // self._period
         if due <= self._expired:
             return

@@ -10,6 +10,7 @@ Floats = NDArray[np.float64]
 Bools = NDArray[np.bool_]
 
 _ROOM = 2**62
+_FEW = 400  # columns, below which the number of calls to NumPy costs more than their work
 
 
 def pack(keys: Ints | Sequence[Ints]) -> tuple[Ints, int]:
@@ -50,7 +51,7 @@ def starts(code: Ints) -> Ints:
     """Where each run of equal codes begins."""
     first = np.ones(len(code), bool)
     np.not_equal(code[1:], code[:-1], out=first[1:])
-    return np.flatnonzero(first)
+    return first.nonzero()[0]
 
 
 def runs(keys: Ints | Sequence[Ints]) -> tuple[Ints, Ints]:
@@ -71,6 +72,13 @@ def collapse(keys: Ints, n: Ints) -> tuple[Ints, Ints]:
     """The distinct columns in order with their counts added up, leaving out those that come to zero."""
     if not keys.shape[1]:
         return keys, n
+    if keys.shape[1] <= _FEW:
+        order = np.lexsort(keys[::-1])
+        keys = keys.take(order, axis=1)
+        first = np.ones(len(order), bool)
+        (keys[:, 1:] != keys[:, :-1]).any(axis=0, out=first[1:])
+        [example] = first.nonzero()
+        return _nonzero(keys, example, np.add.reduceat(n.take(order, axis=1), example, axis=1))
     code, span = pack(keys)
     if span <= len(code):
         example = np.zeros(span, np.int64)
@@ -80,9 +88,13 @@ def collapse(keys: Ints, n: Ints) -> tuple[Ints, Ints]:
             np.add.at(limb, code, added)
     else:
         order, code = _sort(code, span)
-        first = starts(code)
-        example, sums = order[first], np.add.reduceat(n.take(order, axis=1), first, axis=1)
-    kept = np.flatnonzero(sums.any(axis=0))
+        run = starts(code)
+        example, sums = order[run], np.add.reduceat(n.take(order, axis=1), run, axis=1)
+    return _nonzero(keys, example, sums)
+
+
+def _nonzero(keys: Ints, example: Ints, sums: Ints) -> tuple[Ints, Ints]:
+    [kept] = (sums[0] if len(sums) == 1 else np.bitwise_or.reduce(sums)).nonzero()
     return keys.take(example[kept], axis=1), sums.take(kept, axis=1)
 
 

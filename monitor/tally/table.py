@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
@@ -58,6 +59,7 @@ _NO_VALUES = Histogram(np.zeros(0), np.zeros(0))
 class Tally:
     words: tuple[str, ...]  # sorted, so that keys sort as their text does
     series: Mapping[str, Series]
+    loose: bool = False  # whether keys may be out of order or repeated, until it is merged
 
     def __len__(self) -> int:
         return sum(series.n.shape[1] for series in self.series.values())
@@ -69,7 +71,8 @@ class Tally:
         return name in self.series
 
     def __neg__(self) -> "Tally":
-        return Tally(self.words, {name: series._replace(n=-series.n) for name, series in self.series.items()})
+        negated = {name: series._replace(n=-series.n) for name, series in self.series.items()}
+        return Tally(self.words, negated, self.loose)
 
     # The leading key.
 
@@ -102,7 +105,7 @@ class Tally:
 
     def pooled(self) -> "Tally":
         """The cells without their leading key. `merge` makes a proper tally of them."""
-        return Tally(self.words, {name: _without_leading(series) for name, series in self.series.items()})
+        return Tally(self.words, {name: _without_leading(each) for name, each in self.series.items()}, True)
 
     def floored(self, grain: int) -> "Tally":
         """The cells with their leading key rounded down. `merge` makes a proper tally of them."""
@@ -112,12 +115,17 @@ class Tally:
                 name: series._replace(keys=np.vstack([series.keys[0] // grain * grain, series.keys[1:]]))
                 for name, series in self.series.items()
             },
+            loose=True,
         )
 
     def _firsts(self) -> Iterator[tuple[str, list[int], list[int], Series]]:
         for name, series in self.series.items():
-            first = starts(series.keys[0])
-            yield name, series.keys[0, first].tolist(), [*first.tolist(), series.n.shape[1]], series
+            leading = series.keys[0]
+            if leading[0] == leading[-1]:
+                yield name, [int(leading[0])], [0, len(leading)], series
+            else:
+                first = starts(leading)
+                yield name, leading[first].tolist(), [*first.tolist(), len(leading)], series
 
     def rebinned(self, bits: int, names: Iterable[str]) -> "Tally":
         """The tally with these histograms cut to fewer bits."""
@@ -127,7 +135,7 @@ class Tally:
             assert kind.bits is not None
             bins = floats.to_bins(floats.from_bins(keys[-1], kind.bits), bits)
             changed[name] = Series(kind._replace(bits=bits), texts, np.vstack([keys[:-1], bins]), n)
-        return merge([Tally(self.words, changed)])
+        return merge([Tally(self.words, changed, loose=True)])
 
     # Reading one segment's tally, whose keys are only classes and a bin.
 
@@ -146,10 +154,16 @@ class Tally:
         return floats.exact_sum(series.keys[-1].tolist(), series.n.tolist())
 
     def table(self, name: str) -> dict[Classes, float]:
-        """`amount` for each combination of classes, in order."""
-        series = self.series.get(name)
-        if series is None:
-            return {}
+        """`amount` for each combination of classes, in order. It is kept, so leave it as it is."""
+        if name not in self._tables:
+            self._tables[name] = self._table(self.series[name]) if name in self.series else {}
+        return self._tables[name]
+
+    @cached_property
+    def _tables(self) -> dict[str, dict[Classes, float]]:
+        return {}
+
+    def _table(self, series: Series) -> dict[Classes, float]:
         classes, edges = self._classes(series)
         if series.kind.unit != "sum":
             return dict(zip(classes, np.add.reduceat(series.amounts(), edges[:-1]).tolist(), strict=True))
@@ -187,7 +201,8 @@ class Tally:
     def _classes(self, series: Series) -> tuple[list[Classes], list[int]]:
         if not series.texts:
             return [()], [0, series.n.shape[1]]
-        first = starts(series.keys[0] if series.texts == 1 else pack(series.text_keys)[0])
+        changes = (series.text_keys[:, 1:] != series.text_keys[:, :-1]).any(axis=0)
+        first = np.concatenate([[0], changes.nonzero()[0] + 1])
         keys = series.text_keys[:, first].T.tolist()
         classes = [tuple([self.words[index] for index in key]) for key in keys]
         return classes, [*first.tolist(), series.n.shape[1]]
@@ -213,8 +228,19 @@ def merge(tallies: Iterable[Tally]) -> Tally:
     for tally in parts:
         for name, series in tally.series.items():
             by_name[name].append(series)
-    merged = {name: _added(by_name[name]) for name in sorted(by_name)}
+    loose = {name for tally in parts if tally.loose for name in tally.series}
+    merged = {
+        name: _added(found) if len(found) > 1 or name in loose else _owned(found[0])
+        for name, found in sorted(by_name.items())
+    }
     return _pruned(Tally(words, {name: series for name, series in merged.items() if series.n.size}))
+
+
+def _owned(series: Series) -> Series:
+    """A slice would keep all of a larger tally in memory."""
+    if series.keys.base is None:
+        return series
+    return Series(series.kind, series.texts, series.keys.copy(), series.n.copy())
 
 
 def _added(parts: list[Series]) -> Series:
@@ -251,7 +277,7 @@ def _reworded(tally: Tally, words: tuple[str, ...], places: list[int] | Ints) ->
     for name, series in tally.series.items():
         changed[name] = Series(series.kind, series.texts, series.keys.copy(), series.n)
         changed[name].text_keys[:] = lookup[series.text_keys]
-    return Tally(words, changed)
+    return Tally(words, changed, tally.loose)
 
 
 def _without_leading(series: Series) -> Series:
@@ -259,5 +285,7 @@ def _without_leading(series: Series) -> Series:
 
 
 def _amount(series: Series) -> float:
+    if series.kind.unit == "count":
+        return float(np.add.reduce(series.n[0]))
     whole = series.n.sum(axis=1, keepdims=True)
     return float(Series(series.kind, 0, series.keys, whole).amounts()[0])

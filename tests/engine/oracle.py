@@ -1,0 +1,62 @@
+"""The join and the views, written the slow and obvious way, for a regression model.
+
+A prediction is a dict with id, ts, version, prediction and country; a label has id, ts and label. Times are in
+seconds, and every pane is one second.
+"""
+
+import math
+
+
+def counted(predictions, wait, recurring):
+    def beats(other, own):
+        if (other["id"], other["version"]) != (own["id"], own["version"]):
+            return False
+        return not recurring and 0 < own["ts"] - other["ts"] <= wait
+
+    distinct = {(each["id"], each["version"], each["ts"]): each for each in predictions}.values()
+    return [own for own in distinct if not any(beats(other, own) for other in predictions)]
+
+
+def reaches(prediction, label, wait, recurring):
+    earliest = prediction["ts"] - (0 if recurring else wait)
+    return label["id"] == prediction["id"] and earliest <= label["ts"] <= prediction["ts"] + wait
+
+
+def label_of(prediction, labels, wait, recurring):
+    near = [each for each in labels if reaches(prediction, each, wait, recurring)]
+    return max(near, key=lambda each: (-each["ts"] if recurring else each["ts"], each["label"]), default=None)
+
+
+def readings(predictions, labels, clock, window, wait, grace, recurring=False, default=None):
+    """{(view, segment, metric): value} at the clock, from all the events that are given."""
+    joined = [
+        (each, label_of(each, labels, wait, recurring)) for each in counted(predictions, wait, recurring)
+    ]
+    recent, settled = math.ceil(clock), math.floor(clock - wait - grace)
+    views = {
+        "recent": [pair for pair in joined if recent - window <= pair[0]["ts"] < recent],
+        "arrived": [(p, y) for p, y in joined if y and recent - window <= max(p["ts"], y["ts"]) < recent],
+        "settled": [pair for pair in joined if settled - window <= pair[0]["ts"] < settled],
+    }
+    found = {}
+    for view, pairs in views.items():
+        for segment in {"all", *(p[field] for p, _ in pairs for field in ("country", "version"))}:
+            own = [(p, y) for p, y in pairs if segment in ("all", p["country"], p["version"])]
+            if not own:
+                continue
+            found[view, segment, "predictions"] = len(own)
+            found[view, segment, "labelled"] = sum(y is not None for _, y in own)
+            if default is None or view == "settled":
+                truths = [(p, y["label"] if y else default) for p, y in own]
+                errors = [abs(p["prediction"] - truth) for p, truth in truths if truth is not None]
+                found[view, segment, "mae"] = sum(errors) / len(errors) if errors else None
+
+    distinct = {tuple(each.values()): each for each in labels}.values()
+    received = [each for each in distinct if recent - window <= each["ts"] < recent]
+    alone = [y for y in received if not any(reaches(p, y, wait, recurring) for p in predictions)]
+    found["recent", "all", "labels_received"] = len(received)
+    found["recent", "all", "unmatched_ratio"] = len(alone) / len(received) if received else None
+    for name, events in {"prediction": predictions, "label": labels}.items():
+        age = max(0, clock - max(each["ts"] for each in events)) if events else None
+        found["recent", "all", f"{name}_age_seconds"] = age
+    return found

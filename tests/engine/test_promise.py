@@ -1,0 +1,158 @@
+"""A reading depends only on the configuration, the set of events and the time."""
+
+import random
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import monitor
+from monitor.engine import timeline
+from monitor.offline import spill
+from tests.engine import oracle
+from tests.engine.driver import Driver
+
+WAIT, GRACE, WINDOW, END = 10, 4, 12, 60
+
+
+def traffic(rng):
+    """Few ids and coarse stamps, so that repeats, corrections, ties and edges are all common."""
+    predictions = {}
+    for _ in range(90):
+        key = {"id": rng.randrange(25), "ts": rng.randrange(2 * END) / 2, "version": rng.choice(["v1", "v2"])}
+        content = {"prediction": rng.randrange(80) / 8, "country": rng.choice(["DE", "FR", "US"])}
+        predictions.setdefault(tuple(key.values()), key | content)
+    labels = [
+        {"id": rng.randrange(30), "ts": rng.randrange(END // 2) * 2.0, "label": rng.randrange(80) / 8}
+        for _ in range(110)
+    ]
+    return list(predictions.values()), labels
+
+
+def model(seed):
+    return {
+        "task": "regression",
+        "label_wait": f"{WAIT}s",
+        "grace": f"{GRACE}s",
+        "windows": [f"{WINDOW}s"],
+        "segments": ["country"],
+        "ids": "recurring" if seed % 3 == 2 else "unique",
+        "default_label": 3 if seed % 2 else None,
+    }
+
+
+def expected(predictions, labels, clock, settings):
+    recurring = settings["ids"] == "recurring"
+    return oracle.readings(
+        predictions, labels, clock, WINDOW, WAIT, GRACE, recurring, settings["default_label"]
+    )
+
+
+def assert_matches(readings, wanted):
+    names = list({metric for _, _, metric in wanted} | {"mae", "predictions"})
+    rows = readings.filter(pl.col("metric").is_in(names), pl.col("view") != "reference")
+    found = {row[:3]: row[3] for row in rows.select("view", "segment", "metric", "value").iter_rows()}
+    assert found == pytest.approx(wanted)
+
+
+def deliver(driver, events, rng, until, on_turn=lambda clock, sent: None):
+    """In any order within `grace`, some twice, in batches of any size, with restarts."""
+    copies = events + rng.sample(events, len(events) // 4)
+    queue = sorted(
+        ((each["ts"] + rng.uniform(-3, GRACE), rng.random(), each) for each in copies), reverse=True
+    )
+    clock, sent = -5.0, []
+    while clock < until:
+        clock = min(until, clock + rng.choice([0.5, 1, 3, 9]))
+        batch = []
+        while queue and queue[-1][0] <= clock:
+            batch.append(queue.pop()[2])
+        rng.shuffle(batch)
+        cut = rng.randrange(len(batch) + 1)
+        for part in (batch[:cut], batch[cut:]):
+            assert not driver.send(*part).rejections
+        sent += batch
+        driver.advance(clock)
+        if rng.random() < 0.2:
+            driver.restart()
+        on_turn(clock, sent)
+
+
+@pytest.fixture
+def cramped(monkeypatch):
+    """Sizes at which a hundred events take the paths of a hundred million."""
+    monkeypatch.setattr(timeline, "_MOST_FRESH", 200)
+    monkeypatch.setattr(timeline, "_MOST_PENDING", 300)
+    monkeypatch.setattr(timeline, "_CHUNK_PANES", 5)
+    monkeypatch.setattr(spill, "MOST_BYTES", 1)
+    monkeypatch.setattr(spill, "_BUCKETS", 3)
+    monkeypatch.setattr(spill, "_PART_BYTES", 1)
+    monkeypatch.setattr(spill, "MOST_CELLS", 4096)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_live_readings_follow_the_rules_at_every_turn(seed, cramped):
+    rng, settings = random.Random(seed), model(seed)
+    predictions, labels = traffic(rng)
+    driver = Driver(**settings)
+
+    def compare(clock, sent):
+        known = [each for each in sent if "prediction" in each], [each for each in sent if "label" in each]
+        assert_matches(driver.read(clock), expected(*known, clock, settings))
+
+    deliver(driver, predictions + labels, rng, END + 30, compare)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_replay_follows_the_rules_at_every_step(seed, cramped):
+    settings = model(seed)
+    predictions, labels = traffic(random.Random(100 + seed))
+    found = monitor.replay(
+        pl.DataFrame(predictions), pl.DataFrame(labels), settings=settings, step="3s", end=90
+    )
+    assert found["at"].n_unique() == 30
+    for (at,), readings in found.partition_by("at", as_dict=True).items():
+        clock = at.timestamp()
+        known = ([each for each in events if each["ts"] < clock] for events in (predictions, labels))
+        assert_matches(readings, expected(*known, clock, settings))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_any_delivery_gives_the_bits_of_replay_and_evaluate(seed, cramped):
+    rng = random.Random(200 + seed)
+    predictions, labels = traffic(rng)
+    # Equal stamps with other content, and numbers whose sums round.
+    predictions += [
+        each | {"prediction": rng.random(), "country": "FR"} for each in rng.sample(predictions, 15)
+    ]
+    predictions = [each | {"w": rng.random(), "prediction": each["prediction"] / 7} for each in predictions]
+    settings = model(seed) | {"windows": ["6s", "2m"], "fields": {"weight": "w", "user": "id"}}
+    clock, files = END + WAIT + GRACE + 1, (pl.DataFrame(predictions), pl.DataFrame(labels))
+    replayed = monitor.replay(*files, settings=settings, step="5s", start=clock, end=clock)
+    for _ in range(2):
+        driver = Driver(**settings)
+        deliver(driver, predictions + labels, rng, clock)
+        assert_frame_equal(driver.read(clock), replayed, check_exact=True)
+
+    columns = ["dimension", "segment", "metric", "value", "lower", "upper"]
+    evaluated = monitor.evaluate(*files, settings=settings | {"score_bits": 10}, as_of=clock)
+    settled = replayed.filter(view="settled", window="2m").join(evaluated[["metric"]], "metric", "semi")
+    assert_frame_equal(settled[columns], evaluated[columns], check_exact=True, check_row_order=False)
+
+
+def test_old_panes_are_coarsened_and_dropped_without_changing_a_reading(cramped):
+    rng = random.Random(1)
+    events = [{"id": n, "ts": 7 * n, "prediction": rng.random(), "label": rng.random()} for n in range(500)]
+    settings = {"task": "regression", "label_wait": "20s", "grace": "5s", "windows": ["10s", "2m"]}
+    driver, sizes = Driver(**settings), []
+    for start in range(0, 500, 10):
+        driver.send(*events[start : start + 10])
+        driver.read(7 * (start + 10))
+        sizes.append(sum(len(value) for _, value in driver.store.scan(b"", b"\xff")))
+    replayed = monitor.replay(pl.DataFrame(events), settings=settings, step="5s", start=3500, end=3500)
+    assert_frame_equal(driver.read(3500), replayed, check_exact=True)
+    # Settled ends at 3475, and the reference is the seven windows before it.
+    reference = [each for each in events if 3475 - 8 * 120 <= each["ts"] < 3475 - 120]
+    mae = sum(abs(each["prediction"] - each["label"]) for each in reference) / len(reference)
+    assert replayed.filter(view="reference", metric="mae")["value"].item() == pytest.approx(mae)
+    assert max(sizes[35:]) < 1.2 * max(sizes[15:25])
