@@ -88,6 +88,18 @@ def prometheus(program, tmp_path):
     server.kill()
 
 
+@pytest.fixture(scope="session")
+def browser(program):
+    """Playwright's handle on the installed Chromium. `with browser.new_page() as tab:` opens a tab."""
+    from playwright.sync_api import sync_playwright
+
+    chromium = program("chromium")
+    with sync_playwright() as playwright:
+        running = playwright.chromium.launch(executable_path=chromium)
+        yield running
+        running.close()
+
+
 @pytest.fixture
 def daemon(tmp_path):
     """`daemon(broker, models, **settings)` is a configured `monitor run`, yet to be started."""
