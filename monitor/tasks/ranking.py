@@ -90,15 +90,15 @@ class Ranking(Task):
         return [{"item": item, "grade": grade} for item, grade in dict(graded).items()]
 
     def warnings(self, values: Values) -> list[str]:
-        coverage, defaulted, irrelevant = (
-            values.get(name, undefined("")).value
-            for name in ("label_coverage", "defaulted", "without_relevant")
+        coverage, misses = (
+            values.get(name, undefined("")).value for name in ("label_coverage", "without_relevant")
         )
-        if not coverage or coverage >= 0.5 or defaulted or irrelevant:
+        # With a default label, silent lists are either counted as misses or not judged yet.
+        if not coverage or coverage >= 0.5 or misses != 0:
             return []
         return [
-            f"only {coverage:.0%} of the lists have a label. If labels are clicks, every metric flatters: "
-            "set `default_label: []` to count a list with no click as a miss"
+            "Fewer than half of the lists have a label. If labels are clicks, every metric flatters: "
+            "set `default_label: []` to count a list with no click as a miss."
         ]
 
     def tally_labelled(self, rows: pl.DataFrame) -> dict[str, Terms]:

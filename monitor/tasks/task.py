@@ -100,5 +100,8 @@ class Task(Settings):
         """Raise InputError if the distinct label values in a whole file show that a setting is wrong."""
 
     def warnings(self, values: Values) -> list[str]:
-        """What these values of the whole population say is probably wrong with the set-up."""
+        """What these values of the whole population say is probably wrong with the set-up.
+
+        Warnings are told apart by their text, so it must hold no figure that moves with the window.
+        """
         return []

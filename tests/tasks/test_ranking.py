@@ -6,8 +6,8 @@ import pytest
 from pydantic import ValidationError
 from sklearn.metrics import ndcg_score
 
+import monitor
 from monitor import values
-from monitor.stats import Estimate
 from monitor.tasks.lists import MAX_ITEMS
 from monitor.tasks.ranking import Ranking
 from tests.tasks import generated
@@ -89,9 +89,12 @@ def test_refused_cut_offs(k):
         Ranking(k=k)
 
 
+@pytest.mark.parametrize("run", [monitor.evaluate, monitor.replay])
 @pytest.mark.parametrize(
-    ("coverage", "defaulted", "warned"), [(0.1, 0, True), (0.1, 9, False), (1, 0, False)]
+    ("every", "default", "warnings"), [(7, {}, 1), (7, {"default_label": []}, 0), (1, {}, 0)], ids=str
 )
-def test_warns_when_only_clicked_lists_count(coverage, defaulted, warned):
-    found = TASK.warnings({"label_coverage": Estimate(coverage), "defaulted": Estimate(defaulted)})
-    assert any("default_label: []" in each for each in found) == warned
+def test_warns_once_when_only_clicked_lists_count(run, every, default, warnings, caplog):
+    lists = pl.DataFrame({"id": range(40), "ts": range(0, 16_000, 400), "prediction": [["a"]] * 40})
+    clicks = lists.gather_every(every).select("id", "ts", label=pl.lit("a"))
+    run(lists, clicks, task="ranking", settings={"label_wait": "1m", "grace": "1m", **default})
+    assert caplog.text.count("set `default_label: []`") == warnings
