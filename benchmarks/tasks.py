@@ -2,6 +2,7 @@
 
 python -m benchmarks.tasks speed      # CPU time from one JSON Lines file to the metrics
 python -m benchmarks.tasks coverage   # how often a 95% interval holds the truth at 400 rows
+python -m benchmarks.tasks ties DIR   # what equal scores do to detection, on COCO's 100 sample images
 """
 
 import json
@@ -13,6 +14,7 @@ from pathlib import Path
 
 import jiwer
 import numpy as np
+import polars as pl
 
 import monitor
 from monitor.tasks import TASKS
@@ -86,5 +88,35 @@ def intervals():
         print(f"| `{task}` | {len(found[0])} | {spans} |", flush=True)
 
 
+def ties(folder):
+    images, rng = oracles.coco_images(Path(folder)), np.random.default_rng(0)
+    cells = pl.DataFrame({name: list(map(json.dumps, each)) for name, each in images.items()})
+    exact, rounded = (
+        dict(
+            monitor.evaluate(cells, task="detection", settings={"score_bits": bits})["metric", "value"].rows()
+        )
+        for bits in (52, 10)
+    )
+    theirs = oracles.coco_eval(**images)
+    shuffled = [
+        oracles.coco_eval(*([each[image] for image in order] for each in images.values()))
+        for order in (rng.permutation(len(cells)) for _ in range(20))
+    ]
+    print("| metric | `evaluate` | with `score_bits: 10` | pycocotools | pycocotools, 20 shuffles |")
+    print("|---|---|---|---|---|")
+    for name in (*oracles.COCO_STATS, "mar_100"):
+        low, high = (edge(each[name] for each in shuffled) for edge in (min, max))
+        figures = " | ".join(f"{each[name]:.6f}" for each in (exact, rounded, theirs))
+        print(f"| `{name}` | {figures} | {low:.6f} to {high:.6f} |")
+
+
 if __name__ == "__main__":
-    {"speed": speed, "coverage": intervals}.get(" ".join(sys.argv[1:]), partial(sys.exit, __doc__))()
+    match sys.argv[1:]:
+        case ["speed"]:
+            speed()
+        case ["coverage"]:
+            intervals()
+        case ["ties", folder]:
+            ties(folder)
+        case _:
+            sys.exit(__doc__)

@@ -24,6 +24,7 @@ SIZES = {"all": (0, np.inf), "small": (0, 32**2), "medium": (32**2, 96**2), "lar
 MISS, HIT, IGNORED = range(3)
 
 _SIDES = ("x", "y", "width", "height")
+_AS_COCO = {"box": "bbox", "class": "category_id", "crowd": "iscrowd"}
 _LOW, _HIGH = np.array(list(SIZES.values())).T
 
 
@@ -56,6 +57,7 @@ def _boxes(
     def one(found: Any) -> dict[str, Any]:
         if type(found) is not dict:
             raise ValueError("an item is not a map with a `box` and a `class`")
+        found = found | {ours: found.get(its) for ours, its in _AS_COCO.items() if found.get(ours) is None}
         box = _needed(found, "box")
         if type(box) not in (list, tuple) or len(box) != 4:
             raise ValueError(f"a `box` is not a list of four numbers ({box_format})")

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import json
 
 import numpy as np
 import pytrec_eval
@@ -9,6 +10,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 TREC = {"ndcg": "ndcg_cut", "hit_rate": "success", "precision": "P", "recall": "recall", "map": "map_cut"}
+COCO_KEYS = {"box": "bbox", "class": "category_id", "crowd": "iscrowd"}
 COCO_STATS = {"map": 0, "map_iou50": 1, "map_iou75": 2, "map_small": 3, "map_medium": 4, "map_large": 5}
 
 
@@ -25,16 +27,28 @@ def trec_eval(prediction, label, cuts, weight=None):
     }
 
 
+def coco_images(folder):
+    """COCO's own records, as a list for each image in order of its id."""
+    true = json.loads((folder / "instances_val2014_100.json").read_text())
+    found = json.loads((folder / "instances_val2014_fakebbox100_results.json").read_text())
+    images = sorted(image["id"] for image in true["images"])
+    return {
+        name: [[box for box in boxes if box["image_id"] == image] for image in images]
+        for name, boxes in {"prediction": found, "label": true["annotations"]}.items()
+    }
+
+
 def coco_eval(prediction, label):
     def annotations(images):
         boxes = ((image, box) for image, boxes in enumerate(images) for box in boxes)
         return [
-            {"id": number, "image_id": image, "bbox": box["box"], "category_id": box["class"]}
-            | {"iscrowd": int(box.get("crowd", 0)), "area": box.get("area"), "score": box.get("score")}
+            {"iscrowd": 0}
+            | {COCO_KEYS.get(key, key): value for key, value in box.items() if key != "segmentation"}
+            | {"id": number, "image_id": image}
             for number, (image, box) in enumerate(boxes, 1)
         ]
 
-    classes = sorted({box["class"] for boxes in (*prediction, *label) for box in boxes})
+    classes = sorted({box["category_id"] for box in annotations([*prediction, *label])})
     with contextlib.redirect_stdout(io.StringIO()):
         true = COCO()
         true.dataset = {

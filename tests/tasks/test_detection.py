@@ -72,7 +72,7 @@ def test_the_order_of_an_images_boxes_changes_nothing():
         ([CAT | {"box": [0, 0, 5, 1e300]}], "reaches past"),
         ([CAT | {"area": -1}], "`area` is negative"),
         ([CAT | {"crowd": "maybe"}], "`crowd`"),
-        ([{"bbox": [0, 0, 1, 1], "class": 1}], "no `box`"),
+        ([{"rectangle": [0, 0, 1, 1], "class": 1}], "no `box`"),
         ([[0, 0, 1, 1]], "not a map"),
         (CAT, "not a list"),
         ([CAT] * (MAX_ITEMS + 1), "more than 10,000"),

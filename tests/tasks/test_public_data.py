@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 import monitor
+from tests.tasks import oracles
 from tests.tasks.support import agree
 
 
@@ -121,22 +122,11 @@ COCO = {
 
 def coco(public_data, apart):
     """`apart` lowers each score a little more than the one before it, in the order that pycocotools reads."""
-    true = json.loads((public_data / "coco/instances_val2014_100.json").read_text())
-    found = json.loads((public_data / "coco/instances_val2014_fakebbox100_results.json").read_text())
-    prediction, label = ({image["id"]: [] for image in true["images"]} for _ in range(2))
-    for place, each in enumerate(sorted(found, key=lambda each: each["image_id"])):
-        box = {"box": each["bbox"], "class": each["category_id"], "score": each["score"] - apart * place}
-        prediction[each["image_id"]].append(box)
-    for each in true["annotations"]:
-        box = {
-            "box": each["bbox"],
-            "class": each["category_id"],
-            "crowd": each["iscrowd"],
-            "area": each["area"],
-        }
-        label[each["image_id"]].append(box)
-    cells = {"prediction": map(json.dumps, prediction.values()), "label": map(json.dumps, label.values())}
-    return evaluated(pl.DataFrame({name: list(each) for name, each in cells.items()}), task="detection")
+    images = oracles.coco_images(public_data / "coco")
+    for place, box in enumerate(box for boxes in images["prediction"] for box in boxes):
+        box["score"] -= apart * place
+    cells = {name: list(map(json.dumps, each)) for name, each in images.items()}
+    return evaluated(pl.DataFrame(cells), task="detection")
 
 
 def test_coco_with_equal_scores_told_apart(public_data):
