@@ -28,6 +28,8 @@ _PLAIN: dict[type, type[pl.DataType]] = {str: pl.String, float: pl.Float64, int:
 _TRUTHS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 _BOOLEANS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
 _TO_MEND = r"^(?:\s|T[Rr]|F[Aa])|(?:\s|\.0+)$|[^\x01-\x7f]"  # matches all that `text` has to mend or refuse
+# What text that was copied from a page carries unseen: no-break spaces, and spaces with no width.
+_UNSEEN = {"\u00a0": " ", "\u202f": " ", "\u200b": "", "\ufeff": ""}
 _WHOLE = r"^(-?(?:0|[1-9][0-9]*))\.0+$"
 # What Polars strips. Python would also strip four control characters.
 _SPACE = "".join(each for each in map(chr, range(0x3001)) if each.isspace() and not "\x1c" <= each <= "\x1f")
@@ -142,7 +144,7 @@ def text(raw: pl.Series) -> pl.Series:
     """
     spelt = verbatim(raw)
     if spelt.str.contains(_TO_MEND).any():
-        spelt = spelt.str.strip_chars().str.normalize("NFC")
+        spelt = spelt.str.replace_many(_UNSEEN).str.strip_chars().str.normalize("NFC")
         spelt = spelt.str.replace(_WHOLE, "${1}").replace(_BOOLEANS)
         spelt = only(spelt, ~spelt.str.contains("\0", literal=True))
     return only(spelt, spelt.str.len_chars().is_between(1, MAX_TEXT))
@@ -150,7 +152,10 @@ def text(raw: pl.Series) -> pl.Series:
 
 def one_text(value: Any) -> str:
     """`text` for a single value: a setting, or an item inside a list."""
-    spelt = unicodedata.normalize("NFC", (_spelt(value) or "").strip(_SPACE))
+    spelt = _spelt(value) or ""
+    if not spelt.isascii():
+        spelt = unicodedata.normalize("NFC", spelt.translate(str.maketrans(_UNSEEN)))
+    spelt = spelt.strip(_SPACE)
     if "." in spelt and (whole := re.match(_WHOLE, spelt)):
         spelt = whole[1]
     if not 0 < len(spelt) <= MAX_TEXT or "\0" in spelt:

@@ -21,6 +21,7 @@ Where = tuple[str | int, ...]
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False, "True": True, "False": False}
 # A variable's braces would end a `{...}` mapping, so it passes the parser between two private characters.
 _VARIABLE, _DISGUISED = re.compile(r"\$\{(\w+)\}"), re.compile("\ue000(\\w+)\ue001")
+_FENCE = re.compile(r"^```\w*[ \t]*(?=[\r\n]|\Z)", re.MULTILINE)  # around text that was pasted
 _MOST_VALUES = 1_000_000  # aliases can multiply a small file
 
 
@@ -66,7 +67,7 @@ def read(path: Path, only: Where | None = None) -> Document:
     except UnicodeError:
         text = data.decode("cp1252", errors="replace")
     document = Document(None, path)
-    document.data = _parse(_VARIABLE.sub("\ue000\\1\ue001", text), document, only or ())
+    document.data = _parse(_VARIABLE.sub("\ue000\\1\ue001", _FENCE.sub("", text)), document, only or ())
     return document
 
 
@@ -122,9 +123,12 @@ def _parse(text: str, document: Document, only: Where) -> Any:
     except yaml.MarkedYAMLError as error:  # its own message quotes the line, which may hold a password
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         hint = " Indent with spaces." if "'\\t'" in str(error.problem) else ""
-        raise InputError(
-            f"{document.file}, line {line}: this is not valid YAML: {error.problem}.{hint}"
-        ) from None
+        problem = re.sub(  # a password that starts with * or ! is taken for a name
+            r"undefined (alias|tag handle) .*",
+            r"an undefined \1. If it is text, quote it",
+            str(error.problem),
+        )
+        raise InputError(f"{document.file}, line {line}: this is not valid YAML: {problem}.{hint}") from None
     except yaml.YAMLError:
         raise InputError(f"{document.file}: this is not a text file of YAML.") from None
     except RecursionError:

@@ -27,6 +27,7 @@ def micros(*parts, zone=UTC):
         (Decimal("7.50"), "7.5"),
         ("TRUE", "true"),
         ("NA", "NA"),
+        ("\ufeff New\u00a0York\u200b", "New York"),
         ("O\u0308sterreich", "Österreich"),
         (b"key", "key"),
         (b"\xff", None),
@@ -112,7 +113,7 @@ def test_nested_values_are_the_same_from_json_python_and_structs():
 
 
 PIECES = [
-    *"0179.-+eE_TZ: \t\0\x1c\u00a0\u0663é'\"[]{},\\",
+    *"0179.-+eE_TZ: \t\0\x1c\u00a0\u200b\u0663é'\"[]{},\\",
     "e\u0301",
     "True",
     "FALSE",
