@@ -152,7 +152,8 @@ def _line(readings: list[Reading], elapsed: float) -> str:
     failing = [unit for unit in _UNITS if values.get(("arrived", unit, "check_failing"))]
     bar = "#" * round(10 * (values.get(("arrived", "aft", "recall")) or 0))
     return (
-        f"{elapsed:3.0f}s{shown('recent', 'all', 'predictions', 13, 0)}{shown('arrived', 'all', 'labelled', 10, 0)}"
+        f"{elapsed:3.0f}s{shown('recent', 'all', 'predictions', 13, 0)}"
+        f"{shown('arrived', 'all', 'labelled', 10, 0)}"
         f"{shown('arrived', 'all', 'accuracy', 10)}{shown('arrived', 'all', 'roc_auc', 9)}"
         f"{shown('arrived', 'fore', 'recall', 14, 2)}{shown('arrived', 'aft', 'recall', 6, 2)}  "
         + (f"[red]{bar:10}  FAILING: {', '.join(failing)}" if failing else f"[green]{bar:10}  ok")

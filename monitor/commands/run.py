@@ -42,7 +42,7 @@ def run(
     from monitor.daemon.serve import serve
 
     start_logging(as_json=log_format is LogFormat.JSON)
-    # A batch is several hundred thousand objects without cycles, which the collector would walk again and again.
+    # A batch is several hundred thousand objects without cycles, which the collector would walk many times.
     gc.freeze()
     gc.set_threshold(200_000)
     try:

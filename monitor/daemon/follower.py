@@ -130,10 +130,11 @@ class Follower:
         )
 
     def _accept(self, loss: str) -> None:
-        if self._kafka.on_gap == "stop":
+        if self._kafka.on_gap == "stop" and not self.rebuild:  # a rebuild asks about lost history itself
             raise RunError(
-                f"{self.name}: {loss}. To carry on without what is lost, set `kafka.on_gap: skip`; the windows "
-                f"that it touches are then marked incomplete. To start afresh, use `--rebuild {self.name}`."
+                f"{self.name}: {loss}. To carry on without what is lost, set `kafka.on_gap: skip`; the "
+                "windows that it touches are then marked incomplete. "
+                f"To start afresh, use `--rebuild {self.name}`."
             )
         self.log.warning("Skipping a gap: %s.", loss)
         self._gaps += 1

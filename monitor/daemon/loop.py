@@ -69,7 +69,10 @@ class Loop:
                     stop.wait(started + TICK - time.monotonic())
             self._commit(everything=True)
         finally:
-            self._intake.close()
+            self.close()
+
+    def close(self) -> None:
+        self._intake.close()
 
     def turn(self) -> bool:
         """The answer is whether a backlog remains."""

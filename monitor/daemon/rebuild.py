@@ -32,7 +32,7 @@ class Rebuild:
         if self._reach is not None and (reach is None or reach > self._reach):
             topics = "hold no events" if reach is None else f"only to {iso(reach)}"
             raise InputError(
-                f"--rebuild {self._name}: the state reaches back to {iso(self._reach)}, and the topics {topics}. "
-                "Add --discard-history to rebuild without the difference, or build the state from your logs "
-                "with `monitor replay --state`. The old state is untouched."
+                f"--rebuild {self._name}: the state reaches back to {iso(self._reach)}, and the topics "
+                f"{topics}. Add --discard-history to rebuild without the difference, or build the state from "
+                "your logs with `monitor replay --state`. The old state is untouched."
             )

@@ -70,7 +70,7 @@ def _verdict(complaints: list[str]) -> Response:
 
 
 class Metrics:
-    """`/metrics`. Text is made when it is asked for, since readings change far more often than scrapes come."""
+    """`/metrics`. Text is made on request, since readings change far more often than scrapes come."""
 
     def __init__(self, loop: Loop, config: Config) -> None:
         self._loop = loop

@@ -174,7 +174,7 @@ def _plain(value: Any) -> str:
 
 
 def _documents(records: Records, wanted: Sequence[str]) -> list[Any]:
-    """The records, with the wanted fields as they were read: the daemon knows nothing of a file's spelling."""
+    """The records, with the wanted fields as they were read: the daemon does not know a file's spelling."""
     documents = [records.document(row) for row in range(len(records))]
     plain = Documents([each if isinstance(each, dict) else {} for each in documents], records.place)
     for path in wanted:

@@ -18,7 +18,7 @@ Fingerprint = Mapping[str, Any]
 
 
 class Catalog:
-    """Changes are staged, and become durable with the database's next commit."""
+    """Changes are staged, and become durable with the next `commit`."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -34,6 +34,7 @@ class Catalog:
                 "Run the newer version that wrote it, or restore a backup from before the upgrade."
             )
         self._models: dict[str, dict[str, Any]] = self._contents["models"]
+        self._abandoned: list[bytes] = []
 
     @property
     def names(self) -> list[str]:
@@ -43,48 +44,64 @@ class Catalog:
         """The store of a model with these settings. A rebuild that was cut short carries on."""
         fingerprint = json.loads(json.dumps(fingerprint))
         if name not in self._models:
-            self._models[name] = {"current": self._generation(fingerprint), "abandoned": []}
-        elif not _shaped_by(self._models[name].get("next"), fingerprint):
-            model = self._models[name]
-            if not rebuild and (changes := _changes(model["current"]["fingerprint"], fingerprint)):
-                raise InputError(
-                    f"models.{name}: the state in {self._database.folder} was built with other settings: "
-                    f"{'; '.join(changes)}. Change them back, or read the topics again with "
-                    f"`monitor run --rebuild {name}`."
-                )
-            self._abandon(name, "next")
-            if rebuild:
-                model["next"] = self._generation(fingerprint)
+            self._models[name], rebuild = {"current": self._generation(fingerprint)}, False
+        model = self._models[name]
+        changes = _changes(model["current"]["fingerprint"], fingerprint)
+        begun = "next" in model and not _changes(model["next"]["fingerprint"], fingerprint)
+        if not (changes or rebuild):
+            self._abandon(model.pop("next", None))
+        elif rebuild and not begun:
+            self._abandon(model.get("next"))
+            model["next"] = self._generation(fingerprint)
+        elif not begun:
+            raise InputError(
+                f"models.{name}: the state in {self._database.folder} was built with other settings: "
+                f"{'; '.join(changes)}. Change them back, or read the topics again with "
+                f"`monitor run --rebuild {name}`."
+            )
         self._stage()
-        return self._store(self._models[name].get("next", self._models[name]["current"])["number"])
+        return self._store(model.get("next", model["current"])["number"])
+
+    def current(self, name: str) -> RocksStore | None:
+        """A model's store whatever its settings, to look at."""
+        return self._store(self._models[name]["current"]["number"]) if name in self._models else None
 
     def replaced(self, name: str) -> RocksStore | None:
         """While a model is being rebuilt, the store of its old state."""
-        model = self._models[name]
-        return self._store(model["current"]["number"]) if "next" in model else None
+        return self.current(name) if "next" in self._models[name] else None
 
     def promote(self, name: str) -> None:
         """The rebuilt state takes the old one's place."""
-        self._abandon(name, "current")
+        self._abandon(self._models[name]["current"])
         self._models[name]["current"] = self._models[name].pop("next")
+        self._stage()
+
+    def draft(self, fingerprint: Fingerprint) -> RocksStore:
+        """An empty store that belongs to no model yet. It takes the place of a draft that was cut short."""
+        self._abandon(self._contents.get("draft"))
+        draft = self._contents["draft"] = self._generation(fingerprint)
+        self._stage()
+        return self._store(draft["number"])
+
+    def adopt(self, name: str) -> None:
+        """The draft becomes a model's state, in place of any that it had."""
+        for generation in self._models.get(name, {}).values():
+            self._abandon(generation)
+        self._models[name] = {"current": self._contents.pop("draft")}
         self._stage()
 
     def commit(self) -> None:
         """Commit the database, and delete in the same write the generations that nothing refers to."""
-        abandoned = [number for model in self._models.values() for number in model["abandoned"]]
-        if abandoned:
-            for model in self._models.values():
-                model["abandoned"] = []
-            self._stage()
-        self._database.commit(dropping=map(_prefix, abandoned))
+        self._database.commit(dropping=self._abandoned)
+        self._abandoned = []
 
     def _generation(self, fingerprint: Fingerprint) -> dict[str, Any]:
         self._contents["generations"] += 1
         return {"number": self._contents["generations"], "fingerprint": fingerprint}
 
-    def _abandon(self, name: str, which: str) -> None:
-        if generation := self._models[name].pop(which, None):
-            self._models[name]["abandoned"].append(generation["number"])
+    def _abandon(self, generation: Mapping[str, Any] | None) -> None:
+        if generation:
+            self._abandoned.append(_prefix(generation["number"]))
 
     def _store(self, number: int) -> RocksStore:
         return self._database.store(_prefix(number))
@@ -97,14 +114,14 @@ def _prefix(generation: int) -> bytes:
     return generation.to_bytes(3)
 
 
-def _shaped_by(generation: Mapping[str, Any] | None, fingerprint: Fingerprint) -> bool:
-    return generation is not None and not _changes(generation["fingerprint"], fingerprint)
-
-
 def _changes(before: Fingerprint, now: Fingerprint) -> list[str]:
-    """A setting that one side lacks counts as null, so that a later version can add optional ones."""
+    """A setting at its default is left out of a fingerprint, so that a later version can add more."""
+
+    def shown(value: Any) -> str:
+        return "its default" if value is None else json.dumps(value)
+
     return [
-        f"`{setting}` was {json.dumps(before.get(setting))} and is now {json.dumps(now.get(setting))}"
+        f"`{setting}` was {shown(before.get(setting))} and is now {shown(now.get(setting))}"
         for setting in {**before, **now}
         if before.get(setting) != now.get(setting)
     ]

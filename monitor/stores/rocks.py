@@ -8,6 +8,7 @@ from typing import Self, cast
 import rocksdict
 
 from monitor.errors import RunError
+from monitor.stores.seal import Seal
 
 _MIB = 2**20
 _RESTORE = "Restore the folder from a backup, or move it away to read the topics again."
@@ -36,7 +37,11 @@ class Database:
         self._synced = rocksdict.WriteOptions()
         self._synced.sync = True
         options = _options()
+        seal = Seal(folder)
+        self._renew_seal = (lambda: None) if read_only else seal.renew
         with self.explained("open"):
+            if seal.broken():
+                raise ValueError("Corruption: the MANIFEST has changed since it was written")
             if read_only:
                 if not (folder / "CURRENT").exists():
                     raise RunError(f"There is no state in {folder}. `monitor run` makes it.")
@@ -46,6 +51,7 @@ class Database:
                 # A folder that has lost its index must not pass for a new one.
                 options.create_if_missing(not any(folder.glob("[0-9]*.[sl][so][tg]")))
                 self.db = rocksdict.Rdict(str(folder), options)
+        self._renew_seal()
 
     def store(self, prefix: bytes) -> "RocksStore":
         """The keys under a prefix. No prefix in use may be the start of another."""
@@ -69,6 +75,7 @@ class Database:
                 self.db.write(batch, self._synced)
         for store in self._stores.values():
             store.staged.clear()
+        self._renew_seal()
 
     def size(self) -> int:
         """Bytes on disk."""
@@ -82,6 +89,7 @@ class Database:
         # Every commit is in the log already, so a flush that fails loses nothing.
         with contextlib.suppress(Exception):
             self.db.close()
+        self._renew_seal()
 
     def __enter__(self) -> Self:
         return self

@@ -107,7 +107,9 @@ class ApacheKafka(Broker, Process):
         keystore = self.folder / "keystore.pem"
         keystore.write_text(self.key.read_text() + self.certificate.read_text())
         listeners = ",".join(f"{name}://{address}" for name, address in self.listeners.items())
+        protocols = "PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT"
         login = "org.apache.kafka.common.security"
+        scram = f"{login}.scram.ScramLoginModule required;"
         properties = {
             "process.roles": "broker,controller",
             "node.id": 1,
@@ -115,7 +117,7 @@ class ApacheKafka(Broker, Process):
             "controller.listener.names": "CONTROLLER",
             "listeners": listeners,
             "advertised.listeners": listeners,
-            "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT",
+            "listener.security.protocol.map": protocols,
             "log.dirs": self.folder / "data",
             "log.cleaner.dedupe.buffer.size": 2**21,
             "log.index.size.max.bytes": 2**16,
@@ -136,8 +138,8 @@ class ApacheKafka(Broker, Process):
             "listener.name.sasl_ssl.plain.sasl.jaas.config": (
                 f'{login}.plain.PlainLoginModule required user_{USER}="{PASSWORD}";'
             ),
-            "listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config": f"{login}.scram.ScramLoginModule required;",
-            "listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config": f"{login}.scram.ScramLoginModule required;",
+            "listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config": scram,
+            "listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config": scram,
         }
         path = self.folder / "server.properties"
         path.write_text("".join(f"{name}={value}\n" for name, value in properties.items()))
@@ -147,9 +149,9 @@ class ApacheKafka(Broker, Process):
 def certificate(folder, name):
     """A self-signed certificate for the loopback address, and its key."""
     public, private = folder / f"{name}.crt", folder / f"{name}.key"
-    request = "openssl req -x509 -newkey rsa:2048 -nodes -days 2 -addext subjectAltName=IP:127.0.0.1".split()
+    request = "openssl req -x509 -newkey rsa:2048 -nodes -days 2 -addext subjectAltName=IP:127.0.0.1"
     subprocess.run(
-        [*request, "-subj", f"/CN={name}", "-keyout", private, "-out", public],
+        [*request.split(), "-subj", f"/CN={name}", "-keyout", private, "-out", public],
         check=True,
         capture_output=True,
     )

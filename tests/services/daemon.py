@@ -40,7 +40,7 @@ class Daemon(Process):
         return [row for row in json.loads(text) if wanted.items() <= row.items()] if status == 200 else []
 
     def gauge(self, name, **labels):
-        """The sum of the series of /metrics that have this name and these labels, or None if there are none."""
+        """The sum of the series of /metrics with this name and these labels, or None if there are none."""
         lines = [line for line in self.get("/metrics")[1].splitlines() if line.startswith(name)]
         found = [
             sample.value

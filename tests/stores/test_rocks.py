@@ -1,5 +1,6 @@
 import os
 import random
+import shutil
 
 import pytest
 import rocksdict
@@ -80,6 +81,31 @@ def test_a_damaged_block_is_neither_a_missing_key_nor_the_end_of_a_scan(tmp_path
             database.store(b"m").get([key for key, _ in entries])
 
 
+def test_random_damage_gives_an_error_or_a_whole_commit(tmp_path):
+    """Only the journal's commits may be lost quietly: their offsets go with them."""
+    chance, entries = random.Random(0), [(bytes([number]), b"x" * 50) for number in range(4)]
+    with Database(tmp_path / "live") as database:
+        for entry in entries:
+            database.store(b"m").stage([entry])
+            database.db.flush()
+            database.commit()
+        crashed = shutil.copytree(database.folder, tmp_path / "crashed")
+    files, refused = [file.name for file in sorted(crashed.iterdir()) if file.stat().st_size], 0
+    for trial, name in enumerate(files * 8):
+        file = shutil.copytree(crashed, tmp_path / str(trial)) / name
+        content, at = file.read_bytes(), chance.randrange(file.stat().st_size)
+        file.write_bytes(content[:at] + (chance.randbytes(20) + content[at + 20 :] if trial % 3 else b""))
+        try:
+            with Database(file.parent) as database:
+                found = list(database.store(b"m").scan(b"", b"\xff"))
+        except RunError as error:
+            assert "Restore the folder from a backup" in str(error), name  # noqa: PT017
+            refused += 1
+        else:
+            assert found == (entries[:3] if name.endswith(".log") else entries), name
+    assert refused >= 16
+
+
 def test_another_programs_database_is_left_alone(tmp_path):
     with rocksdict.Rdict(str(tmp_path), rocksdict.Options(raw_mode=True)) as other:
         other[b"theirs"] = b"1"
@@ -125,9 +151,10 @@ def test_a_rebuild_carries_on_after_a_stop_and_then_replaces_the_old_state(tmp_p
     assert values_held(tmp_path) == [b"new"]
 
 
-def test_going_back_to_the_old_settings_abandons_a_rebuild(tmp_path):
+@pytest.mark.parametrize("rebuilt_with", [OLD, NEW])
+def test_a_plain_run_with_the_old_settings_abandons_a_rebuild(tmp_path, rebuilt_with):
     use(tmp_path, OLD, stage=b"old")
-    use(tmp_path, NEW, rebuild=True, stage=b"new")
+    use(tmp_path, rebuilt_with, rebuild=True, stage=b"new")
     assert use(tmp_path, OLD) == (b"old", None)
     assert values_held(tmp_path) == [b"old"]
 

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from kafka import KafkaConsumer, KafkaProducer
-from kafka.errors import Cancelled, KafkaTimeoutError, NodeNotReadyError
+from kafka.errors import Cancelled, KafkaTimeoutError, NodeNotReadyError, RequestTimedOutError
 
 from monitor.errors import InputError, suggest
 from monitor.sources.kafka.settings import KafkaSettings, Tls
 
-_CONSEQUENCES = (KafkaTimeoutError, NodeNotReadyError, Cancelled)
+_CONSEQUENCES = (KafkaTimeoutError, RequestTimedOutError, NodeNotReadyError, Cancelled)
 
 
 class Unavailable(Exception):
@@ -68,7 +68,7 @@ def _context(tls: Tls, options: Mapping[str, Any]) -> ssl.SSLContext:
 
 
 class Causes(logging.Handler):
-    """kafka-python raises bare timeouts and only logs their cause, many times a second. This keeps the last."""
+    """kafka-python raises bare timeouts and only logs their cause, again and again. This keeps the last."""
 
     def __init__(self, settings: KafkaSettings) -> None:
         super().__init__()

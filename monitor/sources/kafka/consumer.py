@@ -100,7 +100,7 @@ class Consumer:
             count = size = 0
             deadline = time.monotonic() + _BATCH_SECONDS
             while behind and count < _BATCH_RECORDS and size < _BATCH_BYTES and time.monotonic() < deadline:
-                polled = consumer.poll(timeout_ms=100, max_records=5000)
+                polled = consumer.poll(timeout_ms=100, max_records=_BATCH_RECORDS // 10)
                 for partition, records in polled.items():
                     found[partition] += records
                     count += len(records)

@@ -4,9 +4,12 @@ from collections import namedtuple
 
 import pytest
 
+from monitor.config import model_config
+from monitor.sources.events import read_events
 from monitor.sources.kafka.avro import Registry
 from monitor.sources.kafka.client import Unavailable
 from monitor.sources.kafka.decode import decode
+from monitor.sources.records import excerpt
 from tests.services.brokers import PASSWORD
 from tests.services.registry import SchemaRegistry, record_schema
 
@@ -104,6 +107,47 @@ def test_random_damage_is_only_ever_a_broken_record(server):
     records = avro(server, *values)
     assert 0 < len(records.broken) < 3000
     assert all(bool(document) != (row in records.broken) for row, document in enumerate(records.documents))
+
+
+@pytest.mark.parametrize("format_", ["json", "avro"])
+def test_random_bytes_in_any_part_of_a_record_harm_no_other(server, format_):
+    fields = {"id": "$key", "version": "$header.model", "score": "out.p", "ts": "at"}
+    settings = {"task": "binary", "predictions": "t", "label_wait": "1h", "segments": ["extra"]}
+    config = model_config(settings | {"fields": fields})
+    extras = [
+        "null",
+        "bytes",
+        {"type": "string", "logicalType": "uuid"},
+        {"type": "int", "logicalType": "date"},
+        {"type": "long", "logicalType": "time-micros"},
+        {"type": "fixed", "name": "Money", "size": 4, "logicalType": "decimal", "precision": 8, "scale": 2},
+        {"type": "array", "items": "float"},
+    ]
+    stamp = {"type": "long", "logicalType": "timestamp-micros"}
+    avro_schema = record_schema(extra=extras, at=stamp, out=record_schema("Out", p=["double", "boolean"]))
+    encode = server.register(avro_schema) if format_ == "avro" else lambda event: json.dumps(event).encode()
+    event = {"extra": None, "at": 1_700_000_000_000_000, "out": {"p": 0.25}}
+    good, chance = Record(encode(event), b"key", [("model", b"v1")]), random.Random(0)
+
+    def damaged(part, start=0):
+        at = chance.randrange(start, len(part))
+        noise = bytes(chance.randrange(chance.choice([14, 256])) for _ in range(chance.randrange(6)))
+        return part[:at] + noise + part[at + chance.randrange(3) :]
+
+    records = []
+    for _ in range(1500):
+        records += [
+            good,
+            good._replace(value=damaged(good.value, 5 if format_ == "avro" else 0)),
+            good._replace(key=damaged(good.key), headers=[("model", chance.choice([None, damaged(b"v1")]))]),
+        ]
+    decoded = decode(records, Registry(server.url) if format_ == "avro" else None)
+    batch = read_events(decoded, config, config.task, config.roles("t"))
+    assert len(batch.rejected) > 500
+    assert all(excerpt(decoded, each.row).encode() for each in batch.rejected)
+    assert sorted([*batch.predictions["row"], *(each.row for each in batch.rejected)]) == list(range(4500))
+    untouched = batch.predictions.filter(batch.predictions["row"] % 3 == 0)
+    assert untouched["id", "ts", "score"].rows() == [("key", event["at"], 0.25)] * 1500
 
 
 @pytest.mark.parametrize("fault", ["away", "wrong password", "wrong path"])

@@ -1,0 +1,114 @@
+import json
+from contextlib import closing
+from datetime import UTC, datetime
+
+import polars as pl
+import pytest
+import yaml
+from typer.testing import CliRunner
+
+from monitor.commands import app
+from monitor.config import model_config
+from monitor.errors import InputError, RunError
+from monitor.offline.send import Message, gather, send
+from monitor.sources.kafka.consumer import Consumer
+from monitor.sources.kafka.settings import KafkaSettings
+from tests.services import free_port
+
+MODEL = {"task": "binary", "predictions": "p", "labels": "l", "label_wait": "1h"}
+
+
+def planned(first, second=None, **settings):
+    tables = (pl.DataFrame(each) if isinstance(each, list) else each for each in (first, second))
+    return [
+        (each.topic, each.document) for each in gather(model_config(MODEL | settings), *tables).in_order()
+    ]
+
+
+def test_two_files_are_merged_in_stamp_order():
+    late, early = {"id": 1, "ts": 30, "score": 0.1}, {"id": 2, "ts": 10, "score": 0.2}
+    label = {"id": 2, "ts": 20, "label": 1}
+    assert planned([late, early], [label]) == [("p", early), ("l", label), ("p", late)]
+
+
+@pytest.mark.parametrize("topic", ["l", "p"])
+def test_a_row_that_is_both_events_becomes_two_records(topic):
+    rows = [
+        {"id": 1, "ts": 10, "out": {"p": 0.1, "by": "a"}, "label": 1, "label_ts": 50},
+        {"id": 2, "ts": 20, "out": {"p": 0.2, "by": "b"}, "label": None, "label_ts": None},
+    ]
+    assert planned(rows, labels=topic, fields={"score": "out.p"}) == [
+        ("p", {"id": 1, "ts": 10, "out": {"p": 0.1, "by": "a"}}),
+        ("p", rows[1]),
+        (topic, {"id": 1, "ts": 10, "out": {"by": "a"}, "label": 1, "label_ts": 50}),
+    ]
+
+
+def test_a_label_without_a_time_is_given_its_predictions():
+    predictions = [{"id": 1, "at": 60, "score": 0.1}, {"id": 2, "at": 120, "score": 0.1}]
+    assert planned(predictions, [{"id": 1, "label": 0}], fields={"ts": "at"})[1] == (
+        "l",
+        {"id": 1, "label": 0, "at": "1970-01-01T00:01:00Z"},
+    )
+
+
+def test_a_files_spelling_is_not_passed_on(tmp_path):
+    (file := tmp_path / "export.csv").write_text("ID;TS;Score\n7;31.01.2026 10:00;0,25\n")
+    [(_, record)] = planned(file)
+    assert (record["id"], float(record["score"])) == ("7", 0.25)
+    assert datetime.fromisoformat(record["ts"]) == datetime(2026, 1, 31, 10)
+
+
+def test_where_chooses_the_topic_and_other_models_records_keep_their_place():
+    rows = [
+        {"id": ts, "ts": ts, "score": 0.5, "site": site} for ts, site in enumerate(["us", "shadow", "eu"])
+    ]
+    sources = [{"topic": site, "where": {"site": site}} for site in ("eu", "us")]
+    assert planned(rows, predictions=sources) == list(zip(["us", "eu", "eu"], rows, strict=True))
+
+
+def test_an_input_with_no_events_is_refused():
+    with pytest.raises(InputError, match=r"no events to send\.\n  invalid_score: 1"):
+        planned([{"id": 1, "ts": 0, "score": 7}])
+
+
+def test_no_record_can_overtake_one_older_than_the_slack():
+    class Recorder(list):
+        def send(self, topic, *record):
+            self.append(topic)
+
+        def flush(self):
+            self.append("|")
+
+    list(send([Message(str(stamp), {}, stamp=stamp) for stamp in (0, 1, 2, 3, 9)], producer := Recorder(), 2))
+    assert "".join(producer) == "012|3|9|"
+
+
+def run_send(tmp_path, kafka, model, lines):
+    (config := tmp_path / "monitor.yaml").write_text(yaml.safe_dump({"kafka": kafka, "models": {"m": model}}))
+    (file := tmp_path / "log.jsonl").write_text("".join(line + "\n" for line in lines))
+    return CliRunner().invoke(app, ["send", str(file), "--config", str(config)], catch_exceptions=False)
+
+
+def test_records_reach_the_broker_with_their_envelope_and_todays_timestamp(embedded, tmp_path):
+    topic, started = embedded.topic(), datetime.now(UTC).timestamp()
+    model = MODEL | {"predictions": topic, "fields": {"id": "$key", "version": "$header.model"}}
+    lines = [json.dumps({"$key": "k", "$header.model": "v1", "ts": 1, "score": 0.5}), '{"cut']
+    result = run_send(tmp_path, embedded.settings, model, lines)
+    assert f"sent 2 records to {topic}" in result.stderr
+    assert "malformed: 1" in result.stderr
+    assert "set `clock: events`" in result.stderr
+    with closing(Consumer(KafkaSettings(**embedded.settings), [topic])) as consumer:
+        ends = consumer.survey().ends
+        stretches = consumer.read({partition: 0 for partition, end in ends.items() if end}, ends).values()
+    records = {record.value: record for stretch in stretches for record in stretch.records}
+    assert records.keys() == {b'{"ts":1,"score":0.5}', b'{"cut'}
+    good = records[b'{"ts":1,"score":0.5}']
+    assert (good.key, good.headers) == (b"k", [("model", b"v1")])
+    assert good.timestamp >= started * 1000 - 1
+
+
+def test_an_unreachable_broker_is_a_failure_with_its_address(tmp_path):
+    kafka = {"bootstrap_servers": f"127.0.0.1:{free_port()}", "options": {"bootstrap_timeout_ms": 200}}
+    with pytest.raises(RunError, match=f"Cannot write to the topics: Kafka at {kafka['bootstrap_servers']}"):
+        run_send(tmp_path, kafka, MODEL, [json.dumps({"id": 1, "ts": 1, "score": 0.5})])
