@@ -8,15 +8,16 @@ from typing import Any
 
 import typer
 
-from monitor.analysis.episodes import episodes
+from monitor.analysis.episodes import Episode, episodes
 from monitor.errors import InputError
 from monitor.offline.evaluate import Evaluation
 from monitor.offline.inputs import Progress, silently
 from monitor.offline.replay import Replay
-from monitor.outputs import console, tables
+from monitor.outputs import backfill, console, prometheus, tables
 from monitor.sources.files import paths_of
 from monitor.terminal import printable
 
+_SUFFIXES = (*tables.SUFFIXES, ".om")
 _MOST_EPISODES = 200
 
 
@@ -32,9 +33,10 @@ def check_output(output: Path | None, labels: dict[str, str], inputs: list[Path]
         raise InputError(
             "--label is for the series of an .om file. Name the labels with --field label=COLUMN."
         )
+    backfill.check_labels(labels)
     if output:
-        if suffix not in tables.SUFFIXES:
-            raise InputError(f"-o: {output} must end in one of {', '.join(tables.SUFFIXES)}.")
+        if suffix not in _SUFFIXES:
+            raise InputError(f"-o: {output} must end in one of {', '.join(_SUFFIXES)}.")
         tables.check_target(output, "-o", inputs)
 
 
@@ -61,15 +63,19 @@ def finish(
     result: Evaluation | Replay, output: Path | None, labels: dict[str, str], bar: contextlib.ExitStack
 ) -> None:
     """Write or show the readings, the failing checks and the summary, and leave with the right status."""
-    name, settings = result.model
-    steps = isinstance(result, Replay)
-    with tables.collected(result.snapshots()) as readings:
-        bar.close()
-        if output:
-            tables.write(readings, output)
-        else:
-            (console.show_replay if steps else console.show_evaluation)(readings, settings, name)
-        failures = episodes(readings)
+    settings, steps = result.model.settings, isinstance(result, Replay)
+    if output and output.suffix.lower() == ".om":
+        failures = _backfill(result, output, labels)
+    else:
+        with tables.collected(result.snapshots()) as readings:
+            failures = episodes(readings)
+            if output:
+                tables.write(readings, output)
+            else:
+                bar.close()
+                show = console.show_replay if steps else console.show_evaluation
+                show(readings, settings, result.model.name)
+    bar.close()
     for episode in failures[:_MOST_EPISODES]:
         print(console.describe(episode, settings.timezone, steps))
     if len(failures) > _MOST_EPISODES:
@@ -78,3 +84,17 @@ def finish(
     print(printable("\n".join(result.summary.lines())), file=sys.stderr)
     configured = {check.name for check in settings.all_checks if check.configured}
     raise typer.Exit(int(any(episode.check in configured for episode in failures)))
+
+
+def _backfill(result: Evaluation | Replay, output: Path, labels: dict[str, str]) -> list[Episode]:
+    settings = result.model.settings
+    severities = {check.name: check.severity for check in settings.all_checks}
+    with (
+        backfill.Backfill(
+            prometheus.Exporter(settings.metrics, severities, settings.export), labels
+        ) as history,
+        tables.collected(map(history.add, result.snapshots())) as readings,
+    ):
+        history.write(output)
+        result.summary.warn(history.warnings())
+        return episodes(readings)

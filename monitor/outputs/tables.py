@@ -34,7 +34,7 @@ def collected(snapshots: Iterable[Snapshot]) -> Iterator[pl.LazyFrame]:
             rows += sum(len(block.rows) for block in snapshot.blocks)
             if rows > _ROWS_AT_ONCE:
                 files.append(Path(folder, f"{len(files)}.parquet"))
-                with _writing(Path(folder)):
+                with writing(Path(folder)):
                     readings.table(waiting).write_parquet(files[-1], compression="lz4")
                 waiting, rows = [], 0
         yield pl.concat([*map(pl.scan_parquet, files), readings.table(waiting).lazy()])
@@ -74,7 +74,7 @@ def replacing(path: Path) -> Iterator[Path]:
     target = path.resolve()
     draft = target.with_name(f".{target.name[:100]}.{os.getpid()}.tmp")
     try:
-        with _writing(path):
+        with writing(path):
             yield draft
             draft.replace(target)
     finally:
@@ -82,7 +82,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 @contextlib.contextmanager
-def _writing(path: Path) -> Iterator[None]:
+def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except (OSError, pl.exceptions.ComputeError) as error:
