@@ -10,10 +10,11 @@ from monitor.errors import InputError, RunError
 
 if TYPE_CHECKING:
     from monitor.api import evaluate, replay
+    from monitor.river_adapter import RiverMetric
 
-__all__ = ["InputError", "RunError", "evaluate", "replay"]
+__all__ = ["InputError", "RiverMetric", "RunError", "evaluate", "replay"]
 
-_HOMES = {"evaluate": "api", "replay": "api"}
+_HOMES = {"evaluate": "api", "replay": "api", "RiverMetric": "river_adapter"}
 
 
 def __getattr__(name: str) -> Any:

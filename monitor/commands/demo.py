@@ -19,7 +19,7 @@ def demo(
     keep_running: Annotated[bool, typer.Option("--keep-running", help="Stay up until Ctrl-C.")] = False,
 ) -> None:
     """Watch a model break, live, in under a minute."""
-    if not (find_spec("river") and (kafka or find_spec("confluent_kafka"))):
+    if not (kafka or find_spec("confluent_kafka")):
         raise InputError("The demo needs the extra `demo`. In a clone of the project: pip install '.[demo]'")
     from pydantic import ValidationError
 

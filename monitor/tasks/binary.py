@@ -14,9 +14,10 @@ from monitor.settings import Settings
 from monitor.stats import Estimate, undefined
 from monitor.tally import Bools, Tally, Terms, Words, at, histogram, means, total, weighed, weights
 from monitor.tally.floats import EXACT
-from monitor.tasks import confusion, curves
+from monitor.tasks import confusion, curves, river_metrics
 from monitor.tasks.confusion import NO_LABELS, f_score
 from monitor.tasks.probabilities import BRIER, LOG_LOSS, NO_SCORES, log_loss
+from monitor.tasks.river_metrics import OfBinary
 from monitor.tasks.task import Distribution, Task
 from monitor.values import Rule, Text
 
@@ -65,7 +66,7 @@ class Costs(Settings):
 
 class Binary(Task):
     name: ClassVar = "binary"
-    free: ClassVar = frozenset({"beta", "costs"})
+    free: ClassVar = frozenset({"beta", "costs", "river_metrics"})
     ranked: ClassVar = ("score", "scores")
     distributions: ClassVar = (
         Distribution("score", "scores", labels=False, numeric=True),
@@ -79,6 +80,7 @@ class Binary(Task):
     probabilities: bool = True
     beta: float = Field(1.0, gt=0, le=1e6)
     costs: Costs | None = None
+    river_metrics: OfBinary = ()
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -111,7 +113,7 @@ class Binary(Task):
 
     @property
     def metrics(self) -> tuple[Metric, ...]:
-        return METRICS
+        return *METRICS, *(each.metric for each in self.river_metrics)
 
     @property
     def headlines(self) -> tuple[str, ...]:
@@ -177,7 +179,8 @@ class Binary(Task):
     # A tally to metrics.
 
     def label_metrics(self, tally: Tally) -> Values:
-        return self._at_threshold(tally) | self._by_rank(tally) | self._of_probabilities(tally)
+        borrowed = river_metrics.measure(self.river_metrics, tally, self.class_names[1])
+        return self._at_threshold(tally) | self._by_rank(tally) | self._of_probabilities(tally) | borrowed
 
     def _at_threshold(self, tally: Tally) -> Values:
         no, yes = self.class_names

@@ -14,10 +14,11 @@ from monitor import stats, values
 from monitor.metric import Metric, Values
 from monitor.stats import Estimate, dot, undefined
 from monitor.tally import Floats, Ints, Tally, Terms, at, floats, sample, weighed, weights, words
-from monitor.tasks import confusion, lists
+from monitor.tasks import confusion, lists, river_metrics
 from monitor.tasks.classes import named_class, one_class
 from monitor.tasks.confusion import NO_LABELS, Matrix
 from monitor.tasks.lists import MAX_ITEMS
+from monitor.tasks.river_metrics import OfClustering
 from monitor.tasks.task import Distribution, Task
 from monitor.values import Rule
 
@@ -41,6 +42,7 @@ _MIXED = "vectors of another length"
 
 class Clustering(Task):
     name: ClassVar = "clustering"
+    free: ClassVar = frozenset({"river_metrics"})
     needs_labels: ClassVar = False
     extras: ClassVar = frozenset({"features"})
     distributions: ClassVar = (
@@ -50,6 +52,7 @@ class Clustering(Task):
 
     # Without it no single vector has the wrong length: that would depend on which events came first.
     n_features: int | None = Field(None, ge=1, le=MAX_ITEMS)
+    river_metrics: OfClustering = ()
 
     @property
     def outputs(self) -> Mapping[str, Rule]:
@@ -63,7 +66,7 @@ class Clustering(Task):
 
     @property
     def metrics(self) -> tuple[Metric, ...]:
-        return METRICS
+        return *METRICS, *(each.metric for each in self.river_metrics)
 
     @property
     def headlines(self) -> tuple[str, ...]:
@@ -90,10 +93,10 @@ class Clustering(Task):
         )
 
     def label_metrics(self, tally: Tally) -> Values:
-        cells = confusion.matrix(tally)
+        cells, borrowed = confusion.matrix(tally), river_metrics.measure(self.river_metrics, tally)
         if not cells.classes:
-            return dict.fromkeys(("purity", "nmi", "ari"), undefined(NO_LABELS))
-        return {"purity": _purity(cells), "nmi": _nmi(cells), "ari": _ari(cells)}
+            return borrowed | dict.fromkeys(("purity", "nmi", "ari"), undefined(NO_LABELS))
+        return borrowed | {"purity": _purity(cells), "nmi": _nmi(cells), "ari": _ari(cells)}
 
     def output_metrics(self, tally: Tally) -> Values:
         kept = tally.sample("points")

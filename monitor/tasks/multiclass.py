@@ -13,11 +13,12 @@ from monitor.errors import suggest
 from monitor.metric import Metric, Values
 from monitor.stats import Estimate, undefined
 from monitor.tally import Tally, Terms, Words, at, histogram, means, weighed, weights, words
-from monitor.tasks import confusion, curves
+from monitor.tasks import confusion, curves, river_metrics
 from monitor.tasks.classes import Classes, one_class, scores
 from monitor.tasks.confusion import F_SCORES, f_score
 from monitor.tasks.lists import exploded
 from monitor.tasks.probabilities import BRIER, LOG_LOSS, NO_SCORES, log_loss
+from monitor.tasks.river_metrics import OfMulticlass
 from monitor.tasks.task import Distribution, Task
 from monitor.values import Rule, Text
 
@@ -42,7 +43,7 @@ METRICS = (
 
 class Multiclass(Task):
     name: ClassVar = "multiclass"
-    free: ClassVar = frozenset({"costs"})
+    free: ClassVar = frozenset({"costs", "river_metrics"})
     ranked: ClassVar = ("score", "scores")
     distributions: ClassVar = (
         Distribution("predicted_ratio", "predicted classes", labels=False, numeric=False),
@@ -52,6 +53,7 @@ class Multiclass(Task):
 
     classes: Classes | None = None
     costs: dict[Text, dict[Text, float]] | None = None  # by class, then by predicted class
+    river_metrics: OfMulticlass = ()
 
     @model_validator(mode="after")
     def _costs_name_classes(self) -> Self:
@@ -73,7 +75,7 @@ class Multiclass(Task):
 
     @property
     def metrics(self) -> tuple[Metric, ...]:
-        return METRICS
+        return *METRICS, *(each.metric for each in self.river_metrics)
 
     @property
     def headlines(self) -> tuple[str, ...]:
@@ -138,6 +140,7 @@ class Multiclass(Task):
                 values[f"class_{name}", each] = f_score(count, square, of_fp, of_fn, empty)
         for (actual, predicted), weight in cells.items():
             values["confusion", actual, predicted] = Estimate(weight)
+        values |= river_metrics.measure(self.river_metrics, tally)
         return values | self._by_rank(tally, list(matrix.classes))
 
     def _cost(self, cells: Mapping[tuple[str, ...], float]) -> Estimate:
