@@ -37,10 +37,9 @@ class Database:
         self._synced = rocksdict.WriteOptions()
         self._synced.sync = True
         options = _options()
-        seal = Seal(folder)
-        self._renew_seal = (lambda: None) if read_only else seal.renew
+        self._seal, self._read_only = Seal(folder), read_only
         with self.explained("open"):
-            if seal.broken():
+            if self._seal.broken():
                 raise ValueError("Corruption: the MANIFEST has changed since it was written")
             if read_only:
                 if not (folder / "CURRENT").exists():
@@ -51,7 +50,7 @@ class Database:
                 # A folder that has lost its index must not pass for a new one.
                 options.create_if_missing(not any(folder.glob("[0-9]*.[sl][so][tg]")))
                 self.db = rocksdict.Rdict(str(folder), options)
-        self._renew_seal()
+                self._seal.renew()
 
     def store(self, prefix: bytes) -> "RocksStore":
         """The keys under a prefix. No prefix in use may be the start of another."""
@@ -75,7 +74,7 @@ class Database:
                 self.db.write(batch, self._synced)
         for store in self._stores.values():
             store.staged.clear()
-        self._renew_seal()
+        self._seal.renew()
 
     def size(self) -> int:
         """Bytes on disk."""
@@ -89,7 +88,8 @@ class Database:
         # Every commit is in the log already, so a flush that fails loses nothing.
         with contextlib.suppress(Exception):
             self.db.close()
-        self._renew_seal()
+        if not self._read_only:
+            self._seal.renew()
 
     def __enter__(self) -> Self:
         return self

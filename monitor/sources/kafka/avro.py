@@ -16,9 +16,10 @@ from fastavro import _read_py
 
 from monitor.sources.kafka.client import Unavailable
 from monitor.sources.kafka.decode import FRAME, text
-from monitor.sources.records import MAX_RECORD_BYTES, Documents
+from monitor.sources.records import MAX_RECORD_BYTES, TOO_LARGE, Documents
 
 _NO_SUCH_SCHEMA = 40403  # the registry's own code; a bare 404 only says that the URL is wrong
+_MAX_DEPTH = 100  # well inside Python's recursion limit, so that the caller's own depth cannot matter
 
 Reader = Callable[[BytesIO], Any]
 
@@ -56,7 +57,7 @@ class Registry:
         if value is None:
             raise ValueError("the record has no value")
         if len(value) > MAX_RECORD_BYTES:
-            raise ValueError(f"the record is larger than {MAX_RECORD_BYTES >> 20} MiB")
+            raise ValueError(TOO_LARGE)
         if len(value) < FRAME or value[0]:
             raise ValueError("the record does not start with a zero byte and a schema's number")
         number = int.from_bytes(value[1:FRAME], signed=True)
@@ -66,6 +67,8 @@ class Registry:
         body = BytesIO(value[FRAME:])
         try:
             document = reader(body)
+        except RecursionError:
+            raise ValueError(f"the record is nested more than {_MAX_DEPTH} levels deep") from None
         except Exception as error:  # fastavro lets through whatever the bytes happen to cause
             raise ValueError(f"the record does not fit schema {number} ({type(error).__name__})") from None
         if body.read(1):
@@ -87,8 +90,7 @@ class Registry:
             raise
         except Exception as error:
             return f"cannot be used: {error}"
-        # Deep nesting overflows the compiled reader's stack; the plain one raises an error.
-        read: Any = _read_py.schemaless_reader if recursive else fastavro.schemaless_reader
+        read: Any = _read_recursive if recursive else fastavro.schemaless_reader
         return partial(read, writer_schema=schema)
 
     def _parse(self, found: dict[str, Any], named: dict[str, Any]) -> Any:
@@ -120,6 +122,21 @@ class Registry:
         except (OSError, HTTPException, ValueError) as error:
             raise Unavailable(f"the schema registry at {self._url} is not available: {error}") from None
         return found
+
+
+def _read_recursive(body: BytesIO, writer_schema: Any) -> Any:
+    """Deep nesting overflows the compiled reader's stack; the plain one raises an error."""
+    document = _read_py.schemaless_reader(body, writer_schema)
+    level: list[Any] = [document]
+    for _ in range(_MAX_DEPTH):
+        held = (
+            each.values() if isinstance(each, dict) else each
+            for each in level
+            if isinstance(each, dict | list)
+        )
+        if not (level := [inner for values in held for inner in values if isinstance(inner, dict | list)]):
+            return document
+    raise RecursionError
 
 
 def _refers_to_itself(schema: Any, named: dict[str, Any], inside: tuple[str, ...] = ()) -> bool:

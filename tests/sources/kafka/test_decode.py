@@ -96,6 +96,16 @@ def test_endless_nesting_and_endless_arrays_are_refused(server):
     assert records.broken.keys() == {1, 2}
 
 
+def test_avro_has_limits_on_nesting_and_size(server):
+    chain = server.register(record_schema("Link", next=["null", "Link"]))
+    large = server.register(record_schema(id="bytes"))({"id": bytes(2**24)})
+    records = avro(server, chain(b"\2" * 99 + b"\0"), chain(b"\2" * 100 + b"\0"), large)
+    assert records.broken == {
+        1: "the record is nested more than 100 levels deep",
+        2: "the record is larger than 16 MiB",
+    }
+
+
 def test_random_damage_is_only_ever_a_broken_record(server):
     stamp = {"type": "long", "logicalType": "timestamp-millis"}
     scores = {"type": "map", "values": {"type": "array", "items": "double"}}
