@@ -88,6 +88,11 @@ def intervals():
         print(f"| `{task}` | {len(found[0])} | {spans} |", flush=True)
 
 
+def in_another_order(images, rng):
+    order = rng.permutation(len(images["label"]))
+    return {name: [list(rng.permutation(each[image])) for image in order] for name, each in images.items()}
+
+
 def ties(folder):
     images, rng = oracles.coco_images(Path(folder)), np.random.default_rng(0)
     cells = pl.DataFrame({name: list(map(json.dumps, each)) for name, each in images.items()})
@@ -98,10 +103,7 @@ def ties(folder):
         for bits in (52, 10)
     )
     theirs = oracles.coco_eval(**images)
-    shuffled = [
-        oracles.coco_eval(*([each[image] for image in order] for each in images.values()))
-        for order in (rng.permutation(len(cells)) for _ in range(20))
-    ]
+    shuffled = [oracles.coco_eval(**in_another_order(images, rng)) for _ in range(20)]
     print("| metric | `evaluate` | with `score_bits: 10` | pycocotools | pycocotools, 20 shuffles |")
     print("|---|---|---|---|---|")
     for name in (*oracles.COCO_STATS, "mar_100"):

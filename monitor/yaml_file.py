@@ -21,7 +21,7 @@ Where = tuple[str | int, ...]
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False, "True": True, "False": False}
 # A variable's braces would end a `{...}` mapping, so it passes the parser between two private characters.
 _VARIABLE, _DISGUISED = re.compile(r"\$\{(\w+)\}"), re.compile("\ue000(\\w+)\ue001")
-_FENCE = re.compile(r"^```\w*[ \t]*(?=[\r\n]|\Z)", re.MULTILINE)  # around text that was pasted
+_FENCE = re.compile(r"^```\w*[ \t]*(?=[\r\n]|\Z)", re.MULTILINE)
 _MOST_VALUES = 1_000_000  # aliases can multiply a small file
 
 
@@ -31,6 +31,7 @@ class Document:
     file: Path | None = None
     lines: dict[Where, int] = field(default_factory=dict)
     outside: Where = ()  # the start of every path, where the user never wrote it
+    text: str = field(default="", repr=False)
 
     @property
     def folder(self) -> Path:
@@ -66,8 +67,9 @@ def read(path: Path, only: Where | None = None) -> Document:
         text = data.decode("utf-16" if data.startswith((codecs.BOM_LE, codecs.BOM_BE)) else "utf-8-sig")
     except UnicodeError:
         text = data.decode("cp1252", errors="replace")
-    document = Document(None, path)
-    document.data = _parse(_VARIABLE.sub("\ue000\\1\ue001", _FENCE.sub("", text)), document, only or ())
+    text = _FENCE.sub("", text).replace("\u00a0", " ")  # what comes along when text is pasted from a page
+    document = Document(None, path, text=text)
+    document.data = _parse(_VARIABLE.sub("\ue000\\1\ue001", text), document, only or ())
     return document
 
 

@@ -19,6 +19,7 @@ FORMS = {
     **{name: CLEAN.encode(name) for name in ("utf-8", "utf-8-sig", "utf-16", "cp1252")},
     "crlf": CLEAN.replace("\n", "\r\n").encode(),
     "cr": CLEAN.replace("\n", "\r").encode(),
+    "no-break spaces": CLEAN.replace(" ", "\u00a0").encode(),
     "markers": f"---\n# Sizes\n\n{CLEAN}...\n".encode(),
     "fenced": f"```yaml\n{CLEAN}```".replace("\n", "\r\n").encode(),
 }

@@ -61,6 +61,14 @@ def test_drift_of_classes(reference, window, expected, saved):
         agree(whole(readings), {f"{ratio}_{name}": value for name, value in expected.items()}, abs=1e-6)
 
 
+@pytest.mark.parametrize("typed", ["CAT", "cat.", "\uff43\uff41\uff54", "cart"], ids=ascii)
+def test_names_that_look_alike_stay_apart_and_earn_a_warning(typed, saved, caplog):
+    path = saved(prediction=["cat", "cat"], label=["cat", typed], pet=["cat", typed])
+    assert whole(monitor.evaluate(path, task="multiclass", segments=["pet"]))["accuracy"] == 0.5
+    assert ("count as two classes" in caplog.text) == (typed != "cart")
+    assert ("count as two segments of 'pet'" in caplog.text) == (typed != "cart")
+
+
 BOX = {"box": [0, 0, 9, 9], "class": "cat", "score": 1}
 
 
