@@ -15,6 +15,7 @@ from monitor.settings import SettingError, Settings, refuse_unknown
 from monitor.sources.kafka.settings import KafkaSettings
 from monitor.sources.settings import EventSettings
 from monitor.tasks import TASKS
+from monitor.tasks.classifier import Classifier
 from monitor.values import Text
 
 
@@ -32,6 +33,8 @@ class ModelConfig(AnalysisSettings, EventSettings, ExportSettings):
                 [[cut.field, list(cut.edges)] for cut in dimension] for dimension in self.segments
             ),
             "reference": self.fixed and list(self.fixed),
+            # The nowcast is the one view with tallies of its own.
+            "views": "without nowcast" if isinstance(self.task, Classifier) and not self.classifier else None,
         }
         for name, sources in {"predictions": self.predictions, "labels": self.labels}.items():
             found[name] = [

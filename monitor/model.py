@@ -143,6 +143,7 @@ class Model:
     def describe_checks(self) -> list[str]:
         age = spell(self.settings.wait + self.settings.grace)
         data = {"settled": f"its data is {age} old", "arrived": "it uses labels as they come"}
+        data["nowcast"] = "it estimates what the current data will settle at"
         return [
             f"check {check.name} watches {check.metrics[0].name if check.metrics else 'both feeds'} "
             f"in the view {check.view}, window {check.window}: {data.get(check.view, 'its data is current')}"

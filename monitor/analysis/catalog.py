@@ -24,6 +24,7 @@ FEEDS = (
     ),
 )
 
+_NOT_NOWCAST = {"log_loss", "brier", "calibration_error", "best_threshold", "roc_auc_error"}
 _DISTANCES = {
     "psi": "Population stability index of the {}, against the reference.",
     "js": "Jensen-Shannon distance of the {} from the reference.",
@@ -50,6 +51,13 @@ def of_sheet(settings: EngineSettings) -> tuple[Metric, ...]:
     """The metrics of one span on its own, in the order of their rows."""
     users = [ACTIVE_USERS] if "user" in settings.fields else []
     return *COMMON, *users, *settings.task.metrics, *ratios(settings.task)
+
+
+def of_nowcast(task: Task) -> tuple[Metric, ...]:
+    """What follows from the confusion matrix, and the areas under the curves."""
+    return tuple(
+        each for each in (*task.metrics, *ratios(task)) if each.labels and each.name not in _NOT_NOWCAST
+    )
 
 
 def of_model(settings: EngineSettings) -> dict[str, Metric]:

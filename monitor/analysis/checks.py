@@ -37,6 +37,17 @@ def judge(check: Check, sheets: Sequence[Sheet], reference: Reference | None, ta
     return tuple(rows)
 
 
+def either(rows: Sequence[Row], fallback: Sequence[Row], view: str) -> tuple[Row, ...]:
+    """The verdicts of a check's own view, except where its fallback has a worse one, or the only one."""
+
+    def chosen(own: Row, other: Row) -> Row:
+        if other.value is None or (own.value is not None and own.value >= other.value):
+            return own
+        return other._replace(reason=f"in the view {view}" + (f", {other.reason}" if other.reason else ""))
+
+    return tuple(map(chosen, rows, fallback))
+
+
 def row(check: Check, segment: Segment, verdict: Estimate) -> Row:
     return Row(*segment, CHECK_FAILING, check.name, None, verdict.value, None, None, verdict.reason)
 
@@ -59,6 +70,9 @@ def _verdict(
     tally = sheet.tallies.get(segment, EMPTY)
     now, rows = _estimate(sheet, segment, key), _rows(tally, metric)
     sample = f"{rows:,} {'labelled' if metric.labels else 'predictions'}"
+    if segment in sheet.expected:
+        rows = sheet.expected[segment]
+        sample = f"an estimate for {rows:,} predictions"
     if sheet.tallies and rows < check.min_labelled:
         return undefined(f"{sample}, and it needs {check.min_labelled:,}")
     if now.value is None:

@@ -34,6 +34,12 @@ def feed_sheet(tally: Tally, both: Mapping[str, Feed], clock: int) -> Sheet:
     return Sheet(_METRICS, {}, {WHOLE: values})
 
 
+def allowed_silence(feed: Feed, settings: EngineSettings) -> int:
+    patience = feeds.patience(settings)
+    young = (feed.newest or 0) - (feed.earliest or 0) < 2 * patience
+    return settings.grace + 2 * max(feed.longest_pause, patience if young else feeds.slots(settings)[0])
+
+
 def quiet(both: Mapping[str, Feed], settings: EngineSettings, clock: int) -> Estimate:
     """Failing when a feed has been silent for twice the longest pause that it has shown, and `grace` more."""
     earliest = min((feed.earliest for feed in both.values() if feed.earliest is not None), default=None)
@@ -48,9 +54,7 @@ def quiet(both: Mapping[str, Feed], settings: EngineSettings, clock: int) -> Est
             ):
                 reasons.append(f"no {name} has ever come")
             continue
-        young = feed.newest - feed.earliest < 2 * patience
-        pause = max(feed.longest_pause, patience if young else feeds.slots(settings)[0])
-        if clock - feed.newest > (allowed := settings.grace + 2 * pause):
+        if clock - feed.newest > (allowed := allowed_silence(feed, settings)):
             reasons.append(
                 f"no {name} for {spell(clock - feed.newest)}, where its rhythm allows {spell(allowed)}"
             )

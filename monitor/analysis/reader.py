@@ -1,17 +1,19 @@
 """From a ledger and a time to readings. What has not changed since the last time is not worked out again."""
 
 from collections.abc import Callable, Hashable, Iterator
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
-from monitor.analysis import catalog, checks, feeds, sheets, warnings
+from monitor.analysis import catalog, checks, feeds, nowcast, sheets, warnings
 from monitor.analysis.drift import drift
 from monitor.analysis.readings import ALL, Block, Row, Snapshot
-from monitor.analysis.settings import AnalysisSettings
+from monitor.analysis.settings import AnalysisSettings, Check
 from monitor.analysis.sheets import INCOMPLETE, Reference, Sheet
 from monitor.engine.ledger import Ledger
 from monitor.engine.segments import WHOLE
 from monitor.engine.windows import Span, View, Window, trailing
 from monitor.tally import EMPTY, Tally, merge
+from monitor.tasks.classifier import Classifier
 
 T = TypeVar("T")
 
@@ -35,17 +37,18 @@ class Reader:
         blocks: list[Block] = []
         ends: dict[tuple[str, str], int] = {}
         found: list[str] = []
+        nowcasts = self._nowcasts(settings.classifier, clock) if settings.classifier else {}
         for view in settings.shown_views:
             for window in settings.windows:
                 span = settings.span(view, window, clock)
-                sheet = self._sheet(view, window, span)
+                sheet = nowcasts[window] if view == "nowcast" else self._sheet(view, window, span)
                 blocks += [
                     Block(view, window.name, *span, rows)
                     for rows in self._rows(view, window, span, sheet, reference, clock)
                     if rows
                 ]
                 ends[view, window.name] = span.end
-                if window == settings.longest:
+                if window == settings.longest and view != "nowcast":
                     found += self._cached(("warnings", view), warnings.of_sheet, sheet, settings)
         if (end := reference_blocks[-1].end) is not None:
             ends["reference", ALL] = end
@@ -57,7 +60,9 @@ class Reader:
     ) -> Iterator[tuple[Row, ...]]:
         settings, ledger, slot = self._settings, self._ledger, (view, window.name)
         note = INCOMPLETE if ledger.incomplete(span) else None
-        measured = [sheet, self._cached(("drift", slot), drift, sheet, reference, settings.task)]
+        measured = [sheet]
+        if view != "nowcast":
+            measured.append(self._cached(("drift", slot), drift, sheet, reference, settings.task))
         for place, each in enumerate(measured):
             yield () if sheet.empty else self._cached(("rows", slot, place), Sheet.rows, each, note)
         of_feeds = []
@@ -71,9 +76,51 @@ class Reader:
                 yield (checks.row(check, WHOLE, feeds.quiet(ledger.feeds, settings, clock)),)
             else:
                 judged = of_feeds if check.metrics[0] in catalog.FEEDS else measured
-                yield self._cached(
-                    ("check", check.name), checks.judge, check, judged, reference, settings.task
-                )
+                yield self._judged(check, judged, window, reference, clock)
+
+    def _judged(
+        self, check: Check, judged: list[Sheet], window: Window, reference: Reference, clock: int
+    ) -> tuple[Row, ...]:
+        task, view = self._settings.task, check.fallback
+        rows = self._cached(("check", check.name), checks.judge, check, judged, reference, task)
+        if view is None:
+            return rows
+        sheet = self._sheet(view, window, self._settings.span(view, window, clock))
+        others = self._cached(("fallback", check.name), checks.judge, check, [sheet], reference, task)
+        return self._cached(("either", check.name), checks.either, rows, others, view)
+
+    def _nowcasts(self, task: Classifier, clock: int) -> dict[Window, Sheet]:
+        """Longest window first, since each starts from what the one before has shown."""
+        settings, ledger = self._settings, self._ledger
+        settled = settings.span("settled", settings.longest, clock)
+        taught = [
+            ledger.total(name, slot, span)
+            for slot, span in {
+                ("settled", settings.longest.name): settled,
+                ("reference", True): trailing(settled),
+            }.items()
+            for name in ("outputs", "labelled", "delays")
+        ]
+        saved = self._saved.tally if self._saved else None
+        teacher = self._cached("teacher", partial(nowcast.Teacher, task, settings.default), saved, *taught)
+        reason = teacher.lack or nowcast.silence(ledger.feeds["label"], settings, clock)
+        found, longer = {}, None
+        for window in sorted(settings.windows, key=lambda each: -each.size):
+            slot, span = ("nowcast", window.name), settings.span("nowcast", window, clock)
+            recent = self._sheet("recent", window, span)
+            # No label is still to come for the cohorts before this.
+            start = max(span.start, settings.span("settled", window, clock).end)
+            waiting = ledger.total("cohorts", slot, Span(start, span.end))
+            if recent.empty:
+                found[window] = self._cached(slot, nowcast.nothing, task, recent)
+                continue
+            if reason:
+                longer = self._cached(slot, nowcast.unknown, task, reason, tuple(recent.tallies))
+            else:
+                at = nowcast.moment(ledger.feeds, span, clock, settings)
+                longer = self._cached(slot, nowcast.nowcast, teacher, recent, waiting, at, longer)
+            found[window] = longer.sheet
+        return found
 
     def _sheet(self, view: View, window: Window, span: Span) -> Sheet:
         settings, slot = self._settings, (view, window.name)

@@ -1,6 +1,6 @@
 """The `checks` setting, and the checks that a model has by default."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
@@ -61,6 +61,7 @@ class Check:
     confidence: float = CONFIDENCE
     relative: bool = False  # whether the bound is a share of the reference's value
     configured: bool = False  # only these set the exit status
+    fallback: View | None = None  # judged too, wherever `view` does not fail
 
 
 class AnalysisSettings(EngineSettings):
@@ -86,11 +87,14 @@ class AnalysisSettings(EngineSettings):
 
     @property
     def shown_views(self) -> list[View]:
-        return [view for view in ("recent", "arrived", "settled") if view in self.views]
+        views: list[View] = [view for view in ("recent", "arrived", "settled") if view in self.views]
+        return [*views, "nowcast"] if self.classifier else views
 
     def shows(self, view: View, metric: Metric) -> bool:
         if metric in catalog.FEEDS:
             return view == "recent"
+        if view == "nowcast":
+            return metric in catalog.of_nowcast(self.task)
         # Until the wait is over, silence means nothing, and the labels so far are all of one kind.
         return view == "settled" or self.default is None or not metric.labels or metric in catalog.COMMON
 
@@ -187,7 +191,7 @@ class AnalysisSettings(EngineSettings):
             preferred = ("recent", "settled", "arrived")
         if metric.labels and self.default is not None:
             preferred = ("settled", *preferred)
-        return given or next(view for view in preferred if view in possible)
+        return given or next(view for view in (*preferred, *possible) if view in possible)
 
     def _defaults(self) -> list[Check]:
         window, checks = self.longest.name, []
@@ -196,9 +200,13 @@ class AnalysisSettings(EngineSettings):
             rule: Rule = "max_rise" if headlines[0].better == "lower" else "max_drop"
             scaled = headlines[0].unit == "target"
             bound, view = 0.1 if scaled else 0.02, self._view(headlines[0])
-            checks.append(Check("quality_drop", headlines, rule, bound, view, window, relative=scaled))
-        if drifts := tuple(
+            check = Check("quality_drop", headlines, rule, bound, view, window, relative=scaled)
+            if self.classifier and self.default is not None:
+                check = replace(check, view="nowcast", fallback="settled")
+            checks.append(check)
+        drifts = tuple(
             self.metrics[f"{each.name}_psi"] for each in self.task.distributions if not each.labels
-        ):
+        )
+        if drifts and self.shown_views != ["nowcast"]:
             checks.append(Check("prediction_drift", drifts, "drift", 0.1, self._view(drifts[0]), window))
         return [*checks, Check("feed_quiet", (), "quiet", 0, self.shown_views[0], window)]

@@ -1,7 +1,7 @@
 """A sheet is the values of one span, for the whole population and each segment."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -26,6 +26,7 @@ class Sheet:
     metrics: Mapping[str, Metric]
     tallies: Mapping[Segment, Tally]
     values: Mapping[Segment, Values]
+    expected: Mapping[Segment, int] = field(default_factory=dict)  # in a nowcast, the rows that will count
 
     @cached_property
     def empty(self) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 import polars as pl
 
-from monitor.engine import feeds, segments
+from monitor.engine import cohorts, feeds, segments
 from monitor.engine.join import Changes
 from monitor.engine.settings import EngineSettings
 from monitor.engine.windows import Span
@@ -65,9 +65,9 @@ def within(changes: Changes, span: Span) -> Changes:
 def tally_predictions(
     changes: Changes, settings: EngineSettings, keys: Keys, arrival: Keys | None = None
 ) -> dict[str, Tally]:
-    """The tallies that segments divide. Those of `arrived` need keys of their own."""
+    """The tallies that segments divide. Those that only windows use come with the keys of `arrived`."""
     task, (seen, made, labelled, *_) = settings.task, changes
-    found = {}
+    found, classifier = {}, settings.classifier
 
     def tally(terms: Mapping[str, Terms], rows: pl.DataFrame, keys: Keys) -> Tally:
         dimensions = [segments.coded(rows, name) for name in settings.dimensions]
@@ -75,10 +75,16 @@ def tally_predictions(
 
     with np.errstate(all="ignore"):  # a term that overflows is tallied as such
         if len(made):
-            found["outputs"] = tally(_outputs(made, task), made, keys)
+            strata = cohorts.of_predictions(made, classifier) if classifier else {}
+            found["outputs"] = tally(_outputs(made, task) | strata, made, keys)
+            if strata and arrival:
+                found["cohorts"] = tally(cohorts.by_cohort(strata["strata"], made, settings), made, keys)
         if len(labelled):
             terms = _labels(labelled, task)
-            found["labelled"] = tally(terms, labelled, keys)
+            outcomes = cohorts.of_labelled(labelled, classifier) if classifier else {}
+            found["labelled"] = tally(terms | outcomes, labelled, keys)
+            if classifier and (delays := cohorts.delays(labelled, classifier, settings)):
+                found["delays"] = tally(delays, labelled, keys)
             if arrival:
                 found["arrived"] = tally(terms | _outputs(labelled, task), labelled, arrival)
         if settings.default is not None and len(made) + len(labelled):

@@ -1,6 +1,6 @@
 """All that a model's windows remember: its timelines and its feeds."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import asdict
 from typing import Any
 
@@ -18,6 +18,8 @@ TIMELINES = {
     "silent": "unlabelled predictions as if they had the default label, by their own time",
     "arrived": "labelled predictions, by the later of the two stamps",
     "samples": "hash samples of the predictions, repeats included, by their own time",
+    "cohorts": "for the nowcast, predictions by cohort and stratum, by their own time",
+    "delays": "for the nowcast, how long each class's labels took, by the prediction's time",
     "feed": "labels received and matched, by their own time",
     "fixed": "the fixed reference, in pane 0",
 }
@@ -60,6 +62,10 @@ class Ledger:
         """A span keyed by pane, in seconds, and segment. The longest window's panes reach back to `start`."""
         found = self._timelines[timeline].panes(_seconds(span))
         return merge(merge([part.floored(grain // SECOND)]) for part in found)
+
+    def parts(self, timeline: str, span: Span) -> Iterator[Tally]:
+        """Tallies keyed by pane and segment that add up to a span, for a caller that wants few cells."""
+        return self._timelines[timeline].panes(_seconds(span))
 
     def fixed(self) -> Tally:
         return self._timelines["fixed"].total("fixed", Span(0, 1))

@@ -24,6 +24,7 @@ from monitor.engine.windows import FOREVER, Span, View, Window, window
 from monitor.errors import suggest
 from monitor.settings import HOUR, Duration, SettingError, Settings, listed
 from monitor.tasks import Task
+from monitor.tasks.classifier import Classifier
 
 
 class Limits(Settings):
@@ -106,6 +107,11 @@ class EngineSettings(Settings):
         if self.default_label is None:
             return None
         return self.task.label.parse(values.series([self.default_label]))
+
+    @property
+    def classifier(self) -> Classifier | None:
+        """The task, if the model has a nowcast."""
+        return self.task if isinstance(self.task, Classifier) and "nowcast" in self.views else None
 
     @property
     def wait(self) -> int:

@@ -1,6 +1,6 @@
 """Two classes, from a score, a predicted class or both."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import ClassVar, Self
 
 import numpy as np
@@ -12,13 +12,14 @@ from monitor.errors import InputError, suggest
 from monitor.metric import Metric, Values
 from monitor.settings import Settings
 from monitor.stats import Estimate, undefined
-from monitor.tally import Bools, Tally, Terms, Words, at, histogram, means, total, weighed, weights
+from monitor.tally import Bools, Floats, Tally, Terms, Words, at, histogram, means, total, weighed, weights
 from monitor.tally.floats import EXACT
 from monitor.tasks import confusion, curves, river_metrics
+from monitor.tasks.classifier import Classifier
 from monitor.tasks.confusion import NO_LABELS, f_score
 from monitor.tasks.probabilities import BRIER, LOG_LOSS, NO_SCORES, log_loss
 from monitor.tasks.river_metrics import OfBinary
-from monitor.tasks.task import Distribution, Task
+from monitor.tasks.task import Distribution
 from monitor.values import Rule, Text
 
 METRICS = (
@@ -64,7 +65,7 @@ class Costs(Settings):
     fp: float = Field(ge=0)
 
 
-class Binary(Task):
+class Binary(Classifier):
     name: ClassVar = "binary"
     free: ClassVar = frozenset({"beta", "costs", "river_metrics"})
     ranked: ClassVar = ("score", "scores")
@@ -153,6 +154,12 @@ class Binary(Task):
     def _predicted(self, rows: pl.DataFrame) -> Words:
         return self._classes(rows["prediction"].fill_null(rows["score"] >= self.threshold).to_numpy())
 
+    def actual(self, rows: pl.DataFrame) -> Words:
+        return self._classes(rows["label"].to_numpy())
+
+    def strata(self, rows: pl.DataFrame) -> tuple[Words, Floats]:
+        return self._predicted(rows), rows["score"].to_numpy()
+
     def tally_outputs(self, rows: pl.DataFrame) -> dict[str, Terms]:
         scored, index = _with_scores(rows)
         scores = histogram(scored["score"].to_numpy(), self.score_bits, weight=weights(scored))
@@ -161,7 +168,7 @@ class Binary(Task):
         )
 
     def tally_labelled(self, rows: pl.DataFrame) -> dict[str, Terms]:
-        actual = self._classes(rows["label"].to_numpy())
+        actual = self.actual(rows)
         scored, index = _with_scores(rows)
         score, label, weight = scored["score"].to_numpy(), scored["label"].to_numpy(), weights(scored)
         of_scores = {"scores": histogram(score, self.score_bits, actual.take(index), weight=weight)}
@@ -225,6 +232,17 @@ class Binary(Task):
         classes = [(name,) for name in reversed(self.class_names)]
         spreads = [squares[each] / labels[each] if each in labels else 1.0 for each in classes]
         return curves.ranked(scores[classes[0]], scores[classes[1]], *spreads)
+
+    def scored(self, tally: Tally, classes: Sequence[str]) -> dict[str, curves.Scored]:
+        (no, yes), labelled = self.class_names, tally.histograms("scores")
+        return {yes: curves.scored(tally.histogram("score"), labelled[(yes,)], labelled[(no,)])}
+
+    def rank_metrics(self, by_class: Mapping[str, curves.Ranked], rows: float) -> Values:
+        [curve] = by_class.values()
+        return {
+            "roc_auc": curves.roc_auc(curve).estimate,
+            "average_precision": curves.average_precision(curve).estimate,
+        }
 
     def _by_rank(self, tally: Tally) -> Values:
         curve = self.curve(tally)

@@ -21,6 +21,15 @@ class Ranked(NamedTuple):
     negative_spread: float = 1.0
 
 
+class Scored(NamedTuple):
+    """At each score, lowest first: the weight of all the rows, and of those that are labelled either way."""
+
+    scores: Floats
+    rows: Floats
+    positive: Floats
+    negative: Floats
+
+
 class Area(NamedTuple):
     """The area under a curve, with what an average over classes needs for its own interval."""
 
@@ -35,6 +44,15 @@ def ranked(positive: Histogram, negative: Histogram, *spreads: float) -> Ranked:
     for column, each in zip(columns, (positive, negative), strict=True):
         column[scores.searchsorted(each.values)] = each.counts
     return Ranked(scores[::-1], columns[0, ::-1], columns[1, ::-1], *spreads)
+
+
+def scored(rows: Histogram, positive: Histogram, negative: Histogram) -> Scored:
+    """Every labelled score is among those of the rows."""
+    sides = (
+        np.bincount(rows.values.searchsorted(each.values), each.counts, len(rows.values)).astype(float)
+        for each in (positive, negative)
+    )
+    return Scored(*rows, *sides)
 
 
 def _padded(scores: Histogram, weight: float) -> Histogram:

@@ -1,7 +1,7 @@
 """One class among several, from a predicted class, a probability for each class, or both."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import ClassVar, Self
 
 import numpy as np
@@ -12,14 +12,28 @@ from monitor import stats
 from monitor.errors import suggest
 from monitor.metric import Metric, Values
 from monitor.stats import Estimate, undefined
-from monitor.tally import Tally, Terms, Words, at, histogram, means, weighed, weights, words
+from monitor.tally import (
+    Floats,
+    Histogram,
+    Tally,
+    Terms,
+    Words,
+    at,
+    histogram,
+    means,
+    weighed,
+    weights,
+    words,
+)
 from monitor.tasks import confusion, curves, river_metrics
 from monitor.tasks.classes import Classes, one_class, scores
+from monitor.tasks.classifier import Classifier
 from monitor.tasks.confusion import F_SCORES, f_score
+from monitor.tasks.curves import Ranked, Scored
 from monitor.tasks.lists import exploded
 from monitor.tasks.probabilities import BRIER, LOG_LOSS, NO_SCORES, log_loss
 from monitor.tasks.river_metrics import OfMulticlass
-from monitor.tasks.task import Distribution, Task
+from monitor.tasks.task import Distribution
 from monitor.values import Rule, Text
 
 METRICS = (
@@ -41,10 +55,10 @@ METRICS = (
 )
 
 
-class Multiclass(Task):
+class Multiclass(Classifier):
     name: ClassVar = "multiclass"
     free: ClassVar = frozenset({"costs", "river_metrics"})
-    ranked: ClassVar = ("score", "scores")
+    ranked: ClassVar = ("score", "scores", "class_scores")
     distributions: ClassVar = (
         Distribution("predicted_ratio", "predicted classes", labels=False, numeric=False),
         Distribution("score", "scores", labels=False, numeric=True),
@@ -85,6 +99,22 @@ class Multiclass(Task):
     def class_names(self) -> tuple[str, ...] | None:
         return self.classes
 
+    def actual(self, rows: pl.DataFrame) -> Words:
+        return words(rows["label"])
+
+    def strata(self, rows: pl.DataFrame) -> tuple[Words, Floats]:
+        top = rows["scores"].list.eval(pl.element().struct.field("score")).list.max()
+        return _predicted(rows), top.to_numpy()
+
+    def tally_unranked(self, rows: pl.DataFrame) -> dict[str, Terms]:
+        index = np.flatnonzero(rows["scores"].is_not_null().to_numpy())
+        given = exploded(rows["scores"].gather(index)).filter(pl.col("score") > 0)
+        row = index[given["row"].to_numpy()]
+        score, weight = given["score"].to_numpy(), weights(rows, row)
+        return at(
+            row, {"class_scores": histogram(score, self.score_bits, words(given["class"]), weight=weight)}
+        )
+
     def tally_outputs(self, rows: pl.DataFrame) -> dict[str, Terms]:
         index = np.flatnonzero(rows["scores"].is_not_null().to_numpy())
         scored = rows[index]
@@ -95,7 +125,7 @@ class Multiclass(Task):
         )
 
     def tally_labelled(self, rows: pl.DataFrame) -> dict[str, Terms]:
-        actual = words(rows["label"])
+        actual = self.actual(rows)
         index = np.flatnonzero(rows["scores"].is_not_null().to_numpy())
         return (
             weighed("confusion", actual, _predicted(rows), weight=weights(rows))
@@ -141,7 +171,9 @@ class Multiclass(Task):
         for (actual, predicted), weight in cells.items():
             values["confusion", actual, predicted] = Estimate(weight)
         values |= river_metrics.measure(self.river_metrics, tally)
-        return values | self._by_rank(tally, list(matrix.classes))
+        return values | self.rank_metrics(
+            self.curves(tally, list(matrix.classes)), stats.size(tally, "scored")
+        )
 
     def _cost(self, cells: Mapping[tuple[str, ...], float]) -> Estimate:
         if self.costs is None:
@@ -156,11 +188,18 @@ class Multiclass(Task):
         whole, squares = (sum(each("scored_labels").values()) for each in (tally.table, tally.squares))
         return curves.against_the_rest(tally, classes, whole, squares)
 
-    def _by_rank(self, tally: Tally, classes: list[str]) -> Values:
+    def scored(self, tally: Tally, classes: Sequence[str]) -> dict[str, Scored]:
+        given, whole, found = tally.histograms("class_scores"), tally.amount("score"), {}
+        for name, curve in self.curves(tally, list(classes)).items():
+            scores, counts = given[(name,)]
+            rows = Histogram(np.append(0.0, scores), np.append(max(0.0, whole - counts.sum()), counts))
+            found[name] = curves.scored(rows, *(Histogram(curve.scores, side) for side in curve[1:3]))
+        return found
+
+    def rank_metrics(self, by_class: Mapping[str, Ranked], rows: float) -> Values:
         values: Values = {}
-        by_class, rows = self.curves(tally, classes), stats.size(tally, "scored")
         # Classes that exclude each other err together, less so the more there are. Fitted in simulation.
-        others = max(len(tally.table("scored_labels")) - 1, 1)
+        others = max(sum(bool(curve.positive.any()) for curve in by_class.values()) - 1, 1)
         for name, metric, crowding in (
             ("roc_auc", curves.roc_auc, 1 + 1 / math.sqrt(others)),
             ("average_precision", curves.average_precision, 1 + 0.5 / others),
@@ -170,7 +209,7 @@ class Multiclass(Task):
             ]
             empty = "only one class is labelled" if rows else NO_SCORES
             values[f"{name}_macro"] = curves.macro(found, rows, empty, crowding)
-            for each, area in zip(classes, found, strict=True):
+            for each, area in zip(by_class, found, strict=True):
                 values[f"class_{name}", each] = area.estimate
         return values
 
