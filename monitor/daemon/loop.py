@@ -46,7 +46,7 @@ class Loop:
         self._followers = []
         for name, store in self._stores.items():
             old = self._catalog.replaced(name)
-            plan = old and Rebuild(name, old, config.models[name], discard_history)
+            plan = Rebuild(name, old, config.models[name], discard_history) if old else None
             self._followers.append(Follower(name, config, store, plan))
         self.models = {follower.name: follower.model for follower in self._followers}
         self._intake = Intake(config.kafka, self._followers)

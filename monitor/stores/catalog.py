@@ -27,8 +27,8 @@ class Catalog:
             raise RunError(
                 f"{database.folder} holds another program's database. Set `state` to an empty folder."
             )
-        empty = {"format": FORMAT, "generations": 0, "models": {}}
-        self._contents: dict[str, Any] = json.loads(stored) if stored else empty
+        empty: dict[str, Any] = {"format": FORMAT, "generations": 0, "models": {}}
+        self._contents = json.loads(stored) if stored else empty
         if (found := self._contents["format"]) > FORMAT:
             raise RunError(
                 f"The state in {database.folder} has format {found}, and this version reads up to {FORMAT}. "

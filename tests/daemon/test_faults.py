@@ -96,10 +96,10 @@ def test_an_unreachable_broker_is_logged_shown_and_waited_for(embedded, daemon):
     assert monitor.log.count(f"Waiting: Kafka at {address}") == 1
 
 
-def test_a_full_disk_stops_the_run_and_loses_nothing(embedded, daemon):
-    settings, sent = model(embedded), events(3000, apart=1)
-    send(embedded, settings, *sent)
-    monitor = daemon(embedded, {"m": settings}, clock="events")
+def test_a_full_disk_stops_the_run_and_loses_nothing(kafka, daemon):
+    settings, sent = model(kafka), events(3000, apart=1)
+    send(kafka, settings, *sent)
+    monitor = daemon(kafka, {"m": settings}, clock="events")
     monitor.start(preexec_fn=partial(resource.setrlimit, resource.RLIMIT_FSIZE, (100_000, 100_000)))
     assert monitor.exit_status() == 3
     assert "The disk is full" in monitor.log
@@ -127,27 +127,27 @@ def overwrite_middle(file):
         opened.write(b"damage" * 10)
 
 
-def test_commits_lost_to_a_damaged_journal_are_read_again(embedded, bench, monkeypatch, tmp_path):
+def test_commits_lost_to_a_damaged_journal_are_read_again(kafka, bench, monkeypatch, tmp_path):
     monkeypatch.setattr(consumer, "_BATCH_RECORDS", 300)
-    settings, sent = model(embedded), events(600, apart=1)
-    send(embedded, settings, *sent)
-    before = bench(embedded, settings).start().catch_up()
+    settings, sent = model(kafka), events(600, apart=1)
+    send(kafka, settings, *sent)
+    before = bench(kafka, settings).start().catch_up()
     copy = shutil.copytree(before.database.folder, tmp_path / "copy")  # as a crash would leave it
     overwrite_middle(max(copy.glob("*.log")))
-    after = bench(embedded, settings, state=str(copy)).start()
+    after = bench(kafka, settings, state=str(copy)).start()
     assert after.report().outcomes["used"] < before.report().outcomes["used"]
     after.catch_up().assert_as_replayed(*sent)
 
 
-def test_a_backup_carries_on_and_agrees_with_a_replica_that_never_stopped(embedded, bench, tmp_path):
-    settings, old, new = model(embedded), events(200), events(200, START + 12_000, seed=1)
-    send(embedded, settings, *old)
-    replica, lost = (bench(embedded, settings).start().catch_up() for _ in range(2))
+def test_a_backup_carries_on_and_agrees_with_a_replica_that_never_stopped(kafka, bench, tmp_path):
+    settings, old, new = model(kafka), events(200), events(200, START + 12_000, seed=1)
+    send(kafka, settings, *old)
+    replica, lost = (bench(kafka, settings).start().catch_up() for _ in range(2))
     folder = lost.database.folder
     lost.close()
     backup = shutil.copytree(folder, tmp_path / "backup")
-    send(embedded, settings, *new)
-    restored = bench(embedded, settings, state=str(backup)).start().catch_up()
+    send(kafka, settings, *new)
+    restored = bench(kafka, settings, state=str(backup)).start().catch_up()
     restored.assert_as_replayed(old[0] + new[0], old[1] + new[1])
     assert restored.readings() == replica.catch_up().readings()
 
@@ -155,8 +155,8 @@ def test_a_backup_carries_on_and_agrees_with_a_replica_that_never_stopped(embedd
 @pytest.mark.parametrize(
     ("fault", "advice"), [("damaged", "Restore the folder from a backup"), ("newer", "Run the newer version")]
 )
-def test_a_state_that_cannot_be_used_stops_the_run_with_advice(embedded, daemon, monkeypatch, fault, advice):
-    monitor = daemon(embedded, {"m": model(embedded)})
+def test_a_state_that_cannot_be_used_stops_the_run_with_advice(kafka, daemon, monkeypatch, fault, advice):
+    monitor = daemon(kafka, {"m": model(kafka)})
     monkeypatch.setattr(catalog, "FORMAT", catalog.FORMAT + (fault == "newer"))
     with Database(monitor.folder / "state") as database:
         contents = catalog.Catalog(database)

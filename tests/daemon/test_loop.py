@@ -131,13 +131,13 @@ def test_a_retired_versions_series_vanish(embedded, bench):
 
 
 def test_a_model_added_later_reads_the_shared_topics_without_holding_up_the_other(
-    embedded, bench, small_batches
+    kafka, bench, small_batches
 ):
-    settings, (predictions, labels) = model(embedded), events(1500, apart=1, delay=10)
-    send(embedded, settings, predictions[:-1], labels, partition=0)
-    daemon = bench(embedded, settings).start().catch_up()
+    settings, (predictions, labels) = model(kafka), events(1500, apart=1, delay=10)
+    send(kafka, settings, predictions[:-1], labels, partition=0)
+    daemon = bench(kafka, settings).start().catch_up()
     daemon.config["models"]["added"] = settings | {"threshold": 0.8}
-    embedded.send(settings["predictions"], predictions[-1:], partition=0)
+    kafka.send(settings["predictions"], predictions[-1:], partition=0)
     models = daemon.start().loop.models
     live, added = models["m"], models["added"]
     daemon.turn_until(lambda: live.counts["predictions"] == len(predictions))
@@ -147,10 +147,10 @@ def test_a_model_added_later_reads_the_shared_topics_without_holding_up_the_othe
         daemon.assert_as_replayed(predictions, labels, name)
 
 
-def test_a_changed_setting_needs_a_rebuild_and_a_changed_check_does_not(embedded, bench, small_batches):
-    settings, sent = model(embedded), events(600)
-    send(embedded, settings, *sent)
-    daemon = bench(embedded, settings, {"start": "earliest"}).start().catch_up()
+def test_a_changed_setting_needs_a_rebuild_and_a_changed_check_does_not(kafka, bench, small_batches):
+    settings, sent = model(kafka), events(600)
+    send(kafka, settings, *sent)
+    daemon = bench(kafka, settings, {"start": "earliest"}).start().catch_up()
     settings["checks"] = [{"metric": "recall", "min": 0.99}]
     assert 'severity="warning"} 1.0' in daemon.start().catch_up().page("/metrics")
 

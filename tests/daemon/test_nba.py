@@ -65,6 +65,9 @@ def test_prometheus_holds_the_values_of_replay_and_evaluate(
     for metric in ("labelled", "roc_auc", "average_precision", "log_loss", "brier", "accuracy", "f1", "mcc"):
         assert scraped["settled", "all", metric] == values[metric]
 
+    of_replicas = "max without (instance) (model_roc_auc and on (instance, model) monitor_ready == 1)"
+    assert values["roc_auc"] in [value for _, value in prometheus.query(of_replicas)]
+
     page = live.get("/metrics")[1].encode()
     checked = subprocess.run([program("promtool"), "check", "metrics"], input=page, capture_output=True)
     assert checked.returncode == 0, checked.stderr
