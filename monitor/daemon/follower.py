@@ -10,6 +10,7 @@ import numpy as np
 from monitor.analysis.readings import Snapshot
 from monitor.config import Config
 from monitor.daemon.bookmarks import Bookmark, Bookmarks, Loss
+from monitor.daemon.history import keep_nowcast
 from monitor.daemon.logs import Rejections, about
 from monitor.daemon.rebuild import Rebuild
 from monitor.engine.events import Batch
@@ -52,6 +53,7 @@ class Follower:
         self._kafka, self._by_events = config.kafka, config.clock == "events"
         self._from_latest = config.kafka.start == "latest" and not marks.get("started") and not rebuild
         self._rejected = Rejections(self.model)
+        self._snapshot = Snapshot(None, name, (), {})
         self._asked = 0.0
         self._reached: float | None = None
         self.covered: float | None = None
@@ -118,8 +120,10 @@ class Follower:
 
     def report(self) -> Report:
         self._rejected.flush()
+        before, self._snapshot = self._snapshot, self.model.read()
+        keep_nowcast(self.model, before, self._snapshot)
         return Report(
-            self.model.read(),
+            self._snapshot,
             self.covered,
             self.model.newest,
             self.bookmarks.lag(),

@@ -15,6 +15,7 @@ from monitor.daemon.follower import Report
 from monitor.daemon.http import Response, Route
 from monitor.daemon.intake import KAFKA
 from monitor.daemon.loop import Loop, Status
+from monitor.daemon.page import Page
 from monitor.outputs.prometheus import Exporter, exposition
 from monitor.outputs.tables import json_array
 from monitor.settings import SECOND
@@ -24,9 +25,6 @@ _FRESH, _FRESH_IN_BACKLOG = 5, 2  # seconds
 
 
 def routes(loop: Loop, config: Config) -> dict[str, Route]:
-    def index(query: Mapping[str, str]) -> Response:
-        return Response("".join(f"{path}\n" for path in served).encode())
-
     def readings(query: Mapping[str, str]) -> Response:
         snapshots = [report.snapshot for report in loop.status.reports.values()]
         return Response(json_array(table(snapshots)), "application/json")
@@ -39,7 +37,7 @@ def routes(loop: Loop, config: Config) -> dict[str, Route]:
         return _verdict(unready(loop.status))
 
     served: dict[str, Route] = {
-        "/": index,
+        "/": Page(loop, config, unready),
         "/metrics": Metrics(loop, config),
         "/api/readings": readings,
         "/healthz": healthz,

@@ -1,0 +1,144 @@
+"""A daemon's page, in a terminal."""
+
+from collections.abc import Mapping, Sequence
+from http.client import HTTPException
+from urllib.error import HTTPError
+from urllib.parse import urlencode, urlsplit
+from urllib.request import ProxyHandler, build_opener
+
+from pydantic import TypeAdapter, ValidationError
+from rich.console import Console
+from rich.text import Text
+
+from monitor.errors import InputError, RunError
+from monitor.outputs.console import number, show
+from monitor.outputs.overview import Fact, Point, Slice, Trend
+from monitor.outputs.page import Details
+from monitor.terminal import printable
+
+_BARS = "▁▂▃▄▅▆▇█"
+_SPARK = 16
+_STATES = {"failing": ("FAIL", "bold red"), "passing": ("ok", "green"), "undefined": ("?", "dim")}
+
+
+def fetch(address: str, query: Mapping[str, str]) -> list[Details]:
+    url = _url(address)
+    try:
+        with build_opener(ProxyHandler({})).open(
+            f"{url}?{urlencode({'format': 'json', **query})}", timeout=30
+        ) as answer:
+            return TypeAdapter(list[Details]).validate_json(answer.read())
+    except HTTPError as error:
+        with error:
+            if error.code == 400:
+                raise InputError(error.read(2000).decode(errors="replace").strip()) from None
+        raise RunError(f"{url} answers with status {error.code}. Is it the daemon's address?") from None
+    except (OSError, HTTPException) as error:
+        cause = getattr(error, "reason", error)
+        raise RunError(
+            f"no daemon answers at {url}: {getattr(cause, 'strerror', None) or cause}. "
+            "Start one with `monitor run`, or give its address."
+        ) from None
+    except ValidationError:
+        raise RunError(f"{url} is not a daemon of this version. Open it in a browser instead.") from None
+
+
+def _url(address: str) -> str:
+    """
+    >>> [_url(each) for each in ("9108", "box:80", "https://box/monitor")]
+    ['http://127.0.0.1:9108/', 'http://box:80/', 'https://box/monitor/']
+    """
+    hosted = f"127.0.0.1:{address}" if address.isdigit() else address
+    try:
+        parts = urlsplit(hosted if "://" in hosted else f"http://{hosted}")
+        plain = (
+            address.isascii() and " " not in address and not (parts.username or parts.query or parts.fragment)
+        )
+        if plain and parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            parts.hostname.encode("idna")
+            return parts.geturl().rstrip("/") + "/"
+    except ValueError:
+        pass
+    raise InputError("ADDRESS: write HOST:PORT, as in 127.0.0.1:9108, or an http(s) URL without a password.")
+
+
+def show_model(shown: Details) -> None:
+    console, (trends, traffic, worst, feeds, drift) = Console(soft_wrap=True), shown.overview
+
+    def say(*parts: str | tuple[str, str]) -> None:
+        styled = [(part, "") if isinstance(part, str) else part for part in parts]
+        console.print(
+            Text.assemble(*((printable(text).replace("\n", "\\n"), style) for text, style in styled))
+        )
+
+    as_of = "" if shown.at is None else f", as of {shown.when(shown.at)} {shown.timezone}"
+    say((shown.model, "bold underline"), f"  {shown.task}, window {shown.window}{as_of}")
+    for notice in shown.notices:
+        say((notice, "yellow"))
+    say()
+    for check in shown.checks:
+        word, style = _STATES[check.state]
+        severity = f" ({check.severity})" if check.state == "failing" else ""
+        say((f"{word:6}", style), (check.name, "bold"), f"{severity}: {check.rule}")
+        for reason in check.reasons:
+            say(f"{'':6}{reason}")
+    say()
+    heads = ["metric", "view", "value", "95% interval", "reference", "history"]
+    show("quality", heads, (row for trend in trends for row in _rows(trend)), texts=(0, 1, 3, 5))
+    if worst.segments:
+        show(
+            f"worst segments, {len(worst.segments)} of {worst.of}, in {_named(worst.view)}",
+            ["segment", "rows", worst.metric, "95% interval", "reference", ""],
+            (
+                [each.name, each.rows, each.value, _interval(each), each.reference, "FAIL" * each.failing]
+                for each in worst.segments
+            ),
+            texts=(0, 3, 5),
+        )
+    counts = [Fact(line.name, number(line.points[-1].value)) for line in traffic.lines]
+    for title, facts in {"traffic": counts, "feeds": feeds, "drift": drift, "events": shown.events}.items():
+        if facts:
+            say((f"{title:9}", "bold"), "; ".join(f"{name} {text}" for name, text in facts))
+    if shown.letters:
+        say()
+        say(("latest rejected records", "bold"))
+    for letter in shown.letters:
+        say(f"{shown.when(letter.at)}  {letter.place}: ", (letter.reason, "yellow"), f", {letter.detail}")
+        say((f"  {letter.record}", "dim"))
+    say()
+
+
+def _rows(trend: Trend) -> list[list[object]]:
+    rows: list[list[object]] = []
+    for line in trend.lines:
+        now = line.points[-1]
+        beside = _interval(now) if rows or now.value is not None else trend.reason or ""
+        metric, reference = ("", "") if rows else (trend.metric, trend.reference)
+        rows.append([metric, _named(line.name), now.value, beside, reference, sparkline(line.points)])
+    return rows
+
+
+def sparkline(points: Sequence[Point]) -> str:
+    """Its height is at least twice the narrowest interval's, so that noise looks flat.
+
+    >>> sparkline([Point(0, 0.0), Point(1, None), Point(2, 0.5), Point(3, 1.0)])
+    '▁ ▅█'
+    """
+    chosen = points[:: -max(1, -(-len(points) // _SPARK))][::-1]
+    known = [each.value for each in chosen if each.value is not None]
+    if len(known) < 2:
+        return ""
+    widths = [each.upper - each.lower for each in chosen if each.lower is not None and each.upper is not None]
+    height = max(max(known) / 2 - min(known) / 2, min(widths, default=0)) or 1  # in halves, against overflow
+    low = (max(known) / 2 + min(known) / 2 - height) / 2
+    return "".join(
+        " " if each.value is None else _BARS[round(7 * ((each.value / 2 - low) / height))] for each in chosen
+    )
+
+
+def _interval(of: Point | Slice) -> str:
+    return "" if of.lower is None else f"{number(of.lower)} to {number(of.upper)}"
+
+
+def _named(view: str) -> str:
+    return "nowcast (estimate)" if view == "nowcast" else view
