@@ -1,5 +1,6 @@
 """`evaluate` and `replay`, for Python and for the commands."""
 
+import contextlib
 import logging
 from collections.abc import Mapping, Sequence
 from datetime import date, timedelta
@@ -9,10 +10,13 @@ from typing import Any
 import polars as pl
 
 from monitor.analysis.readings import table
+from monitor.config import load_config
+from monitor.engine.windows import FOREVER
 from monitor.errors import InputError
 from monitor.offline import evaluate as evaluating
 from monitor.offline import replay as stepping
-from monitor.offline.inputs import Progress, silently
+from monitor.offline import state as states
+from monitor.offline.inputs import Progress, read_topics, silently
 from monitor.offline.options import Chosen, choose
 from monitor.outputs import tables
 from monitor.settings import SECOND, duration, listed
@@ -70,12 +74,14 @@ def replay(
     start: Time | None = None,
     end: Time | None = None,
     state: str | Path | None = None,
+    discard_history: bool = False,
     max_rejected: float = 0.01,
 ) -> pl.DataFrame:
     """What the daemon would have shown at each step, as `monitor replay` gives it.
 
     The arguments are those of `evaluate`; `start` and `end` are the first and last step. The model needs a
-    `label_wait`. With no `predictions`, the topics in `config` are read.
+    `label_wait`. With no `predictions`, the topics in `config` are read. `state` is a folder in which to
+    leave state for `monitor run`; only with `discard_history` does that replace what the model has there.
 
     >>> events = pl.DataFrame({"id": [1, 2], "ts": [10, 70], "prediction": [3, 5], "label": [4, 8]})
     >>> readings = replay(events, task="regression", settings={"label_wait": "1m"}, step="1m")
@@ -83,7 +89,9 @@ def replay(
     [1.0, 2.0]
     """
     chosen = choose(config, model, task, fields, segments, settings)
-    return _table(replaying(chosen, predictions, labels, step, start, end, state, max_rejected, config))
+    return _table(
+        replaying(chosen, predictions, labels, step, start, end, state, discard_history, max_rejected, config)
+    )
 
 
 def evaluation(
@@ -96,6 +104,7 @@ def evaluation(
     max_rejected: float,
     config: str | Path | None,
     progress: Progress = silently,
+    in_periods: bool = False,
 ) -> evaluating.Evaluation:
     target, own = save_reference and Path(save_reference), chosen.settings.reference
     if target:
@@ -106,7 +115,7 @@ def evaluation(
         if isinstance(own, Path) and own.resolve() == target.resolve():  # it is being made, or made again
             chosen = chosen._replace(settings=chosen.settings.model_copy(update={"reference": None}))
     until = _time(as_of, "--as-of", chosen)
-    result = evaluating.evaluate(chosen, predictions, labels, split, until, max_rejected, progress)
+    result = evaluating.evaluate(chosen, predictions, labels, split, until, max_rejected, progress, in_periods)
     if target:
         with tables.replacing(target) as file:
             file.write_bytes(references.encode(result.whole(), chosen.settings.task))
@@ -121,6 +130,7 @@ def replaying(
     start: Time | None,
     end: Time | None,
     state: str | Path | None,
+    discard_history: bool,
     max_rejected: float,
     config: str | Path | None,
     progress: Progress = silently,
@@ -131,8 +141,25 @@ def replaying(
     except ValueError as error:
         raise InputError(f"--step: {error}.") from None
     first, last = _time(start, "--from", chosen), _time(end, "--to", chosen)
-    inputs = stepping.read(chosen, predictions, labels, last, max_rejected, progress)
-    return stepping.replay(chosen, inputs, size, first, last, progress)
+    stepping.require_wait(chosen)
+    with contextlib.ExitStack() as opened:
+        if state is not None:
+            if config is None:
+                raise InputError("--state: name the configuration that `run` will use, with --config.")
+            shaped_by = states.fingerprint(chosen.settings, choose(config, chosen.name, None).settings)
+            database = opened.enter_context(states.opened(Path(state), chosen.name, discard_history))
+        until = FOREVER if last is None else last
+        if predictions is not None:
+            inputs = stepping.read(chosen, predictions, labels, until, max_rejected, progress)
+        elif config is not None and labels is None:
+            kafka = load_config(config).kafka
+            inputs = read_topics(chosen.settings, kafka, until, max_rejected, progress)
+        else:
+            raise InputError("give the predictions, or a configuration whose topics hold them.")
+        result = stepping.replay(chosen, inputs, size, first, last, progress)
+        if state is not None:
+            states.write(database, chosen, shaped_by, inputs, progress)
+    return result
 
 
 def _time(given: Time | None, flag: str, chosen: Chosen) -> int | None:

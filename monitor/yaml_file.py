@@ -50,10 +50,9 @@ class Document:
         name = "".join(f"[{each}]" if isinstance(each, int) else f".{each}" for each in named).removeprefix(
             "."
         )
-        line = next(
-            (self.lines[path[:size]] for size in range(len(path), 0, -1) if path[:size] in self.lines), 0
-        )
-        where = f"{self.file}, line {line}" if line else "" if name and self.lines else str(self.file or "")
+        starts = (path[:size] for size in range(len(path), 0, -1))
+        line = next((self.lines[each] for each in starts if each in self.lines), None)
+        where = f"{self.file}, line {line}" if line else "" if line == 0 else str(self.file or "")
         return ": ".join(filter(None, [where, name])) or "the settings"
 
 

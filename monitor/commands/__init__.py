@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from monitor.commands import demo, evaluate, replay, run, send
+from monitor.commands import demo, evaluate, init, inspect, replay, run, send, status
 from monitor.errors import InputError, RunError
 from monitor.terminal import printable
 
@@ -21,7 +21,10 @@ app.command()(run.run)
 app.command()(evaluate.evaluate)
 app.command()(replay.replay)
 app.command()(demo.demo)
+app.command()(init.init)
 app.command()(send.send)
+app.command()(status.status)
+app.command()(inspect.inspect)
 
 
 def _show_version(asked: bool) -> None:

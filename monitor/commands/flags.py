@@ -67,23 +67,25 @@ def chosen(
     settings: list[str] | None,
     exact: bool = False,
 ) -> "Chosen":
-    from monitor import yaml_file
     from monitor.offline.options import choose
+
+    return choose(config, model, task, *parsed(fields, segments, settings), exact)
+
+
+def parsed(
+    fields: list[str] | None, segments: list[str] | None, settings: list[str] | None
+) -> tuple[dict[str, Any], list[Any], dict[str, Any]]:
+    from monitor import yaml_file
 
     def column(spelt: str, flag: str) -> Any:
         return yaml_file.value(spelt, flag) if spelt.startswith(("[", "{")) else spelt
 
-    return choose(
-        config,
-        model,
-        task,
+    def dimension(spelt: str) -> Any:
+        is_crossed = "," in spelt and spelt[0] not in "[{"
+        return [name.strip() for name in spelt.split(",")] if is_crossed else column(spelt, "--segment")
+
+    return (
         {name: column(spelt, f"--field {name}") for name, spelt in pairs(fields, "--field").items()},
-        [
-            [name.strip() for name in each.split(",")]
-            if "," in each and each[0] not in "[{"
-            else column(each, "--segment")
-            for each in segments or ()
-        ],
+        [dimension(each) for each in segments or ()],
         {key: yaml_file.value(value, f"--set {key}") for key, value in pairs(settings, "--set").items()},
-        exact,
     )

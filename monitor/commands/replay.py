@@ -29,6 +29,9 @@ def replay(
     state: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Leave state that `run` continues from.")
     ] = None,
+    discard_history: Annotated[
+        bool, typer.Option("--discard-history", help="Let --state replace the state that the model has.")
+    ] = False,
     max_rejected: flags.MaxRejected = 0.01,
     output: flags.Output = None,
     series_labels: flags.SeriesLabels = None,
@@ -47,6 +50,16 @@ def replay(
     with contextlib.ExitStack() as bar:
         progress = bar.enter_context(ending.progress_bar())
         result = api.replaying(
-            chosen, predictions, labels, step, start, end, state, max_rejected, config, progress
+            chosen,
+            predictions,
+            labels,
+            step,
+            start,
+            end,
+            state,
+            discard_history,
+            max_rejected,
+            config,
+            progress,
         )
         ending.finish(result, output, extra, bar)

@@ -18,7 +18,7 @@ class Need(NamedTuple):
 
 def wanted(settings: EventSettings, roles: Roles) -> Wanted:
     def of(*names: str) -> frozenset[str]:
-        return frozenset(path for name in names for path in paths(settings.fields.get(name, name)))
+        return frozenset(path for name in names for path in paths(settings.origin(name)))
 
     task, cuts = settings.task, [cut for dimension in settings.dimensions.values() for cut in dimension]
     rules = {**(task.outputs if roles.predictions else {}), **({"label": task.label} if roles.labels else {})}

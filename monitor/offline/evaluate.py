@@ -43,14 +43,21 @@ class Evaluation:
     tallies: Sorted  # by piece
     reference: Saved | None
 
-    def pieces(self) -> Iterator[tuple[Piece, Tally]]:
+    def pieces(self) -> Iterable[tuple[Piece, Tally]]:
+        if self.window != ALL:
+            return self.periods()
+        whole = self.whole()
+        return [(Piece(whole.start, whole.end), whole.tally)] if whole.tally else []
+
+    def periods(self) -> Iterator[tuple[Piece, Tally]]:
+        """The pieces of a split. Without one, they are parts of the only piece."""
         for number, tallies in self.tallies:
             if "outputs" in tallies:
                 yield self.split.piece(number), merge(tallies.values())
 
     def whole(self) -> Saved:
         """All the pieces as one."""
-        return Saved(_sum(tally for _, tally in self.pieces()), *(self.span or (None, None)))
+        return Saved(_sum(tally for _, tally in self.periods()), *(self.span or (None, None)))
 
     def snapshots(self) -> Iterator[Snapshot]:
         name, settings = self.model
@@ -86,7 +93,9 @@ def evaluate(
     as_of: int | None = None,
     max_rejected: float = 0.01,
     progress: Progress = silently,
+    in_periods: bool = False,
 ) -> Evaluation:
+    """`in_periods` keeps the time of the predictions, for a report, even where there is no split."""
     settings = model.settings
     by_time = splits.by_time(split, settings.timezone) if split and not splits.is_rows(split) else None
     saved = references.load(settings)
@@ -114,6 +123,8 @@ def evaluate(
         cut = splits.by_rows(
             int(split), (each.made for each in parts(Counter())), span is not None, inputs.joined
         )
+    elif in_periods and span:
+        cut = splits.automatic(span, inputs.summary.rows, settings.timezone)
     else:
         cut = splits.whole(span)
     tallies, fixed = Sorted(), []

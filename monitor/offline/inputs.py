@@ -1,5 +1,6 @@
 """Reading a model's files, or tables, into parts that can be joined one at a time."""
 
+import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -12,12 +13,14 @@ from monitor.engine import limits, segments
 from monitor.engine.events import Batch, Events, no_events
 from monitor.engine.windows import FOREVER, Span
 from monitor.errors import InputError
+from monitor.model import timely
 from monitor.offline import columns
 from monitor.offline.spill import Parts
 from monitor.offline.summary import Summary
 from monitor.settings import SettingError
 from monitor.sources.events import read_events
 from monitor.sources.files import paths_of, read_files
+from monitor.sources.kafka.settings import KafkaSettings
 from monitor.sources.records import Records, Table
 from monitor.sources.settings import EventSettings, Roles
 
@@ -55,11 +58,8 @@ class Inputs:
         )
         return Span(min(starts), max(ends)) if starts else None
 
-    def take(self, records: Records, roles: Roles) -> None:
-        batch = read_events(records, self.settings, self.settings.task, roles)
-        self.add(limits.within_class_limit(batch, self.settings, self.classes), records)
-
     def add(self, batch: Batch, records: Records) -> None:
+        batch = limits.within_class_limit(batch, self.settings, self.classes)
         known = (pl.col("ts") < self.until).fill_null(True)
         events = Events(
             *(each.filter(known).with_columns(pl.col("row") + self.summary.rows) for each in batch[:2])
@@ -107,7 +107,7 @@ def read_source(inputs: Inputs, source: Any, roles: Roles, labelled: bool, progr
     inputs.sources += 1
     seen: set[str] = set()
     for records in with_columns(batches, list(columns.needs(settings, roles, labelled)), name):
-        inputs.take(records, roles)
+        inputs.add(read_events(records, settings, settings.task, roles), records)
         origin = settings.fields.get("label", "label")
         if roles.labels and settings.task.class_names and isinstance(origin, str) and len(seen) < 1000:
             raw = records.column(origin)
@@ -150,13 +150,32 @@ def read(
     progress: Progress,
 ) -> Inputs:
     """`labelled` says whether a lone file is of no use without labels."""
-    if not 0 <= max_rejected <= 1:
-        raise InputError(f"--max-rejected: {max_rejected:g} is not a fraction from 0 to 1.")
+    _require_fraction(max_rejected)
     inputs = Inputs(settings, roles[0].joined, until)
     for source, each in zip(sources, roles, strict=False):
         read_source(inputs, source, each, labelled or len(roles) > 1, progress)
     vet(inputs, max_rejected)
     return inputs
+
+
+def read_topics(
+    settings: EventSettings, kafka: KafkaSettings, until: int, max_rejected: float, progress: Progress
+) -> Inputs:
+    from monitor.sources.kafka.backlog import backlog  # kafka-python is slow to load
+
+    _require_fraction(max_rejected)
+    inputs = Inputs(settings, joined=True, until=until, sources=len(settings.topics))
+    for topic, records, done in backlog(kafka, settings.topics):
+        batch = read_events(records, settings, settings.task, settings.roles(topic))
+        inputs.add(timely(batch, settings, None, time.time_ns() // 1000)[0], records)
+        progress("reading the topics", done)
+    vet(inputs, max_rejected)
+    return inputs
+
+
+def _require_fraction(max_rejected: float) -> None:
+    if not 0 <= max_rejected <= 1:
+        raise InputError(f"--max-rejected: {max_rejected:g} is not a fraction from 0 to 1.")
 
 
 def vet(inputs: Inputs, max_rejected: float) -> None:

@@ -11,7 +11,7 @@ from monitor.analysis.settings import AnalysisSettings
 from monitor.engine.deltas import deltas
 from monitor.engine.history import history
 from monitor.engine.ledger import Ledger
-from monitor.engine.windows import FOREVER, Span
+from monitor.engine.windows import Span
 from monitor.errors import InputError
 from monitor.offline import inputs as reading
 from monitor.offline import joining
@@ -30,6 +30,7 @@ _MOST_STEPS = 200_000  # unless both ends are given; more is nearly always one b
 class Replay:
     model: Chosen
     summary: Summary
+    span: Span  # of the predictions
     steps: range
     deltas: Sorted  # by the number of the step at which they are known
     reference: Saved | None
@@ -65,16 +66,14 @@ def read(
     model: Chosen,
     predictions: Any,
     labels: Any,
-    end: int | None,
+    until: int,
     max_rejected: float,
     progress: Progress = silently,
 ) -> Inputs:
     settings = model.settings
-    require_wait(model)
     roles = [
         each._replace(joined=True) for each in reading.roles_of(settings, labels is not None, timed=True)
     ]
-    until = FOREVER if end is None else end
     return reading.read(settings, (predictions, labels), roles, until, max_rejected, False, progress)
 
 
@@ -111,7 +110,8 @@ def replay(
         counts += joining.counted(part, changes)
         tallies.add(deltas(changes, settings, step))
     joining.conclude(inputs, counts)
-    return Replay(model, inputs.summary, clocks, tallies, saved, progress, bool(inputs.stampless))
+    span = inputs.spans["prediction"]
+    return Replay(model, inputs.summary, span, clocks, tallies, saved, progress, bool(inputs.stampless))
 
 
 def steps(events: Span, step: int, start: int | None, end: int | None) -> range:

@@ -19,6 +19,14 @@ from monitor.values import EPOCH, one_time
 _CALENDAR = re.compile(r"([1-9]\d{0,3}) *(d|w|mo|y)")
 _FIRST_DAY, _FIRST_MONDAY = date(1970, 1, 1).toordinal(), date(1970, 1, 5).toordinal()
 
+_LENGTHS = {
+    **{
+        each: duration(each)
+        for each in ["1s", "5s", "15s", "1m", "5m", "15m", "30m", "1h", "3h", "6h", "12h", "1d", "1w"]
+    },
+    **{"1mo": duration("30d"), "3mo": duration("91d"), "1y": duration("365d")},
+}
+
 
 class Piece(NamedTuple):
     start: int | None
@@ -58,6 +66,13 @@ def by_time(spelt: str, zone: str) -> Callable[[Span], Split]:
     if edges and not re.fullmatch(r"-?[\d.]+", spelt):
         return lambda span: _at(edges, span)
     raise InputError(f"--split: {spelt!r} is not a length (1h, 1d, 1w, 1mo), a number of rows, or DATE,DATE.")
+
+
+def automatic(span: Span, rows: int, zone: str, grain: int = 1) -> Split:
+    """Round periods for a report: at most 100, of 100 rows or so at the least, and made of whole panes."""
+    least = (span.end - span.start) / min(100, max(1, rows // 100))
+    spelt = next((name for name, size in _LENGTHS.items() if size >= least and not size % grain), "1y")
+    return by_time(spelt, zone)(span)
 
 
 def _at(edges: list[int], span: Span) -> Split:

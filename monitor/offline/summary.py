@@ -22,6 +22,7 @@ class Summary:
     repeated: int = 0
     unmatched: int = 0
     warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
     @property
     def rejected(self) -> int:
@@ -67,4 +68,5 @@ class Summary:
             *(f"warning: {each}" for each in self.warnings),
             f"{self.rows:,} rows read: {counts}",
             *self.rejections(3),
+            *self.notes,
         ]

@@ -178,7 +178,7 @@ class _Reader:
         return found
 
     def _origin(self, name: str) -> Origin:
-        return self.settings.fields.get(name, name)
+        return self.settings.origin(name)
 
     def _nothing(self) -> pl.Series:
         return pl.Series(dtype=pl.String).clear(len(self.records))

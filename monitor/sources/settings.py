@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, PlainValidator, field_validator, model_validator
 
-from monitor.engine.fields import Constant
+from monitor.engine.fields import Constant, Origin
 from monitor.engine.settings import EngineSettings
 from monitor.errors import suggest
 from monitor.settings import SettingError, Settings, listed
@@ -91,6 +91,13 @@ class EventSettings(EngineSettings):
         if shared and self.task.outputs and isinstance(self.fields.get("label"), Constant):
             problem = "a constant label needs a source of its own, or every prediction would be its own label"
             raise SettingError("fields", "label", problem=problem)
+
+    def origin(self, name: str) -> Origin:
+        """A field is its own column, unless another output has taken that: `score: prediction`."""
+        if name in self.fields or name not in self.task.outputs:
+            return self.fields.get(name, name)
+        taken = any(self.fields.get(other) == name for other in self.task.outputs)
+        return Constant(None) if taken else name
 
     @property
     def topics(self) -> dict[str, str]:

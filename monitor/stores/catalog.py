@@ -47,6 +47,8 @@ class Catalog:
         if name not in self._models:
             self._models[name], rebuild = {"current": self._generation(fingerprint)}, False
         model = self._models[name]
+        for setting in model["current"].pop("unsettled", ()):
+            model["current"]["fingerprint"][setting] = fingerprint.get(setting)
         changes = _changes(model["current"]["fingerprint"], fingerprint)
         begun = "next" in model and not _changes(model["next"]["fingerprint"], fingerprint)
         if not (changes or rebuild):
@@ -84,11 +86,11 @@ class Catalog:
         self._stage()
         return self._store(draft["number"])
 
-    def adopt(self, name: str) -> None:
-        """The draft becomes a model's state, in place of any that it had."""
+    def adopt(self, name: str, unsettled: list[str]) -> None:
+        """The draft becomes a model's state. The first to open it decides the `unsettled` settings."""
         for generation in self._models.get(name, {}).values():
             self._abandon(generation)
-        self._models[name] = {"current": self._contents.pop("draft")}
+        self._models[name] = {"current": self._contents.pop("draft") | {"unsettled": unsettled}}
         self._stage()
 
     def commit(self) -> None:

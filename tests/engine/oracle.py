@@ -1,7 +1,7 @@
 """The join and the views, written the slow and obvious way, for a regression model.
 
-A prediction is a dict with id, ts, version, prediction and country; a label has id, ts and label. Times are in
-seconds, and every pane is one second.
+A prediction is a dict with id, ts, version, prediction and country; a label has id, ts and label. Times
+are in seconds, and every pane is one second.
 """
 
 import math

@@ -1,0 +1,1 @@
+"""`monitor init`: from a sample of events to a configuration."""

@@ -1,0 +1,144 @@
+"""Which column is which field, by its name and what it holds."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import polars as pl
+
+from monitor import values
+from monitor.errors import InputError
+from monitor.offline.init import words
+from monitor.offline.init.draft import Draft
+from monitor.offline.init.profile import Column, overlap
+from monitor.offline.init.task import guess_task
+from monitor.sources.records import folded
+
+_MOST_SEGMENTS = 50  # values in a dimension
+_DIMENSIONS = 3
+
+
+def guess(predictions: list[Column], labels: list[Column] | None, given: Mapping[str, Any]) -> Draft:
+    draft = Draft(predictions, predictions if labels is None else labels)
+    for key, value in given.items():
+        draft.put(key, value, draft.GIVEN)
+    _times(draft)
+    _ids(draft)
+    draft.choose(
+        "version", predictions, lambda each: each.says("version"), "each version is judged apart too"
+    )
+    guess_task(draft)
+    _composite_id(draft)
+    draft.choose(
+        "user",
+        predictions,
+        lambda each: each.says(*words.USER) * each.says(*words.ID),
+        "counted for active_users",
+    )
+    _segments(draft)
+    return draft
+
+
+def _times(draft: Draft) -> None:
+    def is_time(column: Column) -> float:
+        return (column.kind == "time") * (1 + column.says(*words.TIME) + 20 * column.says(*words.PREDICTION))
+
+    def middle(column: Column) -> float:
+        return float(column.stamps.to_numpy().mean()) if len(column.stamps) else 0
+
+    def rank(column: Column) -> float:
+        """Of two times in one record, the earlier is the prediction's."""
+        is_first = not draft.apart and column.kind == "time" and middle(column) == earliest
+        return is_time(column) + 15 * (is_first and len(times) == 2)
+
+    times = [each for each in draft.predictions if each.kind == "time"]
+    earliest = min(map(middle, times), default=0)
+    ts = draft.choose("ts", draft.predictions, rank, "when the prediction was made")
+    own = [each for each in draft.labels if each.kind == "time"]
+    namesake = next((each for each in own if draft.apart and ts and each.name == ts.name), None)
+    if ts and namesake and (len(own) == 1 or overlap(ts.stamps, namesake.stamps) < 0.5):
+        return  # it is the label's own time, and no copy of the prediction's
+
+    def is_later(column: Column) -> float:
+        return is_time(column) and (draft.apart or ts is None or middle(column) > middle(ts))
+
+    draft.choose("label_ts", draft.labels, is_later, "when the label was known")
+
+
+def _ids(draft: Draft) -> None:
+    def likeness(column: Column) -> float:
+        is_row_number = column.says("unnamed", "index", "row") or not column.words
+        if not column.is_discrete or is_row_number or column.says(*words.LABEL, *words.PREDICTION):
+            return 0
+        named = column.says(*words.ID) > 0
+        return column.uniqueness + named / 2 if column.uniqueness > 0.95 or named else 0
+
+    def shared(own: Column, other: Column) -> float:
+        """How well two columns would join. A sample may miss the overlap, so a common name counts too."""
+        if not (own.is_discrete and other.is_discrete and (likeness(own) or likeness(other))):
+            return 0
+        evidence = overlap(own.texts, other.texts) + (folded(own.name) == folded(other.name)) / 2
+        return evidence * (likeness(own) + likeness(other))
+
+    if not draft.apart:
+        draft.choose(
+            "id",
+            draft.predictions,
+            lambda each: likeness(each) * (each.uniqueness > 0.4),
+            "it names each record",
+        )
+        return
+    id = draft.choose(
+        "id",
+        draft.predictions,
+        lambda own: max(shared(own, other) for other in draft.labels),
+        "it joins a label to its prediction",
+    )
+    if "fields.id" not in draft.guesses:
+        raise InputError(
+            "no column seems to join the labels to the predictions. Name it with --field id=COLUMN, "
+            "and with --field label_id=COLUMN if the labels call it something else."
+        )
+    if id and folded(id.name) not in {folded(each.name) for each in draft.labels if shared(id, each)}:
+        draft.choose("label_id", draft.labels, lambda other: shared(id, other), "the labels' name for the id")
+
+
+def _composite_id(draft: Draft) -> None:
+    """Where no column names a record, the time does, with whatever tells equal times apart."""
+    if "fields.id" in draft.guesses:
+        return
+    chosen = [each for each in draft.predictions if each.name == draft.value("fields.ts")]
+    discrete = [each for each in draft.free(draft.predictions) if each.is_discrete]
+    numeric = [
+        each
+        for each in draft.predictions
+        if each.kind == "number" and each.name != draft.value("fields.label")
+    ]
+
+    def distinct(*more: Column) -> int:
+        cells = [values.verbatim(each.raw).alias(str(place)) for place, each in enumerate([*chosen, *more])]
+        return pl.DataFrame(cells).n_unique() if cells else 0
+
+    for columns in (discrete, numeric):
+        full = [each for each in columns if len(each.given) == len(each.raw)]
+        while full and distinct(best := max(full, key=distinct)) > distinct():
+            chosen.append(best)
+    if chosen:
+        draft.put("fields.id", [each.name for each in chosen], "no column names a record; together these do")
+
+
+def _segments(draft: Draft) -> None:
+    def rank(column: Column) -> tuple[bool, bool, bool]:
+        return not column.says(*words.SEGMENT), column.kind != "class", len(column.classes) > 12
+
+    fit = [
+        each
+        for each in draft.free(draft.predictions)
+        if each.kind == "class"
+        and 2 <= len(each.classes) <= _MOST_SEGMENTS
+        and each.uniqueness <= 0.25
+        and not each.says(*words.LABEL, *words.PREDICTION)
+    ]
+    names = [each.name for each in sorted(fit, key=rank) if each.name != "all"]
+    if names:
+        more = f"; so have {', '.join(names[_DIMENSIONS:][:8])}" if names[_DIMENSIONS:] else ""
+        draft.put("segments", names[:_DIMENSIONS], f"they have few values{more}")

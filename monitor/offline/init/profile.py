@@ -1,0 +1,147 @@
+"""What each column of a sample seems to hold."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import polars as pl
+
+from monitor import values
+from monitor.offline.init.words import TIME
+from monitor.sources.files import dates, numbers
+from monitor.sources.records import Records
+
+Kind = Literal["time", "number", "class", "sentence", "list", "vector", "map", "boxes"]
+
+_ROWS = 50_000
+_MOST_COLUMNS = 500
+_NEARLY_ALL = 0.9
+_MISSING = ["NA", "N/A", "#N/A", "NaN", "nan", "NaT", "<NA>", "NULL", "null", "None", "\\N"]
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+|[^\W\dA-Za-z_]+")
+_EPOCHS = (946_684_800_000_000, 4_102_444_800_000_000)  # the years 2000 to 2099
+
+
+@dataclass(eq=False)
+class Column:
+    name: str
+    raw: pl.Series
+
+    @cached_property
+    def words(self) -> list[str]:
+        """
+        >>> Column("output.predictedFare_v2", pl.Series()).words
+        ['output', 'predicted', 'fare', 'v', '2']
+        """
+        return [word.lower() for word in _WORD.findall(self.name)]
+
+    @cached_property
+    def given(self) -> pl.Series:
+        """The cells that hold something."""
+        return self.raw.filter(
+            ~values.blank(self.raw) & ~values.verbatim(self.raw).is_in(_MISSING).fill_null(False)
+        )
+
+    @cached_property
+    def texts(self) -> pl.Series:
+        return values.text(self.given).drop_nulls()
+
+    @cached_property
+    def classes(self) -> list[str]:
+        """The distinct values, the most common first."""
+        return [name for name, _ in Counter(self.texts).most_common()]
+
+    @cached_property
+    def numbers(self) -> pl.Series:
+        """Read with whichever decimal mark reads more of them."""
+        cells = values.verbatim(self.given)
+        read = [values.number(each).drop_nulls() for each in (self.given, *_respelt(cells))]
+        return max(read, key=len)
+
+    @cached_property
+    def nested(self) -> list[Any]:
+        return [each for each in values.objects(self.given.head(2000)) if isinstance(each, list | dict)]
+
+    @cached_property
+    def stamps(self) -> pl.Series:
+        """Roughly: a date may be read day first where the month is."""
+        if self.given.dtype.is_temporal():
+            return values.time(self.given).drop_nulls()
+        cells = values.verbatim(self.given)
+        spellings = (dates.iso_dates(cells, order) for order in (dates.DAY_FIRST, dates.MONTH_FIRST))
+        return max((values.time(each).drop_nulls() for each in (cells, *spellings)), key=len)
+
+    @cached_property
+    def kind(self) -> Kind:
+        most = _NEARLY_ALL * len(self.given)
+        if self.nested and len(self.nested) >= min(most, 2000) / 2:
+            return _nested_kind(self.nested)
+        if len(self.numbers) >= most and self.given.dtype != pl.Boolean:
+            is_epoch = self.says(*TIME) and self.stamps.is_between(*_EPOCHS).sum() >= most
+            return "time" if is_epoch else "number"
+        if self.texts.str.contains("[0-9]").sum() >= most and len(self.stamps) >= most:
+            return "time"
+        spaced = (values.verbatim(self.given).str.count_matches(" ") > 0).sum()
+        return "sentence" if spaced > most / 2 and self.uniqueness > 0.5 else "class"
+
+    @property
+    def uniqueness(self) -> float:
+        return len(self.classes) / max(len(self.texts), 1)
+
+    @property
+    def is_whole(self) -> bool:
+        return self.kind == "number" and bool((self.numbers == self.numbers.round()).all())
+
+    @property
+    def is_discrete(self) -> bool:
+        return self.kind in ("class", "sentence") or self.is_whole
+
+    @property
+    def is_truth(self) -> bool:
+        return values.truth(self.given).count() >= 0.99 * len(self.given)
+
+    @property
+    def is_probability(self) -> bool:
+        inside = self.kind == "number" and self.numbers.is_between(0, 1).sum() >= 0.99 * len(self.numbers)
+        return inside and not self.is_whole
+
+    def says(self, *words: str) -> int:
+        """More, the earlier the first of these words that the name has; 0 if it has none."""
+        return next((len(words) - place for place, word in enumerate(words) if word in self.words), 0)
+
+
+def profile(batches: Iterable[Records]) -> list[Column]:
+    """The columns of the first rows that hold anything."""
+    found: dict[str, list[Any]] = {}
+    rows = 0
+    for records in batches:
+        for name in records.names()[:_MOST_COLUMNS]:
+            if (column := records.column(name)) is not None:
+                earlier = found.setdefault(name, [])
+                earlier += [None] * (rows - len(earlier)) + column.head(_ROWS - rows).to_list()
+        if (rows := min(_ROWS, rows + len(records))) == _ROWS:
+            break
+    columns = [
+        Column(name, values.series(cells + [None] * (rows - len(cells)))) for name, cells in found.items()
+    ]
+    return [each for each in columns if len(each.given)]
+
+
+def overlap(known: pl.Series, cells: pl.Series) -> float:
+    """The share of the cells that are among the known ones."""
+    return int(cells.is_in(known.implode()).sum()) / max(len(cells), 1)
+
+
+def _respelt(cells: pl.Series) -> list[pl.Series]:
+    return [numbers.plain_numbers(cells, mark) for mark in ".,"]
+
+
+def _nested_kind(cells: list[Any]) -> Kind:
+    items = [item for cell in cells if isinstance(cell, list) for item in cell]
+    if any(isinstance(item, dict) and "box" in item for item in items):
+        return "boxes"
+    if not any(isinstance(cell, list) for cell in cells):
+        return "map"
+    return "vector" if any(isinstance(item, float) for item in items) else "list"

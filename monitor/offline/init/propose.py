@@ -1,0 +1,106 @@
+"""Reads a sample twice: to guess its fields, and then with those fields, as `evaluate` or `run` would."""
+
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from monitor.config import ModelConfig
+from monitor.errors import InputError
+from monitor.offline import inputs as reading
+from monitor.offline.init.draft import Draft, Guess
+from monitor.offline.init.guess import guess
+from monitor.offline.init.profile import Column, profile
+from monitor.offline.init.rhythm import measure
+from monitor.offline.inputs import Inputs, Progress
+from monitor.offline.options import choose
+from monitor.offline.summary import Summary
+from monitor.settings import DAY, spell
+from monitor.sources.events import read_events
+from monitor.sources.files import Wanted, read_files
+from monitor.sources.kafka.settings import KafkaSettings
+
+_RECORDS = 200_000  # the newest of each topic
+_MAX_REJECTED = 0.2  # more shows that a guess is wrong
+_OFFSET = r"(?i)(?:z|utc|gmt|:[0-9.]+ ?[+-][0-9]{2}(?::?[0-9]{2})?)$"
+
+
+class Proposal(NamedTuple):
+    model: dict[str, Guess]  # by dotted name
+    clock: Guess | None
+    summary: Summary
+
+
+def from_files(sources: Sequence[str], name: str, given: Mapping[str, Any], progress: Progress) -> Proposal:
+    samples = [profile(read_files(each, Wanted(whole=True))) for each in sources]
+    draft = _draft(samples, sources, given)
+    _name_topics(draft, [f"{name}.predictions", f"{name}.labels"][: len(sources)], "change it to your topic")
+    settings = _settings(draft)
+    roles = [
+        each._replace(joined="fields.id" in draft.guesses)
+        for each in reading.roles_of(settings, draft.apart, timed=False)
+    ]
+    inputs = Inputs(settings, joined=roles[0].joined)
+    for source, each in zip(sources, roles, strict=True):
+        reading.read_source(inputs, source, each, False, progress)
+    return Proposal(_measured(draft, inputs), None, inputs.summary)
+
+
+def from_topics(topics: Sequence[str], kafka: KafkaSettings, given: Mapping[str, Any]) -> Proposal:
+    from monitor.sources.kafka.backlog import backlog
+
+    form = "avro" if kafka.schema_registry else "json"
+    batches = list(backlog(kafka, dict.fromkeys(topics, form), _RECORDS))
+    samples = [profile(records for own, records, _ in batches if own == topic) for topic in topics]
+    draft = _draft(samples, [f"topic {each}" for each in topics], given)
+    _name_topics(draft, [each if form == "json" else {"topic": each, "format": form} for each in topics], "")
+    settings = _settings(draft)
+    inputs = Inputs(settings, joined=True)
+    for topic, records, _ in batches:
+        inputs.add(read_events(records, settings, settings.task, settings.roles(topic)), records)
+    model = _measured(draft, inputs)
+    age = time.time_ns() // 1000 - (inputs.span.end if inputs.span else 0)
+    old = Guess("events", f"the newest event is {spell(age)} old. For live topics, use wall")
+    return Proposal(model, old if age > 7 * DAY else None, inputs.summary)
+
+
+def _draft(samples: Sequence[list[Column]], names: Sequence[str], given: Mapping[str, Any]) -> Draft:
+    for sample, name in zip(samples, names, strict=True):
+        if not sample:
+            raise InputError(f"{name}: it holds no records that can be read.")
+    draft = guess(samples[0], samples[1] if len(samples) > 1 else None, given)
+    stamps = [each for each in draft.predictions if each.name == draft.value("fields.ts")]
+    if any(map(_is_local, stamps)):
+        draft.put("timezone", "UTC", "CHECK: the times have no offset. If they are local, name their zone")
+    return draft
+
+
+def _is_local(column: Column) -> bool:
+    return not len(column.numbers) and not column.texts.str.contains(_OFFSET).any()
+
+
+def _name_topics(draft: Draft, topics: Sequence[Any], why: str) -> None:
+    keys = ["labels"] if draft.value("task") == "feedback" else ["predictions", "labels"]
+    for key, topic in zip(keys, topics, strict=False):
+        draft.put(key, topic, why)
+
+
+def _settings(draft: Draft) -> ModelConfig:
+    """With no wait yet, so that no label is out of reach."""
+    found = {key: each.value for key, each in draft.guesses.items()}
+    choose(None, None, None, settings=found)  # which refuses a bad wait
+    found.pop("label_wait", None)
+    return choose(None, None, None, settings=found).settings
+
+
+def _measured(draft: Draft, inputs: Inputs) -> dict[str, Guess]:
+    try:
+        reading.vet(inputs, _MAX_REJECTED)
+    except InputError as error:
+        guessed = ", ".join(f"{key}={each.value}" for key, each in draft.guesses.items() if "." in key)
+        raise InputError(
+            f"the sample cannot be read as a {draft.value('task')} model with {guessed}. "
+            f"Correct that with --task, --field or --set.\n{str(error).partition(', and --max')[0]}"
+            + "".join(f"\n{line}" for line in inputs.summary.rejections(3) if inputs.predictions)
+        ) from None
+    measure(draft, next(iter(inputs.parts)), inputs.predictions)
+    return draft.guesses

@@ -1,0 +1,24 @@
+"""The words by which people name each field, the surest first."""
+
+TIME = ("ts", "timestamp", "time", "datetime", "date", "at", "epoch", "when", "day")
+ID = ("id", "uuid", "guid", "key", "ref", "no", "number")
+USER = ("user", "customer", "account", "visitor")
+LABEL = (
+    "label",
+    "labels",
+    "actual",
+    "truth",
+    "true",
+    "gt",
+    "target",
+    "outcome",
+    "observed",
+    "obs",
+    "gold",
+    "rating",
+)
+MAYBE_LABEL = ("y", "reference", "result", "is", "real", "final", "class")
+PREDICTION = ("prediction", "predictions", "predicted", "pred", "yhat", "hat", "forecast", "estimate")
+MAYBE_PREDICTION = ("estimated", "expected", "eta", "hypothesis", "cluster", "recommended", "output")
+SCORE = ("score", "scores", "probability", "probabilities", "proba", "probs", "prob", "p", "confidence")
+SEGMENT = ("country", "region", "market", "device", "platform", "channel", "segment", "type", "category")

@@ -1,0 +1,106 @@
+"""`replay --state`: the state of a daemon that had read these events, for `run` to continue from."""
+
+import contextlib
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from monitor.config import ModelConfig
+from monitor.engine import limits
+from monitor.engine.deltas import deltas
+from monitor.engine.events import Events
+from monitor.engine.join import join
+from monitor.engine.segments import OTHER
+from monitor.errors import InputError
+from monitor.model import Model
+from monitor.offline import joining
+from monitor.offline.inputs import Inputs, Progress
+from monitor.offline.options import Chosen
+from monitor.settings import HOUR
+from monitor.stores.catalog import Catalog
+from monitor.stores.rocks import Database
+from monitor.values import iso
+
+_SPELLING = ("fields", "timezone", "time_format")  # a file may spell its events otherwise than the topics do
+
+
+def fingerprint(used: ModelConfig, configured: ModelConfig) -> Mapping[str, Any]:
+    """That of the configured model, if events read with the `used` settings make its state."""
+    own, wanted = used.fingerprint(), configured.fingerprint()
+    changed = [name for name in own | wanted if name not in _SPELLING and own.get(name) != wanted.get(name)]
+    changed += [name for name in ("weight", "user") if name in used.fields and name not in configured.fields]
+    if changed:
+        raise InputError(
+            f"--state: `run` could not continue from it: `{changed[0]}` is not as in the configuration. "
+            "Make the change in the file."
+        )
+    return wanted
+
+
+@contextlib.contextmanager
+def opened(folder: Path, name: str, discard_history: bool) -> Iterator[Database]:
+    with Database(folder) as database:
+        if name in Catalog(database).names and not discard_history:
+            raise InputError(
+                f"--state: {folder} already holds the model {name}. "
+                "Add --discard-history to replace it, or choose another folder."
+            )
+        yield database
+
+
+def write(
+    database: Database, chosen: Chosen, shaped_by: Mapping[str, Any], inputs: Inputs, progress: Progress
+) -> None:
+    """Other models' state is left alone, and this one's is replaced only when the new one is whole."""
+    name, settings = chosen
+    catalog, wall = Catalog(database), time.time_ns() // 1000
+    model = Model(name, settings, catalog.draft(shaped_by))
+    model.classes.update(inputs.classes)
+    model.advance(clock := _resume_at(inputs, wall))
+    future = 0
+    for part in joining.prepared(inputs, settings.longest.size, lambda _, done: progress("saving", done)):
+        timely = Events(*(each.filter(pl.col("ts") <= wall + HOUR) for each in part))
+        future += sum(map(len, part)) - sum(map(len, timely))
+        _absorb(model, timely, clock)
+        model.advance(clock)
+        model.save()
+        catalog.commit()
+    catalog.adopt(name, unsettled=["predictions", "labels"])  # it has no offsets, so any topics will do
+    catalog.commit()
+    if future:
+        inputs.summary.warn([f"{future:,} events are stamped in the future, and are left out of the state."])
+    inputs.summary.notes.append(_advice(database.folder, model))
+
+
+def _resume_at(inputs: Inputs, wall: int) -> int:
+    """The clock at which the inputs stop being whole. Any later, and what the topics add could be late."""
+    assert inputs.span is not None
+    if "label" not in inputs.spans and not inputs.stampless and inputs.settings.task.needs_labels:
+        return min(wall, inputs.span.start)
+    newest = pl.col("ts").filter(pl.col("ts") < wall).max()
+    by_part = [[events.select(newest).item() for events in part] for part in inputs.parts]
+    sides = ([stamp for stamp in side if stamp is not None] for side in zip(*by_part, strict=True))
+    return min((int(max(side)) + 1 for side in sides if side), default=wall)
+
+
+def _absorb(model: Model, events: Events, clock: int) -> None:
+    """Count a part that has all the events of its ids, and hold those that can still find a partner."""
+    settings = model.settings
+    after, changes = join(events, None, settings)
+    model.add(deltas(changes, settings))
+    model.held.put(Events(*(each.filter(pl.col("ts") >= model.horizon) for each in after)))
+    in_panes = events.predictions.filter(pl.col("ts") >= model.ledger.start(clock) - settings.wait)
+    for dimension, roster in model.rosters.items():
+        seen = limits.segment_sightings(in_panes, dimension).filter(pl.col("name") != OTHER)
+        limits.admit(roster, seen, settings.limits.segments)
+
+
+def _advice(folder: Path, model: Model) -> str:
+    assert model.clock is not None
+    return (
+        f"The state in {folder} stands at {iso(model.clock)}. `monitor run` continues from it, and rejects "
+        f"as late any events in the topics from before {iso(model.horizon)}."
+    )

@@ -1,0 +1,176 @@
+import json
+import random
+from pathlib import Path
+
+import polars as pl
+import pytest
+import yaml
+
+from monitor.config import load_config
+from monitor.settings import DAY, HOUR
+from tests.commands.cli import refusal, succeeds
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+START = 1_770_000_000
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def proposed(*arguments, **options):
+    succeeds("init", *arguments, **options)
+    return load_config("monitor.yaml").models["model"]
+
+
+def values(*arguments):
+    succeeds("evaluate", *arguments, "--config", "monitor.yaml", "-o", "out.jsonl")
+    rows = pl.read_ndjson("out.jsonl", infer_schema_length=None).filter(dimension="all", view="settled")
+    return dict(rows["metric", "value"].rows())
+
+
+def payments(rows=600):
+    """Scores, and for each payment a verdict from one to five hours later."""
+    rng = random.Random(0)
+    fraud = [rng.random() < 0.2 for _ in range(rows)]
+    made = pl.DataFrame(
+        {
+            "row": range(rows),
+            "Customer ID": [f"c{rng.randrange(80)}" for _ in range(rows)],
+            "txn": [f"t{each:04}" for each in range(rows)],
+            "created_at": [(START + 600 * each) * 1000 for each in range(rows)],
+            "discount": [rng.random() for _ in range(rows)],
+            "risk_score": [rng.betavariate(2 + 3 * each, 4) for each in fraud],
+            "country": [rng.choice(["DE", "NO", "FR"]) for _ in range(rows)],
+            "model_version": [1 + each // 400 for each in range(rows)],
+        }
+    )
+    verdicts = made.select(
+        "row",
+        payment_ref="txn",
+        decided_at=pl.col("created_at") + pl.Series([rng.randint(3600, 5 * 3600) * 1000 for _ in fraud]),
+        verdict=pl.Series(["fraud" if each else "ok" for each in fraud]),
+    )
+    return made, verdicts
+
+
+@pytest.mark.parametrize("example", sorted(each.name for each in EXAMPLES.iterdir() if each.is_dir()))
+def test_each_example_is_read_as_its_own_configuration_reads_it(example):
+    folder = EXAMPLES / example
+    [written] = load_config(folder / "monitor.yaml").models.values()
+    guessed = proposed(*folder.glob("predictions.*"), *folder.glob("labels.*"))
+    assert guessed.task.name == example
+    for name in ("id", "ts", "label", "label_ts", *written.task.outputs):
+        assert guessed.origin(name) == written.origin(name)
+    assert guessed.default_label == written.default_label
+
+
+def test_two_exports_with_names_of_their_own():
+    made, verdicts = payments()
+    made.write_csv("made.csv", separator=";", decimal_comma=True)
+    verdicts.reverse().write_parquet("verdicts.parquet")
+    model = proposed("made.csv", "verdicts.parquet")
+    assert model.fields == {
+        "id": "txn",
+        "label_id": "payment_ref",
+        "ts": "created_at",
+        "label_ts": "decided_at",
+        "score": "risk_score",
+        "label": "verdict",
+        "version": "model_version",
+        "user": "Customer ID",
+    }
+    assert (model.task.name, model.task.positive) == ("binary", "fraud")
+    assert list(model.dimensions) == ["version", "country"]
+    assert 5 * HOUR <= model.label_wait < DAY
+    assert values("made.csv", "verdicts.parquet")["labelled"] == 600
+
+
+def test_the_scores_decide_which_class_is_positive():
+    made, verdicts = payments()
+    made.with_columns(risk_score=1 - pl.col("risk_score")).write_csv("made.csv")
+    verdicts.write_csv("verdicts.csv")
+    assert proposed("made.csv", "verdicts.csv").task.positive == "ok"
+    assert proposed("made.csv", "verdicts.csv", "--force", "--set", "positive=fraud").task.positive == "fraud"
+
+
+def test_a_column_called_prediction_may_hold_the_scores():
+    made, verdicts = payments()
+    made.select("txn", "created_at", prediction="risk_score").hstack(verdicts[:, 2:]).write_csv("both.csv")
+    model = proposed("-", stdin=Path("both.csv").read_bytes())
+    assert (model.fields["score"], model.fields["label_ts"]) == ("prediction", "decided_at")
+    assert values("both.csv")["labelled"] == 600
+
+
+def test_sensors_are_recurring_and_a_label_is_the_next_one():
+    rows = [(f"s{sensor}", START + 3600 * hour) for hour in range(50) for sensor in range(4)]
+    made = pl.DataFrame(rows, ["sensor_id", "ts"], orient="row").with_columns(forecast=pl.col("ts") % 97 / 7)
+    made.write_csv("made.csv")
+    made.select("sensor_id", pl.col("ts") + 600, reading=pl.col("forecast") + 0.5).write_csv("read.csv")
+    model = proposed("made.csv", "read.csv")
+    assert (model.task.name, model.ids, model.label_wait) == ("regression", "recurring", HOUR // 4)
+    assert values("made.csv", "read.csv")["mae"] == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize(
+    ("file", "flags", "metric", "known"),
+    [
+        ("nba/nba_games.csv", [], "brier", 0.214653986),
+        ("soccer/club_soccer_matches.csv", [], "log_loss", 1.002064598),
+        ("yardstick/solubility_test.csv", ["--set", "label_wait=null"], "mae", 0.545070906),
+    ],
+)
+def test_public_data_needs_no_flags(public_data, file, flags, metric, known):
+    proposed(public_data / file)
+    assert values(public_data / file, *flags)[metric] == pytest.approx(known, abs=1e-9)
+
+
+def test_names_stay_text_in_the_file():
+    names = ["no", "a: b # c", "${HOME}", "x\ny"]
+    rows = [
+        {"id": row, "score": row / 40, "label": row % 2, **dict.fromkeys(names, "ab"[row % 2])}
+        for row in range(40)
+    ]
+    Path("odd.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    assert list(proposed("odd.jsonl").dimensions)[1:] == names[:3]
+    assert list(yaml.safe_load(Path("monitor.yaml").read_text())["models"]) == ["model"]
+
+
+def test_it_writes_over_nothing_unasked():
+    payments()[0].with_columns(label=1).write_csv("made.csv")
+    Path("monitor.yaml").write_text("mine")
+    assert "--force" in refusal("init", "made.csv")
+    assert "is also an input" in refusal("init", "made.csv", "-o", "made.csv", "--force")
+    assert Path("monitor.yaml").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("flags", "said"),
+    [
+        (["--field", "score=risk"], "no column 'risk'"),
+        (["--task", "regression"], "cannot be read as a regression model"),
+        (["--task", "binar"], "Did you mean 'binary'?"),
+        (["--set", "label_wait=soon"], "label_wait"),
+    ],
+)
+def test_a_wrong_flag_is_named_and_nothing_is_written(flags, said):
+    made, verdicts = payments()
+    made.write_csv("made.csv")
+    verdicts.write_csv("verdicts.csv")
+    assert said in refusal("init", "made.csv", "verdicts.csv", *flags)
+    assert not Path("monitor.yaml").exists()
+
+
+def test_topics_are_sampled(embedded, monkeypatch):
+    topics = embedded.topic(), embedded.topic()
+    for topic, rows in zip(topics, payments(), strict=True):
+        embedded.send(topic, rows.to_dicts())
+    monkeypatch.setenv("BROKER", embedded.address)
+    section = "kafka:\n  bootstrap_servers: ${BROKER}\n  options: {api_version: [2, 3]}\n"
+    Path("other.yaml").write_text(f"state: elsewhere\n{section}models: ${{UNSET}}\n")
+    succeeds("init", *topics, "--kafka", "other.yaml")
+    assert f"{section}state: ./state" in Path("monitor.yaml").read_text()
+    config = load_config("monitor.yaml")
+    assert list(config.models["model"].topics) == list(topics)
+    assert (config.clock, config.models["model"].fields["label_id"]) == ("events", "payment_ref")
