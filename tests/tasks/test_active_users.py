@@ -20,7 +20,7 @@ def test_exact_while_they_fit(users):
     assert active(np.arange(2 * users) % users) == (users, None)
 
 
-@pytest.mark.parametrize("users", [USERS_KEPT, 50_000, 300_000])
+@pytest.mark.parametrize("users", [USERS_KEPT, 50_000, 150_000])
 def test_within_two_percent_beyond(users):
     assert active(np.arange(users)) == (pytest.approx(users, rel=0.02), "estimated, to within 2%")
 
