@@ -74,7 +74,7 @@ def product(a: Floats, b: Floats) -> tuple[Floats, Floats]:
 
 
 def log(x: Floats) -> Floats:
-    """The natural logarithm. `np.log` varies with the processor, and a term must cancel when it is subtracted.
+    """The natural logarithm. `np.log` varies with the processor, and a subtracted term must cancel.
 
     >>> bool(abs(log(np.array([0.3]))[0] - math.log(0.3)) < 1e-15)
     True

@@ -75,7 +75,7 @@ def means(among: str, weight: Floats | None, **values: Floats) -> dict[str, Term
 
 
 def sample(identities: pl.Series, keep: int, payloads: pl.Series | None = None) -> Terms:
-    """The `keep` rows whose identities hash lowest, each with a text. Samples merge, but cannot be subtracted."""
+    """The `keep` rows whose identities hash lowest, each with a text. Samples merge, but never subtract."""
     vocabulary, codes = words(identities)
     digests = b"".join(blake2b(word.encode(), digest_size=8).digest() for word in vocabulary)
     hashes = (np.frombuffer(digests, "<u8") >> 1).astype(np.int64)
