@@ -55,6 +55,8 @@ def needs(settings: EventSettings, roles: Roles, labelled: bool) -> Iterator[Nee
 
     if roles.joined:
         joins = "With two files or a label_wait, events are joined by id: name it with --field {}=COLUMN."
+        if not task.outputs:
+            joins = "A rating needs an id, so that it counts once: name it with --field {}=COLUMN."
         own = "label_id" if not predicts and "label_id" in fields else "id"
         for need in each_of(own, joins.format("id" if predicts else "label_id")):
             yield need if predicts else need._replace(choices=(*need.choices, "label_id"))

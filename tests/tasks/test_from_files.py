@@ -111,3 +111,8 @@ def test_a_rating_is_both_events_and_carries_its_segments():
     model.send(*({"id": ts, "ts": ts, "label": label, "plan": plan} for ts, label, plan in ratings))
     rows = model.read(10).filter(metric="nps", view="arrived", window="1h")
     assert dict(rows["segment", "value"].rows()) == pytest.approx({"all": 1 / 3, "free": 0, "team": 1})
+
+
+def test_replay_says_why_a_rating_needs_an_id(saved):
+    with pytest.raises(InputError, match="so that it counts once"):
+        monitor.replay(saved(ts=[1], label=[9]), task="feedback")
