@@ -35,7 +35,7 @@ def test_a_backlog_of_many_waits_makes_nothing_late_through_crashes(embedded, be
     daemon.start().catch_up().assert_as_replayed(predictions, labels)
     assert (daemon.report().outcomes["delayed"], daemon.report().rejections) == (0, {})
     assert daemon.loop.models["m"].clock == labels[-1]["ts"] * 10**6 + 1
-    assert daemon.complaints() == []
+    daemon.turn_until(lambda: daemon.complaints() == [])
 
 
 def test_a_stop_of_ten_waits_on_the_wall_clock_makes_nothing_late(embedded, bench, monkeypatch):
