@@ -1,0 +1,114 @@
+# Alerts for model-quality-monitor. They need Prometheus 2.42 or later, and a scrape job called `monitor`.
+# Replicas serve the same readings, so an alert about a model has no `instance`, and is raised once.
+groups:
+  - name: model-quality
+    rules:
+      # A replica that is catching up shows the past. Its readings are left out while another is ahead.
+      - record: instance:monitor_behind_replica:seconds
+        expr: >-
+          max by (job, namespace, model) (monitor_clock_timestamp_seconds)
+          - on (job, namespace, model) group_right () monitor_clock_timestamp_seconds > 300
+
+      - record: check:model_check_failing:max
+        expr: >-
+          max by (job, namespace, model, check, severity, view, window, dimension, segment) (
+            model_check_failing unless on (job, instance, model) instance:monitor_behind_replica:seconds
+          )
+
+      - alert: ModelCheckFailing
+        expr: check:model_check_failing:max{check!="feed_quiet", severity="critical"} == 1
+        for: 5m
+        keep_firing_for: 10m
+        labels: {severity: critical}
+        annotations: &failing
+          summary: >-
+            {{ $labels.model }} fails the check {{ $labels.check }}
+            {{- if ne $labels.dimension "all" }} for {{ $labels.dimension }} = {{ $labels.segment }}{{ end }}
+          description: >-
+            In the view {{ $labels.view }}, window {{ $labels.window }}.
+            The daemon's page gives the value, the bound and the sample size.
+          runbook_url: docs/runbook.md#modelcheckfailing
+
+      - alert: ModelCheckFailing
+        expr: check:model_check_failing:max{check!="feed_quiet", severity="warning"} == 1
+        for: 15m
+        keep_firing_for: 10m
+        labels: {severity: warning}
+        annotations: *failing
+
+      # Critical, and with the shortest hold, because it inhibits the model's critical checks.
+      - alert: ModelFeedQuiet
+        expr: max by (job, namespace, model) (check:model_check_failing:max{check="feed_quiet"}) == 1
+        for: 2m
+        keep_firing_for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: A feed of {{ $labels.model }} has gone quiet
+          description: Predictions or labels have stopped for longer than their rhythm allows.
+          runbook_url: docs/runbook.md#modelfeedquiet
+
+      - alert: MonitorRejections
+        expr: >-
+          max by (job, namespace, model) (
+            (increase(monitor_events_total{outcome="rejected"}[1h]) >= 5)
+            / ignoring (outcome) sum without (outcome) (increase(monitor_events_total[1h]))
+            unless on (job, instance, model) max_over_time(instance:monitor_behind_replica:seconds[1h])
+          ) > 0.01
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.model }} rejects {{ $value | humanizePercentage }} of its events"
+          description: Over the last hour. Rejected events are in no reading.
+          runbook_url: docs/runbook.md#monitorrejections
+
+  - name: model-quality-daemon
+    rules:
+      - alert: MonitorDown
+        expr: max by (job, namespace) (up{job="monitor"}) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No daemon answers
+          description: Prometheus can scrape no replica, so no model is watched.
+          runbook_url: docs/runbook.md#monitordown
+
+      - alert: MonitorAbsent
+        expr: absent(up{job="monitor"})
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Prometheus knows of no daemon
+          description: The job `monitor` has no target, so no model is watched.
+          runbook_url: docs/runbook.md#monitorabsent
+
+      - alert: MonitorReplicaDown
+        expr: up{job="monitor"} == 0 and on (job, namespace) up{job="monitor"} == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The replica {{ $labels.instance }} does not answer
+          description: Another replica still serves the readings.
+          runbook_url: docs/runbook.md#monitorreplicadown
+
+      # It goes by readiness too: a clock that never started has no series, and one of events may rightly rest.
+      - alert: MonitorClockStopped
+        expr: >-
+          max by (job, namespace, model) (monitor_ready) == 0
+          unless on (job, namespace, model) changes(monitor_clock_timestamp_seconds[5m]) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The clock of {{ $labels.model }} has stopped
+          description: Its readings and checks are frozen in every replica. /readyz says why.
+          runbook_url: docs/runbook.md#monitorclockstopped
+
+      - alert: MonitorLagging
+        expr: >-
+          min by (job, namespace, model) (monitor_clock_delay_seconds) > 600
+          and on (job, namespace, model) monitor_lag_records > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The readings of {{ $labels.model }} are {{ $value | humanizeDuration }} behind
+          description: No replica has caught up with the model's topics.
+          runbook_url: docs/runbook.md#monitorlagging
