@@ -101,7 +101,7 @@ def _verdict(
         return undefined(f"{name} is undefined in the reference: {before.reason}")
     sides = [_with_interval(before, metric, earlier_rows), _with_interval(now, metric, rows)]
     high, low = sides if check.rule == "max_drop" else sides[::-1]
-    change = _least_difference(high, low, z)
+    change = least_difference(high, low, z)
     if change is None:
         return undefined(f"too few rows to show the spread of {name}")
     bound = check.bound * abs(before.value) if check.relative else check.bound
@@ -138,7 +138,7 @@ def _with_interval(estimate: Estimate, metric: Metric, rows: int) -> Estimate:
     return stats.fraction(estimate.value, 0.0, rows)
 
 
-def _least_difference(high: Estimate, low: Estimate, z: float) -> float | None:
+def least_difference(high: Estimate, low: Estimate, z: float) -> float | None:
     """The lower confidence bound of high - low, from the two intervals (Zou and Donner's MOVER)."""
     above, below = high.bounds(z), low.bounds(z)
     if above is None or below is None or high.value is None or low.value is None:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import polars as pl
 import typer
 
 from monitor.analysis.episodes import Episode, episodes
@@ -17,7 +18,7 @@ from monitor.outputs import backfill, console, prometheus, tables
 from monitor.sources.files import paths_of
 from monitor.terminal import printable
 
-_SUFFIXES = (*tables.SUFFIXES, ".om")
+_SUFFIXES = (*tables.SUFFIXES, ".html", ".om")
 _MOST_EPISODES = 200
 
 
@@ -38,6 +39,10 @@ def check_output(output: Path | None, labels: dict[str, str], inputs: list[Path]
         if suffix not in _SUFFIXES:
             raise InputError(f"-o: {output} must end in one of {', '.join(_SUFFIXES)}.")
         tables.check_target(output, "-o", inputs)
+
+
+def is_report(output: Path | None) -> bool:
+    return output is not None and output.suffix.lower() == ".html"
 
 
 @contextlib.contextmanager
@@ -69,7 +74,9 @@ def finish(
     else:
         with tables.collected(result.snapshots()) as readings:
             failures = episodes(readings)
-            if output:
+            if output and is_report(output):
+                _report(result, readings, failures, output)
+            elif output:
                 tables.write(readings, output)
             else:
                 bar.close()
@@ -98,3 +105,14 @@ def _backfill(result: Evaluation | Replay, output: Path, labels: dict[str, str])
         history.write(output)
         result.summary.warn(history.warnings())
         return episodes(readings)
+
+
+def _report(
+    result: Evaluation | Replay, readings: pl.LazyFrame, failures: list[Episode], output: Path
+) -> None:
+    from monitor.offline import periods
+    from monitor.outputs import report
+
+    steps = result.steps if isinstance(result, Replay) else None
+    found = periods.of_replay(result) if isinstance(result, Replay) else periods.of_evaluation(result)
+    report.write(report.Evidence(*result.model, found, readings, failures, result.summary, steps), output)

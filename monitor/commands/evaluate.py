@@ -45,7 +45,8 @@ def evaluate(
     )
     with contextlib.ExitStack() as bar:
         progress = bar.enter_context(ending.progress_bar())
+        report = ending.is_report(output)
         result = api.evaluation(
-            chosen, predictions, labels, split, as_of, save_reference, max_rejected, config, progress
+            chosen, predictions, labels, split, as_of, save_reference, max_rejected, config, progress, report
         )
         ending.finish(result, output, extra, bar)

@@ -69,8 +69,8 @@ def by_time(spelt: str, zone: str) -> Callable[[Span], Split]:
 
 
 def automatic(span: Span, rows: int, zone: str, grain: int = 1) -> Split:
-    """Round periods for a report: at most 100, of 100 rows or so at the least, and made of whole panes."""
-    least = (span.end - span.start) / min(100, max(1, rows // 100))
+    """Round periods for a report: at most 100, of 200 rows or so at the least, and made of whole panes."""
+    least = (span.end - span.start) / min(100, max(1, rows // 200))
     spelt = next((name for name, size in _LENGTHS.items() if size >= least and not size % grain), "1y")
     return by_time(spelt, zone)(span)
 

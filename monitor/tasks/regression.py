@@ -79,6 +79,7 @@ class Regression(Task):
                 "misses": histogram(
                     np.minimum(miss, np.finfo(float).max), stats.QUANTILE_BITS, weight=weight
                 ),
+                "residuals": histogram(np.nan_to_num(error), stats.QUANTILE_BITS, weight=weight),  # to draw
                 "label": histogram(label, self.score_bits, weight=weight),
             }
         )

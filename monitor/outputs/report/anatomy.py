@@ -1,0 +1,370 @@
+"""The charts that suit each task, over all the periods as one."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from monitor import stats
+from monitor.outputs.report import curves, plots, standings
+from monitor.outputs.report.evidence import Evidence
+from monitor.outputs.report.parts import Card, figure, percent
+from monitor.outputs.report.plots import BLUE, COLOURS, GREEN, GREY, INK, RED, Trace, axis, chart, named
+from monitor.tally import Floats, Histogram, Tally
+from monitor.tasks import boxes
+from monitor.tasks.binary import Binary
+from monitor.tasks.clustering import Clustering
+from monitor.tasks.curves import Ranked, against_the_rest, ranked
+from monitor.tasks.detection import Detection
+from monitor.tasks.feedback import Feedback
+from monitor.tasks.multiclass import Multiclass
+from monitor.tasks.multilabel import Multilabel
+from monitor.tasks.ranking import AT_K, Ranking
+from monitor.tasks.regression import Regression
+from monitor.tasks.transcription import EDITS, Transcription
+
+_MOST_CLASSES = 16  # on an axis
+_MOST_CURVES = 6
+_BINS = 70  # at the most
+_SHARE = {"tickformat": ".2~%", "rangemode": "tozero"}
+
+
+def cards(evidence: Evidence) -> Iterator[Card]:
+    tally = evidence.tally
+    match task := evidence.settings.task:
+        case Binary():
+            yield from _binary(evidence, task)
+        case Multiclass():
+            yield from _confusion(tally, "Confusion matrix", "predicted")
+            yield from _class_shares(tally)
+            yield from _each_against_the_rest(
+                task.curves(tally, _largest(tally.table("scored_labels"), _MOST_CURVES))
+            )
+            yield from standings.class_cards(evidence, "class_f1")
+        case Multilabel():
+            yield from _class_shares(tally)
+            yield from _each_against_the_rest(_multilabel_curves(tally))
+            yield from standings.class_cards(evidence, "class_f1")
+        case Regression():
+            yield from _regression(evidence)
+        case Ranking():
+            yield from _ranking(evidence, task)
+        case Detection():
+            yield from _detection(evidence)
+            yield from _class_shares(tally)
+            yield from standings.class_cards(evidence, "class_average_precision")
+        case Clustering():
+            yield from _confusion(tally, "Classes in each cluster", "cluster")
+            yield from _cluster_sizes(tally)
+        case Transcription():
+            yield from _transcription(evidence)
+        case Feedback():
+            yield from _feedback(tally)
+
+
+# Classes.
+
+
+def _binary(evidence: Evidence, task: Binary) -> Iterator[Card]:
+    tally, (no, yes) = evidence.tally, task.class_names
+    value = {key: each.value for key, each in evidence.values.items()}
+    curve = task.curve(tally)
+    if value["roc_auc"] is not None:
+        model, positives = {"model": curve}, float(curve.positive.sum())
+        recall, base = value["recall"] or 0.0, positives / (positives + float(curve.negative.sum()))
+        yield curves.roc(
+            model,
+            f"Every threshold at once. The area under the curve is {figure(value['roc_auc'])}.",
+            plots.mark("as predicted", 1 - (value["specificity"] or 0.0), recall, INK),
+        )
+        yield curves.precision_recall(
+            model,
+            {"model": positives},
+            f"The average precision is {figure(value['average_precision'])}. Chance gives {figure(base)}.",
+            plots.guide("chance", [0, 1], [base, base]),
+            *([plots.mark("as predicted", recall, value["precision"], INK)] if value["precision"] else []),
+        )
+        if task.probabilities:
+            yield curves.calibration(model)
+        yield from curves.thresholds(curve, task)
+    yield from _confusion(tally, "Confusion matrix", "predicted", [yes, no])
+    scores = tally.histograms("scores")
+    sides = (
+        {f"label {name}": scores[name,] for name in (no, yes)}
+        if scores
+        else {"all": tally.histogram("score")}
+    )
+    yield from _histograms(
+        "Scores", "The less the labels overlap, the better a threshold can part them.", "score", sides
+    )
+
+
+def _multilabel_curves(tally: Tally) -> dict[str, Ranked]:
+    if not (scored := tally.amount("scored")):
+        return {}
+    classes = _largest(tally.table("scored_labels"), _MOST_CURVES)
+    return against_the_rest(tally, classes, scored, scored * scored / stats.size(tally, "scored"))
+
+
+def _each_against_the_rest(given: Mapping[str, Ranked]) -> Iterator[Card]:
+    if both := {
+        name: curve for name, curve in given.items() if curve.positive.any() and curve.negative.any()
+    }:
+        caption = f"Each class against the rest, for the {_MOST_CURVES} largest at most."
+        yield curves.roc(both, caption)
+        yield curves.precision_recall(
+            both, {name: each.positive.sum() for name, each in both.items()}, caption
+        )
+        yield curves.calibration(both)
+
+
+def _largest(weights: Mapping[tuple[str, ...], float], count: int, side: int = 0) -> list[str]:
+    totals: dict[str, float] = defaultdict(float)
+    for key, weight in weights.items():
+        totals[key[side]] += weight
+    return sorted(totals, key=lambda name: (-totals[name], name))[:count]
+
+
+def _confusion(tally: Tally, title: str, across: str, classes: Sequence[str] = ()) -> Iterator[Card]:
+    if not (cells := tally.table("confusion")):
+        return
+    down, along = (list(classes) or _largest(cells, len(cells), side) for side in (0, 1))
+    if across == "predicted":
+        down = along = list(dict.fromkeys([*down, *along]))
+    places = [{name: min(place, _MOST_CLASSES) for place, name in enumerate(each)} for each in (down, along)]
+    down, along = (
+        [*each[:_MOST_CLASSES], f"({len(each) - _MOST_CLASSES:,} more)"]
+        if len(each) > _MOST_CLASSES + 1
+        else each
+        for each in (down, along)
+    )
+    counts = np.zeros((len(down), len(along)))
+    for (actual, predicted), weight in cells.items():
+        counts[places[0][actual], places[1][predicted]] += weight
+    shares, roomy = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300), len(along) <= 6
+    heatmap = {
+        "type": "heatmap",
+        "z": [plots.column(row) for row in shares],
+        "text": [[figure(each) if each or roomy else "" for each in row] for row in counts.tolist()],
+        "texttemplate": "<b>%{text}</b><br>%{z:.1%}" if roomy else "%{text}",
+        "hovertemplate": f"label %{{y}}, {across} %{{x}}: %{{text}} (%{{z:.1%}})<extra></extra>",
+        "colorscale": [[0, "#f3f6fb"], [0.5, "#9dbdf0"], [1, "#1a4ca3"]],
+        "zmin": 0,
+        "zmax": 1,
+        "showscale": False,
+        "xgap": 3,
+        "ygap": 3,
+        **({"textfont": {"size": 13}} if roomy else {}),
+    }
+    bare = {"showline": False, "ticks": ""}
+    axes = named(along, across, **bare), named(down, "label", autorange="reversed", **bare)
+    layout = {"hovermode": "closest"} | ({"height": 560} if len(down) > 8 else {})
+    caption = "Each row is a label, shaded by where its rows went."
+    yield Card(title, caption, chart([heatmap], *axes, **layout), wide=len(along) > 8)
+
+
+def _shares(weights: Mapping[tuple[str, ...], float], classes: Sequence[str]) -> list[float]:
+    whole = sum(weights.values())
+    return [weights.get((name,), 0.0) / whole for name in classes]
+
+
+def _class_shares(tally: Tally) -> Iterator[Card]:
+    sides = {"labels": tally.table("label_ratio"), "predictions": tally.table("predicted_ratio")}
+    if classes := _largest(dict(Counter(sides["labels"]) + Counter(sides["predictions"])), _MOST_CLASSES):
+        traces = [
+            plots.bars(name, range(len(classes)), _shares(weights, classes), colour)
+            for (name, weights), colour in zip(sides.items(), (GREY, BLUE), strict=True)
+            if weights
+        ]
+        caption = "A class that is predicted more, or less, than it occurs. The largest come first."
+        yield Card(
+            "Share of each class", caption, chart(traces, named(classes), axis(**_SHARE), showlegend=True)
+        )
+
+
+def _cluster_sizes(tally: Tally) -> Iterator[Card]:
+    if clusters := _largest(sizes := tally.table("predicted_ratio"), _MOST_CLASSES):
+        trace = plots.bars("share", range(len(clusters)), _shares(sizes, clusters), BLUE)
+        caption = f"Each cluster's share of the predictions. There are {len(sizes):,}."
+        yield Card("Cluster sizes", caption, chart([trace], named(clusters, "cluster"), axis(**_SHARE)))
+
+
+# Numbers.
+
+
+def _regression(evidence: Evidence) -> Iterator[Card]:
+    tally, value = evidence.tally, {key: each.value for key, each in evidence.values.items()}
+    caption = f"Above 0 the prediction was too high. The mean, or bias, is {figure(value['bias'])}."
+    yield from _histograms(
+        "Residuals", caption, "prediction minus label", {"residuals": tally.histogram("residuals")}
+    )
+    if "misses" in tally:
+        shares = np.linspace(0, 0.99, 100)
+        median, most = figure(value["abs_error_p50"]), figure(value["abs_error_p95"])
+        trace = plots.line("rows within", _quantiles(tally.histogram("misses"), shares), shares, BLUE)
+        caption = f"Half are within {median}, and 95% within {most}."
+        yield Card(
+            "How close predictions come",
+            caption,
+            chart([trace], axis("absolute error"), axis("share of the rows within it", **_SHARE)),
+        )
+    sides = {"labels": tally.histogram("label"), "predictions": tally.histogram("prediction")}
+    yield from _histograms(
+        "Predictions and labels", "Do the predictions cover the labels' range?", "value", sides
+    )
+    if all(len(each.values) for each in sides.values()):
+        x, y = (_quantiles(each, np.linspace(0.01, 0.99, 50)) for each in sides.values())
+        traces = [
+            plots.guide("equal", x[[0, -1]], x[[0, -1]]),
+            plots.line("percentiles", x, y, BLUE, mode="markers"),
+        ]
+        caption = (
+            "Their percentiles against each other. A slope flatter than the dotted line shuns the extremes."
+        )
+        yield Card(
+            "Quantiles", caption, chart(traces, axis("label"), axis("prediction"), hovermode="closest")
+        )
+
+
+def _quantiles(histogram: Histogram, shares: Floats) -> Floats:
+    through = np.cumsum(histogram.counts)
+    return histogram.values[through.searchsorted(shares * through[-1])]
+
+
+def _histograms(title: str, caption: str, what: str, given: Mapping[str, Histogram]) -> Iterator[Card]:
+    """On common bins, which leave out the far tails: one outlier would squeeze the rest into a single bar."""
+    if not (sides := {name: each for name, each in given.items() if len(each.values)}):
+        return
+    ends = np.concatenate([_quantiles(each, np.array([0.002, 0.998])) for each in sides.values()]).clip(
+        -1e300, 1e300
+    )
+    low, high = float(ends.min()), float(ends.max())
+    # Round bins, set a little early: rounded values then fall evenly, and inside their bins.
+    rough = (high - low) / _BINS or abs(low) / _BINS or 1.0
+    widths = np.array([1, 2, 5, 10]) * 10 ** np.floor(np.log10(rough))
+    width = float(widths[widths[:-1].searchsorted(rough)])
+    if all((each.values == np.rint(each.values)).all() for each in sides.values()):
+        width = max(width, 1.0)
+    traces, style = [], {"width": 0.94 * width, "opacity": 0.6 if len(sides) > 1 else 0.85}
+    for (name, each), colour in zip(sides.items(), (GREY, BLUE)[-len(sides) :], strict=True):
+        inside = (each.values >= low) & (each.values <= high)
+        bins, place = np.unique(np.floor(each.values[inside] / width + 0.1), return_inverse=True)
+        shares = np.bincount(place, each.counts[inside]) / each.counts.sum()
+        traces.append(plots.bars(name, (bins + 0.4) * width, shares, colour, **style))
+    yield Card(
+        title, caption, chart(traces, axis(what), axis("share of the rows", **_SHARE), barmode="overlay")
+    )
+
+
+# Lists, boxes, words and ratings.
+
+
+def _metric_bars(evidence: Evidence, label: str, names: Sequence[str], colour: str = BLUE) -> Trace:
+    found = {
+        place: each for place, name in enumerate(names) if (each := evidence.values[name]).value is not None
+    }
+    values = [each.value or 0.0 for each in found.values()]
+    whiskers = plots.whiskers(values, [each.bounds() for each in found.values()])
+    return plots.bars(label, found, values, colour, error_y=whiskers)
+
+
+def _ranking(evidence: Evidence, task: Ranking) -> Iterator[Card]:
+    if not (labelled := evidence.tally.amount("rows")):
+        return
+    depths = sorted(task.k)
+    traces = [
+        _metric_bars(evidence, f"first {k}", [f"{name}_at_{k}" for name in AT_K], colour)
+        for k, colour in zip(depths, COLOURS, strict=False)
+    ]
+    caption = "Each metric over the first k items, with its 95% interval."
+    yield Card(
+        "Metrics at each depth",
+        caption,
+        chart(traces, named(list(AT_K)), axis(rangemode="tozero"), showlegend=True),
+    )
+    reached = [evidence.tally.amount(f"hit_rate_at_{k}") / labelled for k in depths]
+    ranks = [
+        f"{low + 1} to {k}" if k > low + 1 else str(k) for low, k in zip([0, *depths], depths, strict=False)
+    ]
+    caption = "The rank of each list's first relevant item. More values of k give more bars."
+    shares = dict(zip([*ranks, "later, or none"], np.diff([0, *reached, 1]).tolist(), strict=True))
+    yield _parts("First relevant item", caption, "share of the lists", shares, [BLUE] * len(ranks) + [GREY])
+
+
+def _detection(evidence: Evidence) -> Iterator[Card]:
+    tally = evidence.tally
+    if not (sought := {(name,): n for (name, size), n in tally.table("sought").items() if size == "all"}):
+        return
+    found, scores = {}, tally.histograms("scores")
+    for name in _largest(sought, _MOST_CURVES):
+        # A detection's first outcome is that for boxes of every size, at an IoU of 0.5.
+        hits, misses = (
+            _together(
+                [
+                    each
+                    for (own, outcomes), each in scores.items()
+                    if (own, outcomes[0]) == (name, str(outcome))
+                ]
+            )
+            for outcome in (boxes.HIT, boxes.MISS)
+        )
+        if len(hits.values) + len(misses.values):
+            found[name] = ranked(hits, misses)
+    if found:
+        caption = f"At an IoU of 0.5, for the {_MOST_CURVES} largest classes at most."
+        yield curves.precision_recall(found, {name: sought[name,] for name in found}, caption)
+    for title, caption, names in (
+        (
+            "By overlap",
+            "What is lost as boxes must fit more tightly.",
+            {"map_iou50": "IoU 0.5", "map_iou75": "IoU 0.75", "map": "0.5 to 0.95"},
+        ),
+        (
+            "By size of box",
+            "Small is up to 32 x 32, and large is from 96 x 96.",
+            {f"map_{size}": size for size in ("small", "medium", "large")},
+        ),
+    ):
+        axes = named(list(names.values()), range=[-0.5, 2.5]), axis("mean average precision", range=[0, 1])
+        yield Card(title, caption, chart([_metric_bars(evidence, "map", list(names))], *axes, bargap=0.45))
+
+
+def _together(parts: Sequence[Histogram]) -> Histogram:
+    values, counts = (np.concatenate([np.zeros(0), *(each[side] for each in parts)]) for side in (0, 1))
+    distinct, place = np.unique(values, return_inverse=True)
+    return Histogram(distinct, np.bincount(place, counts).astype(float))
+
+
+def _transcription(evidence: Evidence) -> Iterator[Card]:
+    if not (words := evidence.tally.amount("words")):
+        return
+    shares = {name: evidence.tally.amount(name) / words for name in EDITS}
+    caption = f"They add up to the word error rate, {percent(evidence.values['wer'].value)}."
+    yield _parts("Kinds of word error", caption, "share of the reference words", shares, [BLUE] * 3)
+    trace = _metric_bars(evidence, "error rate", ["cer", "wer", "ser"])
+    axes = named(["characters", "words", "whole texts"]), axis("error rate", **_SHARE)
+    yield Card("Errors at each scale", "With 95% intervals.", chart([trace], *axes, bargap=0.45))
+
+
+def _feedback(tally: Tally) -> Iterator[Card]:
+    if not (ratings := tally.amount("ratings")):
+        return
+    net, either = (
+        tally.amount("net") / ratings,
+        tally.amount("net^2") / ratings,
+    )  # each rating adds 1, 0 or -1
+    shares = {
+        "detractors, below 7": (either - net) / 2,
+        "passives": 1 - either,
+        "promoters, from 9": (either + net) / 2,
+    }
+    caption = f"The promoters' share minus the detractors' is the nps, {figure(net)}."
+    yield _parts("Promoters and detractors", caption, "share of the ratings", shares, [RED, GREY, GREEN])
+
+
+def _parts(title: str, caption: str, what: str, shares: Mapping[str, float], colours: Sequence[str]) -> Card:
+    labels = {"texttemplate": "%{y:.1%}", "textposition": "outside", "cliponaxis": False}
+    trace = plots.bars(
+        "share", range(len(shares)), shares.values(), BLUE, marker={"color": colours}, **labels
+    )
+    return Card(title, caption, chart([trace], named(list(shares)), axis(what, **_SHARE), bargap=0.45))

@@ -1,0 +1,133 @@
+"""When a signal changed, and whether chance explains it.
+
+1. river's Page-Hinkley detector reads the periods in order, and raises alarms.
+2. Each alarm is dated at the cut that best divides the periods before it.
+3. Cuts that the periods' own scatter explains are dropped, weakest first.
+4. A cut stands only if the pooled tallies on its two sides differ too.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from monitor import stats
+from monitor.analysis.checks import least_difference
+from monitor.engine.segments import Segment
+from monitor.outputs.report.evidence import Evidence, rows
+from monitor.outputs.report.signals import Signal
+from monitor.stats import Z95, Estimate
+from monitor.tally import Floats
+
+FALSE_ALARMS = 0.01  # the chance that one search finds something where there is nothing
+
+_MOST_CHANGES = 4
+_SHOWS_SCATTER = 8  # periods; with fewer, a change would pass for scatter
+_MEDIAN_DEVIATE = 0.6745
+
+
+class Change(NamedTuple):
+    """Two stretches of periods: from `start` up to `at`, and from there up to `end`."""
+
+    start: int
+    at: int
+    end: int
+    before: Estimate
+    after: Estimate
+
+    @property
+    def size(self) -> float:
+        return (self.after.value or 0.0) - (self.before.value or 0.0)
+
+    def margin(self, z: float) -> float:
+        """How much of the change the data show for certain. It is above 0 if chance does not explain it."""
+        high, low = (self.after, self.before) if self.size > 0 else (self.before, self.after)
+        return least_difference(high, low, z) or 0.0
+
+
+class Course(NamedTuple):
+    changes: list[Change]
+    largest: Change | None  # where there is no change: the best cut, which chance explains
+    z: float = Z95  # how many standard errors a change needed
+    scatter: float = 1.0  # between periods, over what sampling alone would give
+
+
+def deviate(comparisons: int) -> float:
+    """How many standard errors the largest of so many differences must reach."""
+    return stats.deviate(FALSE_ALARMS / 2 / max(comparisons, 1))
+
+
+def course(evidence: Evidence, signal: Signal, segment: Segment, searches: int = 1) -> Course:
+    """`searches` is how many courses share the chance of a false alarm."""
+    places, values, sizes, errors = _series(evidence, signal, segment)
+    if len(places) < 2:
+        return Course([], None)
+    # One error for all, scaled by size: a period's own would make its lucky values look certain.
+    noise = max(float(np.median(errors * np.sqrt(sizes))), 1e-9 * float(np.abs(values).max())) or 1.0
+    values = values / noise
+    jumps = np.abs(np.diff(values)) / np.sqrt(1 / sizes[1:] + 1 / sizes[:-1])
+    scatter = max(1.0, float(np.median(jumps)) / _MEDIAN_DEVIATE) if len(places) >= _SHOWS_SCATTER else 1.0
+    z = deviate((len(places) - 1) * searches)
+
+    def pooled(cuts: Sequence[int]) -> list[Change]:
+        edges = [0, *(places[cut] for cut in cuts), len(evidence.periods)]
+        levels = [signal.measure(evidence.stretch(segment, *each)) for each in pairwise(edges)]
+        return list(map(Change, edges, edges[1:], edges[2:], levels, levels[1:]))
+
+    cuts = dates(values, sizes / scatter**2, z)
+    while cuts:
+        found = pooled(cuts)
+        if min(margins := [each.margin(z) for each in found]) > 0:
+            return Course(found, None, z * scatter, scatter)
+        del cuts[int(np.argmin(margins))]
+    return Course([], pooled([_best_cut(values, sizes, 0, len(values))[0]])[0], z * scatter, scatter)
+
+
+def dates(values: Floats, weights: Floats, z: float) -> list[int]:
+    """The places where a new level begins. A weight is one over its value's variance.
+
+    >>> dates(np.array([0, 1, 0, -1, 9, 8, 9, 9, 0, 1.0]), np.ones(10), z=3)
+    [4, 8]
+    """
+    from river.drift import PageHinkley
+
+    detector = PageHinkley(min_instances=2, delta=0.5, threshold=4, alpha=1)
+    found, start = {_best_cut(values, weights, 0, len(values))[0]}, 0
+    for at, deviation in enumerate((values - np.average(values, weights=weights)) * np.sqrt(weights)):
+        detector.update(float(deviation))
+        if detector.drift_detected:
+            start = _best_cut(values, weights, start, at + 1)[0]
+            found |= {start, at + 1}  # the detector starts afresh, and would miss the end of a spike
+
+    edges = sorted({0, *found, len(values)})
+    while len(edges) > 2:
+        strengths = []
+        for place in range(1, len(edges) - 1):
+            edges[place], strength = _best_cut(values, weights, edges[place - 1], edges[place + 1])
+            strengths.append(strength)
+        if min(strengths) > z and len(strengths) <= _MOST_CHANGES:
+            break
+        del edges[1 + int(np.argmin(strengths))]
+    return edges[1:-1]
+
+
+def _best_cut(values: Floats, weights: Floats, start: int, end: int) -> tuple[int, float]:
+    """The cut of [start, end) whose sides differ by the most standard errors, and by how many."""
+    weight, total = weights[start:end], (weights * (values - values[start]))[start:end]
+    left, right = np.cumsum(weight)[:-1], np.cumsum(weight[::-1])[-2::-1]
+    gap = np.cumsum(total)[:-1] / left - np.cumsum(total[::-1])[-2::-1] / right
+    strengths = np.abs(gap) / np.sqrt(1 / left + 1 / right)
+    return start + 1 + int(np.argmax(strengths)), float(strengths.max())
+
+
+def _series(evidence: Evidence, signal: Signal, segment: Segment) -> tuple[list[int], Floats, Floats, Floats]:
+    """The periods that have a value, and for each the value, its rows and its standard error."""
+    found = {}
+    for place, tallies in enumerate(evidence.by_period):
+        if segment in tallies and (size := rows(tallies[segment], signal.labelled)):
+            estimate = signal.measure(tallies[segment])
+            if bounds := estimate.bounds():
+                found[place] = estimate.value, size, (bounds[1] - bounds[0]) / 2 / Z95
+    values, sizes, errors = np.array(list(found.values()), float).reshape(-1, 3).T
+    return list(found), values, sizes, errors

@@ -1,0 +1,296 @@
+"""What a reader should know first, in sentences."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import polars as pl
+
+from monitor.analysis.episodes import Episode
+from monitor.analysis.readings import ALL
+from monitor.analysis.settings import MIN_LABELLED
+from monitor.engine import segments
+from monitor.engine.segments import VERSION, WHOLE, Segment
+from monitor.metric import Metric
+from monitor.outputs.report import changes, over_time, signals, standings
+from monitor.outputs.report.changes import Change, Course
+from monitor.outputs.report.evidence import Evidence, rows
+from monitor.outputs.report.parts import Finding, Tone, counted, figure, percent
+from monitor.outputs.report.signals import Signal
+from monitor.tally import Tally, merge
+from monitor.times import MICROSECOND
+
+_ORDER: tuple[Tone, ...] = ("bad", "warning", "good", "plain")
+_FOLLOWED = 24  # the largest segments, which are searched for changes of their own
+_LEAST_SHIFT = 0.02  # of its level, for a shift in the data to be worth a sentence
+
+
+def findings(evidence: Evidence, course: Course) -> list[Finding]:
+    """`course` is the headline's."""
+    found: list[Finding] = []
+    if metric := evidence.headline:
+        found += [
+            *_of_the_headline(evidence, metric, course),
+            *_within_segments(evidence, metric, course.changes),
+            *_against_the_reference(evidence, metric),
+            *_between_segments(evidence, metric),
+            *_of_the_nowcast(evidence, metric),
+        ]
+    else:
+        name = evidence.settings.task.headlines[0]
+        reason = evidence.values[name].reason if evidence.periods else "no prediction has settled"
+        found.append(Finding("warning", "Quality cannot be judged yet.", f"{name} is undefined: {reason}."))
+    found += [*_baseline(evidence), *_of_checks(evidence), *_shifts(evidence), *_of_the_input(evidence)]
+    return sorted(found, key=lambda each: _ORDER.index(each.tone))
+
+
+def _named(segment: Segment) -> str:
+    return f"{segment.dimension} = {segment.value}"
+
+
+def _move(signal: Signal, change: Change) -> str:
+    return f"from {signal.spell(change.before.value)} to {signal.spell(change.after.value)}"
+
+
+def _claim(evidence: Evidence, signal: Signal, change: Change) -> str:
+    verb = "rose" if change.size > 0 else "fell"
+    return f"{signal.name} {verb} {_move(signal, change)} around {evidence.begins(change.at)}."
+
+
+def _tone(metric: Metric, size: float) -> Tone:
+    return "bad" if (size > 0) == (metric.better == "lower") else "good"
+
+
+# Changes over time.
+
+
+def _of_the_headline(evidence: Evidence, metric: Metric, course: Course) -> Iterator[Finding]:
+    signal = signals.of_metric(evidence, metric)
+    for change in course.changes:
+        support = ["Chance does not explain it.", *_located(evidence, signal, change)]
+        yield Finding(_tone(metric, change.size), _claim(evidence, signal, change), " ".join(support))
+    if largest := course.largest:
+        scatter = f"its scatter, {course.scatter:.1f} times that of sampling alone,"
+        yield Finding(
+            "good",
+            f"{metric.name} shows no lasting change in {counted(len(evidence.periods), 'period')}.",
+            f"Its clearest move is {_move(signal, largest)} around {evidence.begins(largest.at)}, "
+            f"and {'chance' if course.scatter < 1.5 else scatter} could explain that.",
+        )
+    elif not course.changes:
+        advice = "There are too few rows to cut into periods."
+        if not evidence.timed:
+            advice = "Name the predictions' time with --field ts=COLUMN, or cut them with --split ROWS."
+        yield Finding("plain", "Changes over time were not looked for.", advice)
+
+
+def _located(evidence: Evidence, signal: Signal, change: Change) -> Iterator[str]:
+    """Which segment a change of the whole population lies in."""
+    before, after = (
+        segments.apart(merge(each.tally for each in evidence.periods[start:end]))
+        for start, end in ((change.start, change.at), (change.at, change.end))
+    )
+    shown = [each for each in evidence.whole.values if each != WHOLE and each in after]
+    if new := [each for each in shown if each.dimension == VERSION and each not in before]:
+        yield f"{_named(new[0])} first appears after it."
+
+    def within(one: Tally, other: Tally) -> Change:
+        return change._replace(before=signal.measure(one), after=signal.measure(other))
+
+    judged = [
+        each
+        for each in shown
+        if each in before
+        and min(rows(side[each], signal.labelled) for side in (before, after)) >= MIN_LABELLED
+    ]
+    z, own = changes.deviate(len(judged)), {each: within(before[each], after[each]) for each in judged}
+    moved = [each for each in judged if own[each].size * change.size > 0 and own[each].margin(z) > 0]
+    if not moved:
+        if judged:
+            yield "No single segment shows it clearly."
+        return
+    most = max(moved, key=lambda each: own[each].margin(z))
+    rest = within(
+        *(
+            merge(tally for each, tally in side.items() if each.dimension == most.dimension and each != most)
+            for side in (before, after)
+        )
+    )
+    if rest.before.value is None or rest.after.value is None:
+        return
+    inside, outside = _move(signal, own[most]), _move(signal, rest)
+    if rest.size * change.size > 0 and rest.margin(z) > 0:
+        yield f"It is clearest in {_named(most)} ({inside}), and the rest moved too ({outside})."
+    else:
+        yield f"It lies in {_named(most)}, which went {inside} while the rest went {outside}."
+
+
+def _within_segments(evidence: Evidence, metric: Metric, known: Sequence[Change]) -> Iterator[Finding]:
+    """Changes for the worse that the whole population hides."""
+    signal, tallies = signals.of_metric(evidence, metric), evidence.whole.tallies
+    sizes = {each: rows(tally, metric.labels) for each, tally in tallies.items()}
+    parts = [each for each in tallies if 2 * MIN_LABELLED <= sizes[each] < sizes[WHOLE]]
+    followed = sorted(parts, key=lambda each: -sizes[each])[:_FOLLOWED]
+    z = changes.deviate(len(followed) * (len(evidence.periods) - 1))
+    found = [
+        (change.margin(z), segment, change)
+        for segment in followed
+        for change in changes.course(evidence, signal, segment, len(followed)).changes
+        if _tone(metric, change.size) == "bad"
+    ]
+    told = [each.at for each in known if _tone(metric, each.size) == "bad"]
+    for _, segment, change in sorted(found, key=lambda each: -each[0]):
+        # One cause shows in every dimension, at dates that differ by chance. A new one shows between them.
+        start = max([change.start, *(at for at in told if at <= change.at)])
+        end = min([change.end, *(at for at in told if at > change.at)])
+        sides = (evidence.stretch(segment, *each) for each in ((start, change.at), (change.at, end)))
+        own = Change(start, change.at, end, *map(signal.measure, sides))
+        if own.size * change.size > 0 and own.margin(z) > 0:
+            told.append(change.at)
+            support = "Chance does not explain it. The whole population shows no such change."
+            yield Finding("bad", f"In {_named(segment)}, {_claim(evidence, signal, own)}", support)
+
+
+def _shifts(evidence: Evidence) -> Iterator[Finding]:
+    """The clearest change in what the model says, and in what it is told."""
+    for labelled in (False, True):
+        watched = [each for each in evidence.settings.task.distributions if each.labels == labelled]
+        followed = [signal for each in watched for signal in signals.of_distribution(evidence, each)]
+        found = [
+            (change.margin(course.z) / abs(change.size), signal, change)
+            for signal in followed
+            for course in [changes.course(evidence, signal, WHOLE, len(followed))]
+            for change in course.changes
+            if abs(change.size) > _LEAST_SHIFT * abs(change.before.value or 0)
+        ]
+        if found:
+            _, signal, change = max(found, key=lambda each: each[0])
+            claim = _claim(evidence, signal, change)
+            support = ["Chance does not explain it.", *_located(evidence, signal, change)]
+            yield Finding("warning", claim[0].upper() + claim[1:], " ".join(support))
+
+
+# Comparisons.
+
+
+def _between_segments(evidence: Evidence, metric: Metric) -> Iterator[Finding]:
+    judged = [each for each in standings.of_segments(evidence, metric) if each.judged]
+    if len(judged) < 2:
+        return
+    worst, *others = [each for each in judged if each.tone == "bad"] or judged[:1]
+    overall = figure(evidence.values[metric.name].value)
+    gap = f"{metric.name} is {figure(worst.estimate.value)}, against {overall} overall"
+    if worst.tone != "bad":
+        support = f"The weakest is {_named(worst.segment)}, where {gap}. Chance could explain that."
+        yield Finding("good", "No segment is clearly worse than the whole.", support)
+        return
+    support = f"There {gap}, on {counted(worst.rows, 'row')}. Chance does not explain it."
+    if others:
+        more = f", and {len(others) - 3:,} more" if len(others) > 3 else ""
+        support += (
+            f" Also worse than the whole: {'; '.join(_named(each.segment) for each in others[:3])}{more}."
+        )
+    yield Finding("warning", f"The model does worst for {_named(worst.segment)}.", support)
+
+
+def _against_the_reference(evidence: Evidence, metric: Metric) -> Iterator[Finding]:
+    saved = evidence.read("reference", metric.name).drop_nulls(["value", "lower"])
+    now = evidence.values[metric.name]
+    if (
+        not isinstance(evidence.settings.reference, Path)
+        or saved.is_empty()
+        or now.value is None
+        or not (bounds := now.bounds())
+    ):
+        return
+    value, lower, upper = saved.select("value", "lower", "upper").row(0)
+    reach = (
+        (now.value - bounds[0], upper - value)
+        if now.value > value
+        else (bounds[1] - now.value, value - lower)
+    )
+    claim = f"{metric.name} is {figure(now.value)}, against {figure(value)} in the saved reference."
+    if abs(now.value - value) > math.hypot(*reach):
+        yield Finding(_tone(metric, now.value - value), claim, "The gap is larger than its 95% interval.")
+    else:
+        yield Finding("good", claim, "Chance could explain the gap.")
+
+
+def _baseline(evidence: Evidence) -> Iterator[Finding]:
+    values, task = evidence.values, evidence.settings.task.name
+    if task == "regression" and (r2 := values["r2"].value) is not None and r2 <= 0:
+        yield Finding(
+            "bad", "The model is no better than always answering the mean label.", f"r2 is {figure(r2)}."
+        )
+    if task not in ("binary", "multiclass") or not (bounds := values["accuracy"].bounds()):
+        return
+    labels, accuracy = evidence.tally.table("label_ratio"), values["accuracy"].value or 0.0
+    [largest], weight = max(labels.items(), key=lambda each: each[1])
+    if bounds[0] <= (share := weight / sum(labels.values())):
+        how = "no better" if accuracy <= share else "not clearly better"
+        yield Finding(
+            "warning",
+            f"Accuracy is {how} than always answering “{largest}”.",
+            f"The model is right for {percent(accuracy)} of the rows, and that answer for {percent(share)}. "
+            "Judge it by each class's precision and recall.",
+        )
+
+
+def _of_the_nowcast(evidence: Evidence, metric: Metric) -> Iterator[Finding]:
+    estimated, settled = (
+        over_time.by_window(evidence, view, metric.name).drop_nulls("value")
+        for view in ("nowcast", "settled")
+    )
+    # Unless the wait is a whole number of steps, no settled window ends just where an estimated one does.
+    near = evidence.settings.longest.size // 12
+    final = settled.select("end", final="value")
+    both = estimated.join_asof(final, on="end", strategy="nearest", tolerance=near * MICROSECOND).drop_nulls(
+        "final"
+    )
+    if len(both):
+        miss = (pl.col("value") - pl.col("final")).abs().mean()
+        held = pl.col("final").is_between(pl.col("lower"), pl.col("upper")).mean()
+        off, share = both.select(miss, held.alias("held")).row(0)
+        support = "It is an estimate, made before the labels are in."
+        if share is not None:
+            support += (
+                f" Its interval held the settled value in {share:.0%} of {counted(len(both), 'window')}."
+            )
+        yield Finding("plain", f"The nowcast of {metric.name} was off by {figure(off)} on average.", support)
+
+
+# Checks, and the input.
+
+
+def _of_checks(evidence: Evidence) -> Iterator[Finding]:
+    by_check: dict[str, list[Episode]] = defaultdict(list)
+    for episode in evidence.episodes:
+        by_check[episode.check].append(episode)
+    for check in evidence.settings.all_checks:
+        if not (own := by_check[check.name]):
+            continue
+        first = own[0]
+        at = first.first if evidence.steps else first.start
+        times = "once" if len(own) == 1 else f"{len(own):,} times"
+        still = (
+            ", and still does at the end" if evidence.steps and not all(each.ended for each in own) else ""
+        )
+        where = "" if first.dimension == ALL else f" for {first.dimension} = {first.segment}"
+        yield Finding(
+            "bad" if check.configured else "warning",
+            f"The check {check.name} failed {times}{still}.",
+            f"First{where}{f' at {evidence.when(at)}' if at else ''}: {first.reason}."
+            if at or where
+            else f"{first.reason}.",
+        )
+
+
+def _of_the_input(evidence: Evidence) -> Iterator[Finding]:
+    summary = evidence.summary
+    if summary.rejected:
+        reasons = ", ".join(f"{reason} ({count:,})" for reason, count in summary.reasons.most_common(3))
+        claim = f"{summary.rejected:,} of {counted(summary.rows, 'row')} could not be used."
+        yield Finding("warning", claim, f"The commonest reasons: {reasons}.")
+    for warning in summary.warnings:
+        yield Finding("warning", "Check the input.", warning)

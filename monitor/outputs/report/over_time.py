@@ -1,0 +1,278 @@
+"""Charts along time: an evaluation's periods, or the views that a replay read."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from monitor.analysis.episodes import Episode
+from monitor.engine.segments import WHOLE
+from monitor.metric import Metric
+from monitor.outputs.report import plots, signals
+from monitor.outputs.report.changes import Change
+from monitor.outputs.report.evidence import Evidence
+from monitor.outputs.report.parts import Card, Figure
+from monitor.outputs.report.plots import BLUE, COLOURS, GREEN, GREY, INK, ORANGE, RED, Trace, axis, chart
+from monitor.outputs.report.signals import Signal
+
+_BUCKETS = 300  # of a replay's steps; each keeps its lowest and its highest value
+_VIEWS = {
+    "arrived": ("arrived", BLUE, "solid"),
+    "nowcast": ("nowcast (an estimate)", ORANGE, "5px,3px"),
+    "recent": ("recent", BLUE, "solid"),
+    "settled": ("settled", GREEN, "solid"),
+}
+
+
+def cards(evidence: Evidence, changes: Sequence[Change]) -> Iterator[Card]:
+    """`changes` are those of the headline."""
+    if evidence.steps is None and len(evidence.periods) < 2:
+        return
+    for place, metric in enumerate(_charted(evidence)):
+        views = _telling(evidence, metric)
+        if evidence.steps:
+            traces = _views(evidence, metric, views)
+        else:
+            traces = _periods(evidence, signals.of_metric(evidence, metric), BLUE)
+        if traces:
+            figure = _along_time(evidence, traces + _reference(evidence, metric))
+            _draw_checks(evidence, metric, figure)
+            _draw_changes(evidence, changes if metric == evidence.headline else (), figure)
+            yield Card(metric.name, metric.help, figure, wide=not place)
+        if not place and "nowcast" not in views and evidence.read("nowcast", metric.name)["value"].count():
+            caption = (
+                "An estimate of where each window would settle, made while its labels were on their way."
+            )
+            figure = _along_time(evidence, _views(evidence, metric, ["nowcast", "settled"]))
+            yield Card(f"Nowcast of {metric.name}", caption, figure, wide=True)
+    if len(evidence.periods) > 1:
+        yield from _distributions(evidence)
+        yield _volume(evidence)
+
+
+def _charted(evidence: Evidence) -> list[Metric]:
+    settings = evidence.settings
+    checked = [check.metrics[0] for check in settings.all_checks if check.configured and not check.class_]
+    if evidence.steps is None:
+        return list(
+            dict.fromkeys([*evidence.featured, *(each for each in checked if each in settings.task.metrics)])
+        )
+    featured = evidence.featured or [settings.metrics[name] for name in settings.task.headlines]
+    drifts = [settings.metrics[f"{each.name}_psi"] for each in settings.task.distributions if not each.labels]
+    read = (each for each in drifts if evidence.read("recent", each.name)["value"].count())
+    return list(dict.fromkeys([*featured, *checked, *list(read)[:1]]))
+
+
+def _along_time(
+    evidence: Evidence, traces: list[Trace], y: dict[str, Any] | None = None, **layout: Any
+) -> Figure:
+    x = axis(type="date", showgrid=False) if evidence.timed else axis("piece", showgrid=False, tickformat="d")
+    several = len({each["name"] for each in traces}) > 1
+    return chart(traces, x, y or axis(), shapes=[], showlegend=several, **layout)
+
+
+# An evaluation's periods, which a replay has too.
+
+
+def _middles(evidence: Evidence) -> list[str | int]:
+    return [
+        place + 1 if start is None or end is None else evidence.local((start + end) // 2)
+        for place, (start, end, _) in enumerate(evidence.periods)
+    ]
+
+
+def _edge(evidence: Evidence, period: int) -> str | float:
+    """Where a period begins, or the last one ends."""
+    at = evidence.periods[period].start if period < len(evidence.periods) else evidence.periods[-1].end
+    return period + 0.5 if at is None else evidence.local(at)
+
+
+def _periods(evidence: Evidence, signal: Signal, colour: str, name: str = "each period") -> list[Trace]:
+    x, found = _middles(evidence), [signal.measure(each[WHOLE]) for each in evidence.by_period]
+    if all(each.value is None for each in found):
+        return []
+    lower, upper = zip(*(each.bounds() or (None, None) for each in found), strict=True)
+    notes = [
+        f"from {evidence.begins(place)}: <b>{signal.spell(each.value)}</b>"
+        + ("" if low is None else f" ({signal.spell(low)} to {signal.spell(high)})")
+        for place, (each, low, high) in enumerate(zip(found, lower, upper, strict=True))
+    ]
+    dots = {"mode": "lines+markers", "marker": {"size": 5 if len(x) <= 60 else 3}}
+    line = plots.line(name, x, (each.value for each in found), colour, text=notes, hoverinfo="text", **dots)
+    return [plots.band(name, x, lower, upper, colour), line]
+
+
+def _distributions(evidence: Evidence) -> Iterator[Card]:
+    means, shares = [], []
+    for of in evidence.settings.task.distributions:
+        followed = signals.of_distribution(evidence, of)
+        side = ("labels", GREY) if of.labels else ("predictions", BLUE)
+        if of.numeric:
+            means += [(each, side[1], of.what) for each in followed]
+        elif len(followed) == 1:
+            shares.append((followed[0], side[1], side[0]))
+        elif followed:
+            lines = [
+                (each, colour, each.class_ or "") for each, colour in zip(followed, COLOURS, strict=False)
+            ]
+            yield _followed(evidence, f"Classes in the {side[0]}", "The share of each of the largest.", lines)
+    if shares:
+        yield _followed(
+            evidence,
+            f"Share of “{shares[0][0].class_}”",
+            "How often it was predicted, and how often it was so.",
+            shares,
+        )
+    if means:
+        yield _followed(
+            evidence,
+            f"Mean of the {' and '.join(name for *_, name in means)}",
+            "A shift in the model's output shows before any label comes.",
+            means,
+        )
+
+
+def _followed(evidence: Evidence, title: str, caption: str, lines: Sequence[tuple[Signal, str, str]]) -> Card:
+    traces = [trace for each in lines for trace in _periods(evidence, *each)]
+    y = axis(tickformat=".2~%", rangemode="tozero") if lines[0][0].class_ is not None else axis()
+    return Card(title, caption, _along_time(evidence, traces, y))
+
+
+def _volume(evidence: Evidence) -> Card:
+    made, labelled = (
+        np.array([each[WHOLE].amount(name) for each in evidence.by_period])
+        for name in ("predictions", "labelled")
+    )
+    rest = "not labelled" if evidence.settings.default is None else "took the default label"
+    widths = [
+        0.88 if start is None or end is None else 0.88 * (end - start) / 1000
+        for start, end, _ in evidence.periods
+    ]
+    traces = [
+        plots.bars(name, _middles(evidence), counts, colour, width=widths, yhoverformat=",.0f")
+        for name, counts, colour in (
+            ("labelled", labelled, plots.faint(BLUE, 0.6)),
+            (rest, made - labelled, plots.faint(GREY, 0.35)),
+        )
+        if counts.any()
+    ]
+    figure = _along_time(evidence, traces, barmode="stack")
+    return Card("Volume", "Predictions in each period, by their own time.", figure)
+
+
+# A replay's views.
+
+
+def by_window(evidence: Evidence, view: str, metric: str) -> pl.DataFrame:
+    """The last reading of each window. By where the window ends, an estimate lines up with what settled."""
+    return evidence.read(view, metric).unique("end", keep="last", maintain_order=True)
+
+
+def _telling(evidence: Evidence, metric: Metric) -> list[str]:
+    """The view that a user would watch live, and the final one. More lines would hide each other."""
+    read = [view for view in _VIEWS if evidence.read(view, metric.name)["value"].count()]
+    if "recent" in read and (not metric.labels or metric.name == "label_coverage"):
+        return ["recent"]
+    return [*[view for view in read if view != "settled"][:1], *({"settled"} & set(read))]
+
+
+def _views(evidence: Evidence, metric: Metric, views: Sequence[str]) -> list[Trace]:
+    bands, lines = [], []
+    for view in views:
+        readings = by_window(evidence, view, metric.name)
+        name, colour, dash = _VIEWS[view]
+        x, value, lower, upper = _thinned(evidence, readings, "end")
+        dots = {"mode": "lines+markers", "marker": {"size": 4}} if len(x) <= 60 else {}
+        bands.append(plots.band(name, x, lower, upper, colour))
+        lines.append(plots.line(name, x, value, colour, dash, **dots))
+    return bands + lines
+
+
+def _thinned(evidence: Evidence, readings: pl.DataFrame, by: str) -> list[list[Any]]:
+    """The columns x, value, lower and upper, with a hole wherever windows were empty."""
+    assert evidence.steps
+    stride = max(evidence.steps.step, evidence.settings.longest.pane)
+    runs = (pl.col(by).dt.epoch("us").diff() > 2 * stride).fill_null(False) | pl.col("value").is_null()
+    bucket, value = pl.int_range(pl.len()) * _BUCKETS // pl.len(), pl.col("value")
+    place = pl.int_range(pl.len())
+    kept = (
+        readings.with_columns(run=runs.cum_sum(), bucket=bucket)
+        .drop_nulls("value")
+        .filter(((place == value.arg_min()) | (place == value.arg_max())).over("bucket"))
+    )
+    points: list[tuple[Any, ...]] = []
+    for run in kept.partition_by("run"):
+        points += [
+            (evidence.local(at), *rest) for at, *rest in run.select(by, "value", "lower", "upper").iter_rows()
+        ]
+        points.append((points[-1][0], None, None, None))
+    return [[point[side] for point in points[:-1]] for side in range(4)]
+
+
+# What is drawn over both.
+
+
+def _reference(evidence: Evidence, metric: Metric) -> list[Trace]:
+    readings = evidence.read("reference", metric.name)
+    if not readings["value"].count() or metric.unit == "count":
+        return []
+    if evidence.steps:
+        x, y, *_ = _thinned(evidence, readings, "at")
+    else:
+        x, y = [_edge(evidence, 0), _edge(evidence, len(evidence.periods))], [readings["value"][0]] * 2
+    return [plots.line("reference", x, y, GREY, "dot")]
+
+
+def lasted(evidence: Evidence, episode: Episode) -> tuple[str, str] | None:
+    """A failing step stands until the next one. A failing piece is the span of its predictions."""
+    if episode.first is None or episode.last is None or episode.start is None:
+        return None
+    if evidence.steps is None:
+        return evidence.local(episode.start), evidence.local(episode.last)
+    until = int(episode.last.timestamp() * 1e6) + evidence.steps.step
+    return evidence.local(episode.first), evidence.local(until)
+
+
+def _draw_checks(evidence: Evidence, metric: Metric, figure: Figure) -> None:
+    checks = {
+        each.name: each
+        for each in evidence.settings.all_checks
+        if not each.class_
+        and metric in ([evidence.headline] if evidence.headline in each.metrics else each.metrics)
+    }
+    failing = (lasted(evidence, each) for each in evidence.episodes if each.check in checks)
+    spans: list[list[str]] = []
+    for start, end in sorted(filter(None, failing)):
+        if spans and start <= spans[-1][1]:  # those of several segments overlap
+            spans[-1][1] = max(end, spans[-1][1])
+        else:
+            spans.append([start, end])
+    if spans:
+        path = "".join(f"M{start},0V1H{end}V0Z".replace(" ", "_") for start, end in spans)
+        shade = {"fillcolor": plots.faint(RED, 0.12), "layer": "below", "line": {"width": 0}}
+        _draw(figure, "a check fails", type="path", path=path, yref="paper", **shade)
+    for check in checks.values():
+        if check.rule in ("min", "max"):
+            across = {"xref": "paper", "x0": 0, "x1": 1, "y0": check.bound, "y1": check.bound}
+            style = {"color": RED, "width": 1, "dash": "4px,3px"}
+            _draw(figure, f"{check.rule} {check.bound:g}", type="line", line=style, **across)
+
+
+def _draw(figure: Figure, name: str, **shape: Any) -> None:
+    layout = figure["layout"]
+    first = all(each["name"] != name for each in layout["shapes"])
+    layout["shapes"].append({"name": name, "legendgroup": name, "showlegend": first, **shape})
+    layout["showlegend"] = True
+
+
+def _draw_changes(evidence: Evidence, changes: Sequence[Change], figure: Figure) -> None:
+    for place, change in enumerate(changes):
+        at = _edge(evidence, change.at)
+        upright = {"yref": "paper", "y0": 0, "y1": 1, "x0": at, "x1": at}
+        _draw(figure, "change", type="line", line={"color": INK, "width": 1, "dash": "4px,3px"}, **upright)
+        if evidence.steps is None:
+            x = [_edge(evidence, change.start), at, None, at, _edge(evidence, change.end)]
+            y = [*[change.before.value] * 2, None, *[change.after.value] * 2]
+            style = {"line": {"color": INK, "width": 1.2}, "hoverinfo": "skip", "showlegend": not place}
+            figure["data"].append(plots.line("level", x, y, INK, legendgroup="level", **style))

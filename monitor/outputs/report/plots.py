@@ -1,0 +1,117 @@
+"""Plotly's figures, as the plain data that its JavaScript reads. Users' words go through `text`."""
+
+import html
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from monitor.outputs.report.parts import Figure
+from monitor.terminal import printable
+
+BLUE, ORANGE, GREEN, RED, PURPLE, GREY, INK = (
+    "#2563c9", "#e08a1e", "#1b9470", "#d1403f", "#8456c4", "#8b95a5", "#1c2433",
+)  # fmt: skip
+COLOURS = BLUE, ORANGE, GREEN, PURPLE, RED, "#2aa7c7", "#a06b42", "#d566a8"
+
+Trace = dict[str, Any]
+
+
+def text(words: str, longest: int = 32) -> str:
+    """Plotly reads tags and entities in every label.
+
+    >>> text("<b>R&D</b>"), text("abcdefgh", 5)
+    ('&lt;b&gt;R&amp;D&lt;/b&gt;', 'abcd…')
+    """
+    return html.escape(printable(words if len(words) <= longest else words[: longest - 1] + "…"), quote=False)
+
+
+def faint(colour: str, opacity: float) -> str:
+    return f"rgba({','.join(map(str, bytes.fromhex(colour[1:])))},{opacity})"
+
+
+def column(values: Iterable[Any]) -> list[Any]:
+    """JSON has no NaN, and a chart has no use for more than seven digits."""
+    return [
+        (float(f"{each:.7g}") if np.isfinite(each) else None) if isinstance(each, float) else each
+        for each in (values.tolist() if isinstance(values, np.ndarray) else values)
+    ]
+
+
+def line(
+    name: str, x: Iterable[Any], y: Iterable[Any], colour: str, dash: str = "solid", **more: Any
+) -> Trace:
+    style = {"color": colour, "width": 1.5 if dash == "dot" else 2, "dash": dash}
+    trace = {"name": text(name, 48), "x": column(x), "y": column(y), "mode": "lines", "line": style}
+    return trace | more
+
+
+def guide(name: str, x: Iterable[Any], y: Iterable[Any]) -> Trace:
+    """A line to compare with."""
+    return line(name, x, y, GREY, "dot", hoverinfo="skip")
+
+
+def mark(name: str, x: float, y: float, colour: str, symbol: str = "circle") -> Trace:
+    style = {"color": colour, "size": 11, "symbol": symbol, "line": {"color": "white", "width": 1.5}}
+    return line(name, [x], [y], colour, mode="markers", marker=style, cliponaxis=False)
+
+
+def band(name: str, x: Sequence[Any], lower: Sequence[Any], upper: Sequence[Any], colour: str) -> Trace:
+    """The interval of the line with this name, as one closed shape for each run of values."""
+    runs: list[list[int]] = [[]]
+    for place, bound in enumerate(lower):
+        if bound is None:
+            runs.append([])
+        else:
+            runs[-1].append(place)
+    outline = [
+        point
+        for run in runs
+        if run
+        for point in (
+            *((x[at], lower[at]) for at in run),
+            *((x[at], upper[at]) for at in run[::-1]),
+            (None, None),
+        )
+    ]
+    return line(
+        name,
+        (each for each, _ in outline),
+        (each for _, each in outline),
+        colour,
+        line={"width": 0},
+        fill="toself",
+        fillcolor=faint(colour, 0.14),
+        hoverinfo="skip",
+        showlegend=False,
+    )
+
+
+def bars(name: str, x: Iterable[Any], y: Iterable[Any], colour: str, **more: Any) -> Trace:
+    trace = {"type": "bar", "name": text(name), "x": column(x), "y": column(y), "marker": {"color": colour}}
+    return trace | more
+
+
+def whiskers(values: Sequence[float], bounds: Sequence[tuple[float, float] | None]) -> dict[str, Any]:
+    spans = [
+        (each - ends[0], ends[1] - each) if ends else (0, 0)
+        for each, ends in zip(values, bounds, strict=True)
+    ]
+    below, above = (column(each[side] for each in spans) for side in (0, 1))
+    return {"array": above, "arrayminus": below, "color": faint(INK, 0.55), "thickness": 1.2, "width": 3}
+
+
+def axis(title: str = "", **more: Any) -> dict[str, Any]:
+    return {"title": {"text": text(title, 60)}, **more} if title else more
+
+
+def named(names: Sequence[str], title: str = "", **more: Any) -> dict[str, Any]:
+    """An axis of places 0, 1, 2 and so on. As categories, names that look alike would be taken for one."""
+    ticks = {"tickvals": list(range(len(names))), "ticktext": [text(each, 22) for each in names]}
+    return axis(title, type="linear", showgrid=False, **ticks, **more)
+
+
+def chart(traces: Iterable[Trace], x: dict[str, Any], y: dict[str, Any], **layout: Any) -> Figure:
+    # In a group of its own, a legend's entry is only as wide as its name.
+    data = [{"legendgroup": each.get("name", ""), **each} for each in traces]
+    return {"data": data, "layout": {"xaxis": x, "yaxis": y, **layout}}

@@ -1,0 +1,63 @@
+"""The quantities that a report follows from period to period."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from monitor import stats
+from monitor.metric import Metric
+from monitor.outputs.report.evidence import Evidence
+from monitor.outputs.report.parts import figure, percent
+from monitor.stats import Estimate, dot, undefined
+from monitor.tally import Tally
+from monitor.tasks.task import Distribution
+
+_CLASSES = 6  # the largest are followed
+
+
+class Signal(NamedTuple):
+    name: str
+    measure: Callable[[Tally], Estimate]
+    labelled: bool
+    spell: Callable[[float | None], str] = figure
+    class_: str | None = None
+
+
+def of_metric(evidence: Evidence, metric: Metric) -> Signal:
+    return Signal(metric.name, partial(evidence.measure, metric), metric.labels)
+
+
+def of_distribution(evidence: Evidence, of: Distribution) -> list[Signal]:
+    """The mean of numbers, or the shares of classes."""
+    if of.name not in evidence.tally:
+        return []
+    if of.numeric:
+        return [Signal(f"the mean {of.name}", partial(_mean, of), of.labels)]
+    task, weights = evidence.settings.task, evidence.tally.table(of.name)
+    classes = [name for (name,) in sorted(weights, key=lambda key: -weights[key])[:_CLASSES]]
+    if task.name == "binary" and task.class_names:
+        classes = [task.class_names[1]]
+    what = "labels" if of.labels else "predictions"
+    return [
+        Signal(f"the share of “{name}” in the {what}", partial(_share, of, name), of.labels, percent, name)
+        for name in classes
+    ]
+
+
+def _mean(of: Distribution, tally: Tally) -> Estimate:
+    values, counts = tally.histogram(of.name)
+    if not (weight := float(counts.sum())):
+        return undefined(f"no {of.what}")
+    with np.errstate(all="ignore"):
+        mean = dot(values, counts) / weight
+        variance = dot((values - mean) ** 2, counts) / weight
+    return stats.around(mean, variance, tally.amount("labelled" if of.labels else "predictions"))
+
+
+def _share(of: Distribution, name: str, tally: Tally) -> Estimate:
+    weights, squares = tally.table(of.name), tally.squares(of.name)
+    own, square = weights.get((name,), 0.0), squares.get((name,), 0.0)
+    rest = sum(weights.values()) - own, sum(squares.values()) - square
+    return stats.proportion(own, rest[0], square, rest[1], f"no {of.what}")

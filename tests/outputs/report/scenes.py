@@ -1,0 +1,63 @@
+"""Made-up logs of any task, in which the labels of one country stop fitting on a known day."""
+
+import html
+import json
+import re
+from datetime import UTC, datetime
+
+import numpy as np
+from typer.testing import CliRunner
+
+from monitor.commands import app
+from tests.tasks import generated
+
+DAY = 86_400
+START = int(datetime(2026, 3, 1, tzinfo=UTC).timestamp())
+
+
+def events(task, size=3000, days=15, broken_from=10, seed=0, countries=("DE", "FR", "US")):
+    """One record for each prediction and its label. The first of the countries breaks."""
+    rng = np.random.default_rng(seed)
+    columns = getattr(generated, task)(rng, size)
+    ts = START + np.arange(size) * (days * DAY / size)
+    country = rng.integers(0, len(countries), size)
+    broken = np.flatnonzero((country == 0) & (ts >= START + broken_from * DAY))
+    labels = list(columns["label"])
+    for row, other in zip(broken, rng.permutation(broken), strict=True):
+        columns["label"][row] = labels[other] // 2 if task == "feedback" else labels[other]
+    columns |= {
+        "id": range(size),
+        "ts": ts.round().tolist(),
+        "country": [countries[each] for each in country],
+        "device": rng.choice(["ios", "android", "web"], size).tolist(),
+    }
+    if task != "feedback":
+        columns["answered"] = (ts + rng.gamma(2, DAY / 8, size)).round().tolist()
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def report(folder, task, records, *flags, command="evaluate", status=0):
+    """Run the command on the records, and give the path of its report."""
+    source, output = folder / "events.jsonl", folder / "report.html"
+    source.write_text("".join(json.dumps(each) + "\n" for each in records))
+    given = [each for name in ("country", "device") if name in records[0] for each in ("--segment", name)]
+    given += ["--field", "label_ts=answered"] if "answered" in records[0] else []
+    arguments = [command, str(source), "--task", task, *given, *flags, "-o", str(output)]
+    result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return output
+
+
+def findings(path):
+    """Each finding as one line of text."""
+    found = re.findall(r"<p><strong>(.*?)</strong>(.*?)</p>", path.read_text(encoding="utf-8"))
+    return [html.unescape(claim + support) for claim, support in found]
+
+
+def figures(path):
+    """Each chart's traces by name, by the chart's title. An interval's band gives way to its line."""
+    pattern = r'aria-label="([^"]*)"></div>\s*<script type="application/json">(.*?)</script>'
+    return {
+        html.unescape(title): {trace.get("name"): trace for trace in json.loads(figure)["data"]}
+        for title, figure in re.findall(pattern, path.read_text(encoding="utf-8"))
+    }
