@@ -1,11 +1,12 @@
 """From a ledger and a time to readings. What has not changed since the last time is not worked out again."""
 
-from collections.abc import Callable, Hashable, Iterator
-from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Iterator
+from typing import NamedTuple
 
-from monitor.analysis import catalog, checks, feeds, nowcast, sheets, warnings
+from monitor.analysis import catalog, checks, feeds, sheets, warnings
+from monitor.analysis.cache import Cache
 from monitor.analysis.drift import drift
+from monitor.analysis.nowcast import Nowcaster
 from monitor.analysis.readings import ALL, Block, Row, Snapshot
 from monitor.analysis.settings import AnalysisSettings, Check
 from monitor.analysis.sheets import INCOMPLETE, Reference, Sheet
@@ -13,9 +14,6 @@ from monitor.engine.ledger import Ledger
 from monitor.engine.segments import WHOLE
 from monitor.engine.windows import Span, View, Window, trailing
 from monitor.tally import EMPTY, Tally, merge
-from monitor.tasks.classifier import Classifier
-
-T = TypeVar("T")
 
 
 class Saved(NamedTuple):
@@ -29,7 +27,9 @@ class Saved(NamedTuple):
 class Reader:
     def __init__(self, model: str, settings: AnalysisSettings, ledger: Ledger, saved: Saved | None) -> None:
         self._model, self._settings, self._ledger, self._saved = model, settings, ledger, saved
-        self._last: dict[Hashable, tuple[Any, Any]] = {}
+        self._cached = Cache()
+        task = settings.classifier
+        self._nowcaster = Nowcaster(settings, task, ledger, saved.tally if saved else None) if task else None
 
     def read(self, clock: int) -> Snapshot:
         settings = self._settings
@@ -37,7 +37,11 @@ class Reader:
         blocks: list[Block] = []
         ends: dict[tuple[str, str], int] = {}
         found: list[str] = []
-        nowcasts = self._nowcasts(settings.classifier, clock) if settings.classifier else {}
+        nowcasts = {}
+        if self._nowcaster:
+            nowcasts = self._nowcaster.sheets(
+                clock, lambda each: self._sheet("recent", each, each.until(clock))
+            )
         for view in settings.shown_views:
             for window in settings.windows:
                 span = settings.span(view, window, clock)
@@ -88,39 +92,6 @@ class Reader:
         sheet = self._sheet(view, window, self._settings.span(view, window, clock))
         others = self._cached(("fallback", check.name), checks.judge, check, [sheet], reference, task)
         return self._cached(("either", check.name), checks.either, rows, others, view)
-
-    def _nowcasts(self, task: Classifier, clock: int) -> dict[Window, Sheet]:
-        """Longest window first, since each starts from what the one before has shown."""
-        settings, ledger = self._settings, self._ledger
-        settled = settings.span("settled", settings.longest, clock)
-        taught = [
-            ledger.total(name, slot, span)
-            for slot, span in {
-                ("settled", settings.longest.name): settled,
-                ("reference", True): trailing(settled),
-            }.items()
-            for name in ("outputs", "labelled", "delays")
-        ]
-        saved = self._saved.tally if self._saved else None
-        teacher = self._cached("teacher", partial(nowcast.Teacher, task, settings.default), saved, *taught)
-        reason = teacher.lack or nowcast.silence(ledger.feeds["label"], settings, clock)
-        found, longer = {}, None
-        for window in sorted(settings.windows, key=lambda each: -each.size):
-            slot, span = ("nowcast", window.name), settings.span("nowcast", window, clock)
-            recent = self._sheet("recent", window, span)
-            # No label is still to come for the cohorts before this.
-            start = max(span.start, settings.span("settled", window, clock).end)
-            waiting = ledger.total("cohorts", slot, Span(start, span.end))
-            if recent.empty:
-                found[window] = self._cached(slot, nowcast.nothing, task, recent)
-                continue
-            if reason:
-                longer = self._cached(slot, nowcast.unknown, task, reason, tuple(recent.tallies))
-            else:
-                at = nowcast.moment(ledger.feeds, span, clock, settings)
-                longer = self._cached(slot, nowcast.nowcast, teacher, recent, waiting, at, longer)
-            found[window] = longer.sheet
-        return found
 
     def _sheet(self, view: View, window: Window, span: Span) -> Sheet:
         settings, slot = self._settings, (view, window.name)
@@ -180,14 +151,6 @@ class Reader:
             found.append(sheet)
             blocks.append(Block("reference", ALL, edges[0], edges[1], rows))
         return Reference(*found), blocks
-
-    def _cached(self, slot: Hashable, make: Callable[..., T], *inputs: Any) -> T:
-        """Tallies and sheets are equal only to themselves, so comparing the inputs costs next to nothing."""
-        last = self._last.get(slot)
-        if last is None or last[0] != inputs:
-            last = self._last[slot] = inputs, make(*inputs)
-        result: T = last[1]
-        return result
 
 
 _OUTPUTS = ("outputs", "samples")

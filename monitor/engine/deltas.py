@@ -12,7 +12,7 @@ from monitor.engine.settings import EngineSettings
 from monitor.engine.windows import Span
 from monitor.settings import SECOND
 from monitor.stats import QUANTILE_BITS
-from monitor.tally import Ints, Tally, Terms, Words, at, count, gather, histogram, merge, sample
+from monitor.tally import EMPTY, Ints, Tally, Terms, Words, at, count, gather, histogram, merge, sample
 from monitor.tasks import Task
 
 USERS_KEPT = 2**15  # `active_users` is exact below this, and has a standard error of 0.55% beyond
@@ -85,6 +85,8 @@ def tally_predictions(
             found["labelled"] = tally(terms | outcomes, labelled, keys)
             if classifier and (delays := cohorts.delays(labelled, classifier, settings)):
                 found["delays"] = tally(delays, labelled, keys)
+            if outcomes and arrival:
+                found["cohorts"] = merge([found.get("cohorts", EMPTY), tally(outcomes, labelled, keys)])
             if arrival:
                 found["arrived"] = tally(terms | _outputs(labelled, task), labelled, arrival)
         if settings.default is not None and len(made) + len(labelled):

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
+from sklearn import metrics
 
 HOUR, DAY = 3600, 86_400
 START = 19_000 * DAY
@@ -24,7 +25,7 @@ class World:
     shift: float = 0.0  # of the inputs, in standard deviations
     slower: float = 1.0  # times the delays
     miscalibrated: bool = False
-    loader: bool = False  # labels are stamped when a job loads them, at 02:00
+    loader: int | None = None  # the hour of a daily job, if labels are stamped when it loads them
 
     @property
     def settings(self):
@@ -46,8 +47,8 @@ class World:
         positive = rng.random(size) < chance
         mean = np.where(positive, self.delay, self.negative_delay or np.inf) * np.where(after, self.slower, 1)
         came = ts + rng.exponential(1, size) * mean * DAY
-        if self.loader:
-            came = np.ceil((came - 2 * HOUR) / DAY) * DAY + 2 * HOUR + 600
+        if self.loader is not None:
+            came = np.ceil((came - self.loader * HOUR) / DAY) * DAY + self.loader * HOUR + 600
         comes = came - ts <= self.wait * DAY
         rows = pl.DataFrame(
             {
@@ -60,3 +61,58 @@ class World:
         ).fill_nan(None)
         labels = rows.drop_nulls().select("id", ts="came", label="label")
         return rows["id", "ts", "score"], labels, rows if self.negative_delay is None else rows.drop_nulls()
+
+
+def during(rows, start, end):
+    return rows.filter(pl.col("ts").is_between(start, end, closed="left"))
+
+
+def settled(rows, threshold=THRESHOLD):
+    label, score = rows["label"], rows["score"]
+    return {
+        "f1": metrics.f1_score(label, score >= threshold),
+        "roc_auc": metrics.roc_auc_score(label, score),
+        "average_precision": metrics.average_precision_score(label, score),
+    }
+
+
+THREE_CLASSES = {
+    "task": "multiclass",
+    "classes": ["ok", "late", "lost"],
+    "label_wait": "2d",
+    "windows": ["1d"],
+}
+
+
+def three_classes(seed, daily, days, change):
+    """Parcels. Each class has a delay of its own, and from day `change` on the model sees less."""
+    rng, names = np.random.default_rng(seed), np.array(THREE_CLASSES["classes"])
+    size = daily * days
+    ts = np.sort(rng.uniform(0, days * DAY, size))
+    seen, kept = rng.normal(size=(size, 3)), np.where(ts < change * DAY, 1, 0.5)[:, None]
+    cause = kept * seen + np.sqrt(1 - kept**2) * rng.normal(size=(size, 3))
+    odds = np.exp(1.5 * seen + [1, 0, -1])
+    actual = (1.5 * cause + [1, 0, -1] + rng.gumbel(size=(size, 3))).argmax(axis=1)
+    delay = rng.exponential(np.array([0.7, 1.2, 2])[actual] * DAY)
+    rows = pl.DataFrame(
+        {
+            "id": np.arange(size),
+            "ts": (START + ts).round(3),
+            "scores": (odds / odds.sum(axis=1, keepdims=True)).tolist(),
+            "label": names[actual],
+            "came": (START + ts + delay).round(3),
+        }
+    )
+    settling = rows.filter(delay <= 2 * DAY)
+    return rows["id", "ts", "scores"], settling.select("id", ts="came", label="label"), settling
+
+
+def three_class_metrics(rows):
+    names, scores = np.array(THREE_CLASSES["classes"]), np.array(rows["scores"].to_list())
+    label, predicted = rows["label"].to_numpy(), names[scores.argmax(axis=1)]
+    return {
+        "f1_macro": metrics.f1_score(label, predicted, average="macro"),
+        "accuracy": metrics.accuracy_score(label, predicted),
+        "roc_auc_macro": metrics.roc_auc_score(label[:, None] == names, scores),
+        "average_precision_macro": metrics.average_precision_score(label[:, None] == names, scores),
+    }

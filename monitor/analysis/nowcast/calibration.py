@@ -93,8 +93,8 @@ def calibrate(
 
 
 def foresee(calibration: Calibration, evidence: Evidence, before: Belief | None = None) -> Outlook:
-    """What will become of the unlabelled predictions. `before` is what a longer window has shown."""
-    belief = _updated(calibration, evidence, before or calibration.belief)
+    """What will become of the unlabelled predictions. `before` is what other labels have shown."""
+    belief = updated(calibration, evidence, before)
     rate, come = _moved(calibration, evidence, belief.mean)
     waiting = rate * (1 - come)
     if calibration.default is None:
@@ -112,9 +112,10 @@ def foresee(calibration: Calibration, evidence: Evidence, before: Belief | None 
     return Outlook(chance, unlabelled * chance, gradient, belief)
 
 
-def _updated(calibration: Calibration, evidence: Evidence, before: Belief) -> Belief:
+def updated(calibration: Calibration, evidence: Evidence, before: Belief | None = None) -> Belief:
     """The belief after the labels. Inside, a first axis holds the stories."""
     rows, labelled = evidence.rows / evidence.spread, evidence.labelled / evidence.spread
+    before = before or calibration.belief
     start = before.mean * (1 - _PACE)
     freedom = _MOVES.reshape(-1, *[1] * (start.ndim - 1), len(_PACE)) ** 2 + evidence.doubt[..., None] * _PACE
     kept = before.covariance * np.outer(1 - _PACE, 1 - _PACE)

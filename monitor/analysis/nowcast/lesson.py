@@ -12,9 +12,6 @@ from monitor.tally import Bools, Floats, Histogram, Ints, Tally
 from monitor.tasks.classifier import Classifier
 from monitor.tasks.curves import Scored
 
-LEAST_LABELS = 30
-MOST_CLASSES = 50
-
 _GROUPS = 24  # of scores, at most
 _STRATA = 120  # about this many at most, where there are many classes
 _LABELS_A_GROUP = 20
@@ -51,7 +48,10 @@ class Grid(NamedTuple):
         """The predictions by stratum, and the labelled ones by class and stratum."""
         rows, labelled = (
             np.bincount(*self.cells(tally, name)[1:], self.size * depth).astype(float).reshape(depth, -1)
-            for name, depth in (("strata", 1), ("outcomes", len(self.classes)))
+            for name, depth in (
+                ("strata" if "strata" in tally else "cohorts", 1),
+                ("outcomes", len(self.classes)),
+            )
         )
         return rows, labelled
 
@@ -70,22 +70,14 @@ class Lesson(NamedTuple):
     ranks: Ranks | None  # where each class has a score of its own
 
 
-def classes_of(tally: Tally) -> set[str]:
-    return {name for series in ("strata", "outcomes") for key in tally.table(series) for name in key}
-
-
 def spread_of(tally: Tally) -> float:
     """Squared weight for each unit of weight."""
     weight, squares = (sum(each("predicted_ratio").values()) for each in (tally.table, tally.squares))
     return squares / weight if weight and squares else 1.0
 
 
-def teaches(tally: Tally) -> bool:
-    return "outcomes" in tally and tally.amount("delays") >= LEAST_LABELS
-
-
 def learn(tally: Tally, classes: tuple[str, ...], task: Classifier, silence: str | None) -> Lesson:
-    """From a tally that `teaches`, and whose classes are among these. `silence` is the default class."""
+    """From a tally with timed labels, whose classes are among these. `silence` is the default class."""
     spread = spread_of(tally)
     default = None if silence is None else np.array([name == silence for name in classes])
     by_class = [_by_code(tally, "outcomes", name) for name in classes]
@@ -127,7 +119,7 @@ def _ranks(scored: Sequence[Scored], default: Bools | None, spread: float) -> Ra
     edges = []
     for each in scored:
         rows, *sides = (Histogram(cohorts.codes(each.scores).astype(float), side) for side in each[1:])
-        edges.append(_edges(rows, sides, _GROUPS // 2, spread))
+        edges.append(_edges(rows, sides, _GROUPS, spread))
     _, rows_by_group, labelled = in_groups(scored, edges)
     near = _rate(labelled.sum(axis=2, keepdims=True), rows_by_group.sum(axis=2, keepdims=True), 0.5, spread)
     side = None if default is None else np.stack([default, ~default], axis=1)
@@ -158,5 +150,8 @@ def _edges(rows: Histogram, classes: Sequence[Histogram], most: int, spread: flo
     shares = np.concatenate([rows.counts / whole, *(each.counts / size / len(seen) for each, size in seen)])
     order = np.argsort(codes, kind="stable")
     through = shares[order].cumsum()
-    last = codes[order][through.searchsorted(through[-1] * np.arange(1, groups) / groups)]
+    # The highest scores decide much of the average precision, so the top group is halved while labels allow.
+    halves = [2**times for times in (1, 2, 3) if 2**times * groups * _LABELS_A_GROUP <= beside_largest]
+    cuts = np.append(np.arange(1, groups), groups - 1 / np.array(halves)) / groups
+    last = codes[order][through.searchsorted(through[-1] * cuts)]
     return np.unique(np.append(1, last[last < codes.max()] + 1)).astype(np.int64)
