@@ -16,8 +16,9 @@ from monitor.errors import InputError
 from monitor.offline import evaluate as evaluating
 from monitor.offline import replay as stepping
 from monitor.offline import state as states
-from monitor.offline.inputs import Progress, read_topics, silently
+from monitor.offline.inputs import read_topics
 from monitor.offline.options import Chosen, choose
+from monitor.offline.parts import Progress, silently
 from monitor.outputs import tables
 from monitor.settings import SECOND, duration, listed
 from monitor.sources.files import paths_of
@@ -115,7 +116,9 @@ def evaluation(
         if isinstance(own, Path) and own.resolve() == target.resolve():  # it is being made, or made again
             chosen = chosen._replace(settings=chosen.settings.model_copy(update={"reference": None}))
     until = _time(as_of, "--as-of", chosen)
-    result = evaluating.evaluate(chosen, predictions, labels, split, until, max_rejected, progress, in_periods)
+    result = evaluating.evaluate(
+        chosen, predictions, labels, split, until, max_rejected, progress, in_periods
+    )
     if target:
         with tables.replacing(target) as file:
             file.write_bytes(references.encode(result.whole(), chosen.settings.task))

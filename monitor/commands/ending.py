@@ -12,7 +12,7 @@ import typer
 from monitor.analysis.episodes import Episode, episodes
 from monitor.errors import InputError
 from monitor.offline.evaluate import Evaluation
-from monitor.offline.inputs import Progress, silently
+from monitor.offline.parts import Progress, silently
 from monitor.offline.replay import Replay
 from monitor.outputs import backfill, console, prometheus, tables
 from monitor.sources.files import paths_of

@@ -1,11 +1,13 @@
 """The columns that a source must have, and those that it may."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from monitor.engine.fields import paths
 from monitor.errors import InputError, suggest
 from monitor.sources.files import Wanted
+from monitor.sources.records import Records, Table
 from monitor.sources.settings import EventSettings, Roles
 
 
@@ -81,6 +83,34 @@ def needs(settings: EventSettings, roles: Roles, labelled: bool) -> Iterator[Nee
         for name in where:
             choices = (name, *paths(fields.get(name, name)))
             yield Need(name, tuple(dict.fromkeys(choices)), "It is named in `where`.", of_tables_only=True)
+
+
+@dataclass
+class Search:
+    """Finds that a column is missing: a table's at once, a log's at its end."""
+
+    source: str
+    needs: list[Need]
+    met: set[Need] = field(default_factory=set)
+    names: list[str] = field(default_factory=list)  # those of the first records that lack one
+
+    def look(self, records: Records) -> None:
+        is_table = isinstance(records, Table)
+        for need in self.needs:
+            if not is_table and need in self.met:
+                continue
+            if any(records.column(each) is not None for each in need.choices):
+                self.met.add(need)
+            elif is_table:
+                source = records.place(0).rpartition(", ")[0] if len(records) else self.source
+                raise missing(source, need, records.names())
+            else:
+                self.names = self.names or records.names()
+
+    def conclude(self) -> None:
+        for need in self.needs:
+            if self.names and need not in self.met and not need.of_tables_only:
+                raise missing(self.source, need, self.names)
 
 
 def missing(source: str, need: Need, names: list[str]) -> InputError:

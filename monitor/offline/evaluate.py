@@ -21,16 +21,18 @@ from monitor.engine.windows import FOREVER, Span
 from monitor.errors import InputError
 from monitor.offline import inputs as reading
 from monitor.offline import joining, splits
-from monitor.offline.inputs import Inputs, Progress, silently
+from monitor.offline.inputs import Inputs, Reader, read_here
 from monitor.offline.options import Chosen
+from monitor.offline.parts import Progress, Tallied, silently
 from monitor.offline.spill import Sorted
 from monitor.offline.splits import Piece, Split
 from monitor.offline.summary import Summary
 from monitor.stores import references
-from monitor.tally import Tally, merge
+from monitor.tally import EMPTY, Tally, merge
 from monitor.values import iso
 
 _ROWS_AT_ONCE = 2**18
+_FIXED = -FOREVER  # a fixed reference is tallied as a piece before all others
 
 
 @dataclass
@@ -94,6 +96,7 @@ def evaluate(
     max_rejected: float = 0.01,
     progress: Progress = silently,
     in_periods: bool = False,
+    reader: Reader = read_here,
 ) -> Evaluation:
     """`in_periods` keeps the time of the predictions, for a report, even where there is no split."""
     settings = model.settings
@@ -104,38 +107,39 @@ def evaluate(
     )
     labelled = settings.task.needs_labels and settings.default is None
     until = FOREVER if as_of is None else as_of
-    inputs = reading.read(settings, (predictions, labels), roles, until, max_rejected, labelled, progress)
+    inputs = reading.read(
+        settings, (predictions, labels), roles, until, max_rejected, labelled, progress, reader
+    )
 
     span = None if inputs.timeless else inputs.spans["prediction"]
     ripe = ripe_span(settings, inputs.span, as_of)
     span = span and Span(span.start, min(span.end, ripe.end))
-    counts = Counter[str]()
+    prepare, joined, timed = joining.preparation(inputs, None), inputs.joined, not inputs.timeless
 
-    def parts(counts: Counter[str]) -> Iterator[Changes]:
-        for part in joining.prepared(inputs, None, progress):
-            changes, found = changes_of(part, settings, inputs.joined, ripe, timed=not inputs.timeless)
-            counts += found
-            yield changes
+    def changed(part: Events) -> tuple[Changes, Counter[str]]:
+        return changes_of(prepare(part), settings, joined, ripe, timed)
 
     if by_time and span:
         cut = by_time(span)
     elif split:
         cut = splits.by_rows(
-            int(split), (each.made for each in parts(Counter())), span is not None, inputs.joined
+            int(split), inputs.parts, lambda part: changed(part)[0].made, span is not None, joined
         )
     elif in_periods and span:
         cut = splits.automatic(span, inputs.summary.rows, settings.timezone)
     else:
         cut = splits.whole(span)
-    tallies, fixed = Sorted(), []
-    for changes in parts(counts):
-        for found, in_reference in tally_part(changes, settings, cut.numbers):
-            tallies.add(found)
-            fixed.append(in_reference)
+
+    def tallied(part: Events) -> Tallied:
+        changes, counts = changed(part)
+        return tally_part(changes, settings, cut.numbers), counts
+
+    tallies, counts = inputs.parts.tally(tallied, progress)
     joining.conclude(inputs, counts)
     tell_unripe(inputs, counts["unripe"], ripe)
     if settings.fixed:
-        saved = Saved(merge(fixed), *settings.fixed)
+        _, first = next(iter(tallies), (_FIXED, {}))
+        saved = Saved(merge([first.get("fixed", EMPTY)]), *settings.fixed)
         if not saved.tally:
             inputs.summary.warn(["No prediction is stamped within the reference's `from` and `to`."])
     return Evaluation(model, split or ALL, inputs.summary, span, cut, tallies, saved)
@@ -175,17 +179,16 @@ def changes_of(
 
 def tally_part(
     changes: Changes, settings: EngineSettings, numbers: Callable[[pl.DataFrame], np.ndarray]
-) -> Iterator[tuple[dict[str, Tally], Tally]]:
-    """Tallies by piece, each with what it adds to a fixed reference. Slices spare the memory."""
+) -> Iterator[dict[str, Tally]]:
+    """Tallies by piece. Slices spare the memory."""
     for offset in range(0, len(changes.seen), _ROWS_AT_ONCE):
         seen, made, labelled = (rows.slice(offset, _ROWS_AT_ONCE) for rows in changes[:3])
         some = changes._replace(seen=seen, made=made, labelled=labelled)
-        fixed = (
-            tally_predictions(within(some, settings.fixed), settings, lambda rows: [])
-            if settings.fixed
-            else {}
-        )
-        yield tally_predictions(some, settings, lambda rows: [numbers(rows)]), merge(fixed.values())
+        yield tally_predictions(some, settings, lambda rows: [numbers(rows)])
+        if settings.fixed:
+            inside = within(some, settings.fixed)
+            found = tally_predictions(inside, settings, lambda rows: [np.full(len(rows), _FIXED)])
+            yield {"fixed": merge(found.values())}
 
 
 def _as_they_stand(part: Events, settings: EngineSettings) -> Changes:

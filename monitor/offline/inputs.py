@@ -1,7 +1,7 @@
 """Reading a model's files, or tables, into parts that can be joined one at a time."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -10,25 +10,21 @@ import polars as pl
 
 from monitor import values
 from monitor.engine import limits, segments
-from monitor.engine.events import Batch, Events, no_events
+from monitor.engine.events import Batch, Events
 from monitor.engine.windows import FOREVER, Span
 from monitor.errors import InputError
 from monitor.model import timely
 from monitor.offline import columns
-from monitor.offline.spill import Parts
+from monitor.offline.parts import Held, Parts, Progress
 from monitor.offline.summary import Summary
 from monitor.settings import SettingError
 from monitor.sources.events import read_events
 from monitor.sources.files import paths_of, read_files
 from monitor.sources.kafka.settings import KafkaSettings
-from monitor.sources.records import Records, Table
+from monitor.sources.records import Records
 from monitor.sources.settings import EventSettings, Roles
 
-Progress = Callable[[str, float], None]  # a stage, and how much of it is done
-
-
-def silently(stage: str, done: float) -> None:
-    pass
+MOST_LABELS = 1000  # distinct ones that are reviewed
 
 
 @dataclass
@@ -46,7 +42,8 @@ class Inputs:
     timeless: int = 0  # predictions with no stamp
 
     def __post_init__(self) -> None:
-        self.parts = Parts(no_events(self.settings), "id" if self.joined else "row")
+        self.held = Held(self.settings, self.joined)
+        self.parts: Parts = self.held
         self.segments: dict[str, set[str]] = {name: set() for name in self.settings.dimensions}
         self.classes: limits.Roster = {}
 
@@ -78,7 +75,7 @@ class Inputs:
         for name, seen in self.segments.items():
             if len(seen) <= self.settings.limits.segments + 1:
                 seen.update(events.predictions[segments.column(name)].unique())
-        self.parts.add(events)
+        self.held.add(events)
 
 
 def roles_of(settings: EventSettings, labels_apart: bool, timed: bool) -> list[Roles]:
@@ -92,52 +89,52 @@ def roles_of(settings: EventSettings, labels_apart: bool, timed: bool) -> list[R
     return [roles(of_predictions, of_labels or of_predictions)]
 
 
-def read_source(inputs: Inputs, source: Any, roles: Roles, labelled: bool, progress: Progress) -> None:
-    settings, files = inputs.settings, paths_of(source)
-    name = (
-        "the table"
-        if not files and not isinstance(source, str)
-        else str(files[0] if len(files) == 1 else source)
-    )
+@dataclass
+class Source:
+    """A path, a table or a list of them, and what only the whole of it can show."""
+
+    given: Any
+    name: str
+    roles: Roles
+    search: columns.Search
+    labels: set[str] = field(default_factory=set)  # a classifier's, as they are spelt
+
+    def read(self, batches: Iterable[Records], inputs: Inputs) -> None:
+        settings = inputs.settings
+        origin = settings.fields.get("label", "label")
+        for records in batches:
+            self.search.look(records)
+            inputs.add(read_events(records, settings, settings.task, self.roles), records)
+            if self.roles.labels and settings.task.class_names and len(self.labels) < MOST_LABELS:
+                raw = records.column(origin) if isinstance(origin, str) else None
+                if raw is not None and not raw.dtype.is_nested():
+                    spelt = values.text(raw if raw.dtype == pl.Object else raw.unique())
+                    self.labels.update(spelt.drop_nulls().unique())
+
+    def conclude(self, inputs: Inputs) -> None:
+        inputs.sources += 1
+        self.search.conclude()
+        inputs.settings.task.review_labels(sorted(self.labels))
+
+
+def source_of(given: Any, settings: EventSettings, roles: Roles, labelled: bool) -> Source:
     try:
         settings.refuse_constant_label(roles)
     except SettingError as error:
         raise InputError(f"fields.label: {error}.") from None
-    batches = read_files(source, columns.wanted(settings, roles), partial(progress, f"reading {name}"))
-    inputs.sources += 1
-    seen: set[str] = set()
-    for records in with_columns(batches, list(columns.needs(settings, roles, labelled)), name):
-        inputs.add(read_events(records, settings, settings.task, roles), records)
-        origin = settings.fields.get("label", "label")
-        if roles.labels and settings.task.class_names and isinstance(origin, str) and len(seen) < 1000:
-            raw = records.column(origin)
-            if raw is not None and not raw.dtype.is_nested():
-                seen.update(
-                    values.text(raw if raw.dtype == pl.Object else raw.unique()).drop_nulls().unique()
-                )
-    settings.task.review_labels(sorted(seen))
+    files = paths_of(given)
+    name = str(files[0] if len(files) == 1 else given) if files or isinstance(given, str) else "the table"
+    return Source(given, name, roles, columns.Search(name, list(columns.needs(settings, roles, labelled))))
 
 
-def with_columns(batches: Iterable[Records], needs: list[columns.Need], source: str) -> Iterator[Records]:
-    """The batches, until it is clear that a column is missing: a table's at once, a log's at its end."""
-    names: list[str] = []
-    unmet = needs
-    for records in batches:
-        is_table = isinstance(records, Table)
-        unmet = [
-            need
-            for need in (needs if is_table else unmet)
-            if all(records.column(each) is None for each in need.choices)
-        ]
-        names = records.names() if unmet and (is_table or not names) else names
-        if unmet and is_table:
-            raise columns.missing(
-                records.place(0).rpartition(", ")[0] if len(records) else source, unmet[0], names
-            )
-        yield records
-    for need in unmet:
-        if names and not need.of_tables_only:
-            raise columns.missing(source, need, names)
+def read_here(inputs: Inputs, sources: list[Source], progress: Progress) -> None:
+    for source in sources:
+        wanted = columns.wanted(inputs.settings, source.roles)
+        source.read(read_files(source.given, wanted, partial(progress, f"reading {source.name}")), inputs)
+        source.conclude(inputs)
+
+
+Reader = Callable[[Inputs, list[Source], Progress], None]  # `read_here`, or Spark's
 
 
 def read(
@@ -148,12 +145,14 @@ def read(
     max_rejected: float,
     labelled: bool,
     progress: Progress,
+    reader: Reader,
 ) -> Inputs:
     """`labelled` says whether a lone file is of no use without labels."""
     _require_fraction(max_rejected)
     inputs = Inputs(settings, roles[0].joined, until)
-    for source, each in zip(sources, roles, strict=False):
-        read_source(inputs, source, each, labelled or len(roles) > 1, progress)
+    labelled = labelled or len(roles) > 1
+    given = zip(sources, roles, strict=False)
+    reader(inputs, [source_of(source, settings, each, labelled) for source, each in given], progress)
     vet(inputs, max_rejected)
     return inputs
 

@@ -1,7 +1,9 @@
 """What `evaluate` and `replay` do to each part before and after its join."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
+from operator import add, or_
 
 import polars as pl
 
@@ -13,7 +15,7 @@ from monitor.engine.segments import MISSING, OTHER
 from monitor.engine.settings import EngineSettings
 from monitor.engine.windows import FOREVER, REFERENCE_WINDOWS
 from monitor.errors import InputError
-from monitor.offline.inputs import Inputs, Progress
+from monitor.offline.inputs import Inputs
 from monitor.values import shown
 
 Places = Mapping[
@@ -21,18 +23,16 @@ Places = Mapping[
 ]  # for each dimension past its limit, the "period value" pairs that have a segment
 
 
-def prepared(inputs: Inputs, period: int | None, progress: Progress) -> Iterator[Events]:
-    """The parts, ready to join. With a period, segments that fall out of use give up their places."""
+def preparation(inputs: Inputs, period: int | None) -> Callable[[Events], Events]:
+    """What makes a part ready to join. With a period, segments that fall out of use give up their places."""
     settings, limit = inputs.settings, inputs.settings.limits.segments
     crowded = [name for name, seen in inputs.segments.items() if len(seen - {MISSING}) > limit]
     places = {name: _places(inputs, name, period) for name in crowded}
-    for done, part in enumerate(inputs.parts):
-        progress("joining", done / len(inputs.parts))
-        yield prepare(part, settings, places, period) if inputs.joined else _placed(part, places, period)
-    progress("joining", 1)
+    ready = partial(_prepared, settings=settings) if inputs.joined else _placed
+    return partial(ready, places=places, period=period)
 
 
-def prepare(part: Events, settings: EngineSettings, places: Places, period: int | None) -> Events:
+def _prepared(part: Events, settings: EngineSettings, places: Places, period: int | None) -> Events:
     predictions, labels = _placed(part, places, period)
     if predictions["ts"].has_nulls():  # with no wait, nothing depends on when they were made
         predictions = predictions.with_columns(pl.col("ts").fill_null(0))
@@ -66,28 +66,38 @@ def conclude(inputs: Inputs, counts: Counter[str]) -> None:
     summary = inputs.summary
     summary.repeated, summary.unmatched = counts["repeated"], counts["unmatched"]
     if inputs.joined and inputs.stampless:
-        lone = (
-            part.labels.filter(pl.col("ts").is_null()).join(part.predictions, "id", "anti")
-            for part in inputs.parts
-        )
-        summary.unmatched += sum(each["id"].n_unique() for each in lone)
+        summary.unmatched += inputs.parts.reduce(_lone_labels, add)
     summary.warn(warnings.of_repeats(counts["differing"], inputs.predictions))
     if counts["matched"] or not summary.unmatched:
         return
     if not inputs.joined:
         summary.warn(["The labels are on rows of their own. To join them by id, set label_wait."])
-    elif any(part.labels["id"].is_in(part.predictions["id"].implode()).any() for part in inputs.parts):
+    elif inputs.parts.reduce(_shares_an_id, or_):
         summary.warn(
             ["No label is stamped within label_wait of its prediction: check the wait, and `timezone`."]
         )
     elif inputs.sources > 1:
-        ids = [pl.concat(part[side]["id"].head(3) for part in inputs.parts).head(3) for side in (0, 1)]
-        predictions, labels = (", ".join(map(shown, each)) for each in ids)
+        first = inputs.parts.reduce(
+            _first, lambda *both: _first(Events(*map(pl.concat, zip(*both, strict=True))))
+        )
+        predictions, labels = (", ".join(map(shown, each["id"])) for each in first)
         raise InputError(
             f"the predictions and the labels share no id. The predictions have ids like {predictions}, "
             f"and the labels like {labels}. Name the right columns with --field id=COLUMN and "
             "--field label_id=COLUMN."
         )
+
+
+def _lone_labels(part: Events) -> int:
+    return part.labels.filter(pl.col("ts").is_null()).join(part.predictions, "id", "anti")["id"].n_unique()
+
+
+def _shares_an_id(part: Events) -> bool:
+    return part.labels["id"].is_in(part.predictions["id"].implode()).any()
+
+
+def _first(part: Events) -> Events:
+    return Events(*(each.select("row", "id").sort("row").head(3) for each in part))
 
 
 def _period(period: int | None) -> pl.Expr:
@@ -97,19 +107,25 @@ def _period(period: int | None) -> pl.Expr:
 def _places(inputs: Inputs, dimension: str, period: int | None) -> list[str]:
     """Give out a dimension's places in the order of the stamps, as a daemon that read them in order would."""
     settings, limit = inputs.settings, inputs.settings.limits.segments
-    found: list[pl.DataFrame] = []
-    for part in inputs.parts:
-        named = part.predictions.with_columns(name=segments.column(dimension), period=_period(period))
-        seen = named.filter(pl.col("name") != MISSING).select(
-            "period", "name", first=pl.col("ts").fill_null(0)
+
+    def sightings(part: Events) -> pl.DataFrame:
+        stamp = pl.col("ts").fill_null(0)
+        seen = part.predictions.select(period=_period(period), name=segments.column(dimension), first=stamp)
+        return seen.filter(pl.col("name") != MISSING).with_columns(last="first")
+
+    def earliest(*seen: pl.DataFrame) -> pl.DataFrame:
+        merged = pl.concat(seen).group_by("period", "name").agg(pl.col("first").min(), pl.col("last").max())
+        return merged.sort("first", "name").filter(pl.int_range(pl.len()).over("period") <= limit)
+
+    found = early = inputs.parts.reduce(lambda part: earliest(sightings(part)), earliest)
+    if period:  # a part in which a value was not among the earliest may still have seen it last
+        found = inputs.parts.reduce(
+            lambda part: earliest(sightings(part).join(early, ["period", "name"], "semi")), earliest
         )
-        merged = pl.concat([*found, seen.with_columns(last="first")]).group_by("period", "name")
-        ordered = merged.agg(pl.col("first").min(), pl.col("last").max()).sort("first", "name")
-        found = [ordered.filter(pl.int_range(pl.len()).over("period") <= limit)]
     held = (REFERENCE_WINDOWS + 1) * settings.longest.size + 2 * settings.wait + settings.grace
     roster: limits.Roster = {}
     places = []
-    for (number,), seen in sorted(found[0].partition_by("period", as_dict=True).items()):
+    for (number,), seen in sorted(found.partition_by("period", as_dict=True).items()):
         limits.release(roster, (number + 1) * period - held if period else -FOREVER)
         if limits.admit(roster, seen, limit):
             inputs.summary.warn([limits.overflow_warning(dimension, limit)])

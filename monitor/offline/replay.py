@@ -9,14 +9,16 @@ from monitor.analysis.reader import Reader, Saved
 from monitor.analysis.readings import Snapshot
 from monitor.analysis.settings import AnalysisSettings
 from monitor.engine.deltas import deltas
+from monitor.engine.events import Events
 from monitor.engine.history import history
 from monitor.engine.ledger import Ledger
 from monitor.engine.windows import Span
 from monitor.errors import InputError
 from monitor.offline import inputs as reading
 from monitor.offline import joining
-from monitor.offline.inputs import Inputs, Progress, silently
+from monitor.offline.inputs import Inputs
 from monitor.offline.options import Chosen
+from monitor.offline.parts import Progress, Tallied, silently
 from monitor.offline.spill import Sorted
 from monitor.offline.summary import Summary
 from monitor.settings import SettingError, spell
@@ -69,12 +71,13 @@ def read(
     until: int,
     max_rejected: float,
     progress: Progress = silently,
+    reader: reading.Reader = reading.read_here,
 ) -> Inputs:
     settings = model.settings
     roles = [
         each._replace(joined=True) for each in reading.roles_of(settings, labels is not None, timed=True)
     ]
-    return reading.read(settings, (predictions, labels), roles, until, max_rejected, False, progress)
+    return reading.read(settings, (predictions, labels), roles, until, max_rejected, False, progress, reader)
 
 
 def require_wait(model: Chosen) -> None:
@@ -104,11 +107,13 @@ def replay(
         inputs.summary.warn(
             ["There are no labels. If they are in this file, name them with --field label=COLUMN."]
         )
-    saved, tallies, counts = references.load(settings), Sorted(), Counter[str]()
-    for part in joining.prepared(inputs, settings.longest.size, progress):
-        changes = history(part, settings)
-        counts += joining.counted(part, changes)
-        tallies.add(deltas(changes, settings, step))
+    saved, prepare = references.load(settings), joining.preparation(inputs, settings.longest.size)
+
+    def tallied(part: Events) -> Tallied:
+        changes = history(part := prepare(part), settings)
+        return [deltas(changes, settings, step)], joining.counted(part, changes)
+
+    tallies, counts = inputs.parts.tally(tallied, progress)
     joining.conclude(inputs, counts)
     span = inputs.spans["prediction"]
     return Replay(model, inputs.summary, span, clocks, tallies, saved, progress, bool(inputs.stampless))

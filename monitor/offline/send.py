@@ -13,7 +13,7 @@ from monitor.config import ModelConfig
 from monitor.engine.fields import paths
 from monitor.errors import InputError
 from monitor.offline import columns
-from monitor.offline.inputs import roles_of, with_columns
+from monitor.offline.inputs import roles_of
 from monitor.offline.summary import Summary
 from monitor.sources.events import read_events
 from monitor.sources.files import read_files
@@ -120,10 +120,11 @@ def gather(config: ModelConfig, predictions: Any, labels: Any) -> Outbox:
     ):
         roles = roles._replace(joined=True)
         batches = read_files(source, replace(columns.wanted(config, roles), whole=True))
-        for records in with_columns(
-            batches, list(columns.needs(config, roles, labels is not None)), str(source)
-        ):
+        search = columns.Search(str(source), list(columns.needs(config, roles, labels is not None)))
+        for records in batches:
+            search.look(records)
             outbox.add(records, roles)
+        search.conclude()
     return outbox
 
 

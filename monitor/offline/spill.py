@@ -47,12 +47,11 @@ class _Scratch:
         return self._file.read(size)
 
 
-class Parts:
-    """Events, given back in parts that each hold all the events of their ids, or of their rows."""
+class Buckets:
+    """Events, given back in parts that each hold all the events of their keys."""
 
-    def __init__(self, shapes: Events, by: str) -> None:
-        self._shapes, self._scratch = shapes, _Scratch()
-        self._bucket = (pl.col(by).hash() if by == "id" else pl.col(by) // 4096) % _BUCKETS
+    def __init__(self, shapes: Events, keys: Callable[[Events], list[pl.Series]]) -> None:
+        self._shapes, self._keys, self._scratch = shapes, keys, _Scratch()
         self._waiting: list[Events] = []
         self._waiting_bytes = 0
         self._spilled: dict[tuple[int, int], list[Callable[[], bytes]]] = defaultdict(list)
@@ -80,14 +79,10 @@ class Parts:
 
     def _spill(self) -> None:
         events, self._waiting, self._waiting_bytes = self._joined(), [], 0
-        for side, frame in enumerate(events):
+        for side, (frame, keys) in enumerate(zip(events, self._keys(events), strict=True)):
             row_bytes = _size([frame]) // max(len(frame), 1)
-            parts = frame.with_columns(bucket=self._bucket).partition_by(
-                "bucket", as_dict=True, include_key=False
-            )
-            for (bucket,), rows in parts.items():
-                data = rows.write_ipc_stream(None, compression="lz4").getvalue()
-                self._spilled[bucket, side].append(self._scratch.keep(data))
+            for bucket, rows in divided(frame, keys % _BUCKETS):
+                self._spilled[bucket, side].append(self._scratch.keep(packed(rows)))
                 self._bytes[bucket] += row_bytes * len(rows)
 
     def _groups(self) -> list[list[int]]:
@@ -147,6 +142,15 @@ class Sorted:
             }
             for key in keys:
                 yield key, {name: tallies[key] for name, tallies in by_key.items() if key in tallies}
+
+
+def divided(frame: pl.DataFrame, buckets: pl.Series) -> Iterator[tuple[int, pl.DataFrame]]:
+    parts = frame.with_columns(bucket=buckets).partition_by("bucket", as_dict=True, include_key=False)
+    return ((bucket, rows) for (bucket,), rows in parts.items())
+
+
+def packed(frame: pl.DataFrame) -> bytes:
+    return frame.write_ipc_stream(None, compression="lz4").getvalue()
 
 
 def _same(tally: Tally) -> Tally:

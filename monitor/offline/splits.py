@@ -1,7 +1,7 @@
 """The ways to cut an evaluation into pieces."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from typing import NamedTuple
@@ -10,8 +10,10 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import polars as pl
 
+from monitor.engine.events import Events
 from monitor.engine.windows import Span
 from monitor.errors import InputError
+from monitor.offline.parts import PLACE, Parts
 from monitor.settings import duration
 from monitor.tally import Ints
 from monitor.values import EPOCH, one_time
@@ -24,7 +26,9 @@ _LENGTHS = {
         each: duration(each)
         for each in ["1s", "5s", "15s", "1m", "5m", "15m", "30m", "1h", "3h", "6h", "12h", "1d", "1w"]
     },
-    **{"1mo": duration("30d"), "3mo": duration("91d"), "1y": duration("365d")},
+    "1mo": duration("30d"),
+    "3mo": duration("91d"),
+    "1y": duration("365d"),
 }
 
 
@@ -104,11 +108,13 @@ def _calendar(count: int, unit: str, zone: ZoneInfo, span: Span) -> list[int]:
     return edges
 
 
-def by_rows(size: int, predictions: Iterable[pl.DataFrame], timed: bool, joined: bool) -> Split:
+def by_rows(
+    size: int, parts: Parts, predictions: Callable[[Events], pl.DataFrame], timed: bool, joined: bool
+) -> Split:
     """Pieces of so many predictions, in the order of their stamps, or else of the file."""
 
     def places(rows: pl.DataFrame) -> np.ndarray:
-        place = np.zeros(len(rows), [("ts", np.int64), ("tie", np.int64)])
+        place = np.zeros(len(rows), PLACE)
         place["ts"] = rows["ts"].to_numpy() if timed else 0
         # Among equal stamps, the id keeps the order of the rows out of it.
         tie = (
@@ -119,10 +125,13 @@ def by_rows(size: int, predictions: Iterable[pl.DataFrame], timed: bool, joined:
         place["tie"] = tie.to_numpy()
         return place
 
-    every = np.concatenate([places(rows) for rows in predictions])
-    every = every[np.lexsort((every["tie"], every["ts"]))]
-    firsts, lasts = every[::size].copy(), np.append(every["ts"][size - 1 :: size], every["ts"][-1:])
-    total = len(every)
+    def edges(run: np.ndarray, before: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
+        firsts, lasts = run[-before % size :: size], run["ts"][(-before - 1) % size :: size]
+        return firsts.copy(), lasts.copy(), run["ts"][-1:].copy(), len(run)
+
+    *found, sizes = zip(*parts.in_order(lambda part: places(predictions(part)), edges), strict=True)
+    firsts, lasts, ends = map(np.concatenate, found)
+    lasts, total = np.append(lasts, ends[-1:]), sum(sizes)
 
     def piece(number: int) -> Piece:
         if timed:

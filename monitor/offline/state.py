@@ -17,8 +17,9 @@ from monitor.engine.segments import OTHER
 from monitor.errors import InputError
 from monitor.model import Model
 from monitor.offline import joining
-from monitor.offline.inputs import Inputs, Progress
+from monitor.offline.inputs import Inputs
 from monitor.offline.options import Chosen
+from monitor.offline.parts import Progress
 from monitor.settings import HOUR
 from monitor.stores.catalog import Catalog
 from monitor.stores.rocks import Database
@@ -61,7 +62,9 @@ def write(
     model.classes.update(inputs.classes)
     model.advance(clock := _resume_at(inputs, wall))
     future = 0
-    for part in joining.prepared(inputs, settings.longest.size, lambda _, done: progress("saving", done)):
+    for part in map(
+        joining.preparation(inputs, settings.longest.size), inputs.held.shown("saving", progress)
+    ):
         timely = Events(*(each.filter(pl.col("ts") <= wall + HOUR) for each in part))
         future += sum(map(len, part)) - sum(map(len, timely))
         _absorb(model, timely, clock)
@@ -81,7 +84,7 @@ def _resume_at(inputs: Inputs, wall: int) -> int:
     if "label" not in inputs.spans and not inputs.stampless and inputs.settings.task.needs_labels:
         return min(wall, inputs.span.start)
     newest = pl.col("ts").filter(pl.col("ts") < wall).max()
-    by_part = [[events.select(newest).item() for events in part] for part in inputs.parts]
+    by_part = [[events.select(newest).item() for events in part] for part in inputs.held]
     sides = ([stamp for stamp in side if stamp is not None] for side in zip(*by_part, strict=True))
     return min((int(max(side)) + 1 for side in sides if side), default=wall)
 

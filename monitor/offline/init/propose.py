@@ -11,8 +11,9 @@ from monitor.offline.init.draft import Draft, Guess
 from monitor.offline.init.guess import guess
 from monitor.offline.init.profile import Column, profile
 from monitor.offline.init.rhythm import measure
-from monitor.offline.inputs import Inputs, Progress
+from monitor.offline.inputs import Inputs
 from monitor.offline.options import choose
+from monitor.offline.parts import Progress
 from monitor.offline.summary import Summary
 from monitor.settings import DAY, spell
 from monitor.sources.events import read_events
@@ -40,8 +41,10 @@ def from_files(sources: Sequence[str], name: str, given: Mapping[str, Any], prog
         for each in reading.roles_of(settings, draft.apart, timed=False)
     ]
     inputs = Inputs(settings, joined=roles[0].joined)
-    for source, each in zip(sources, roles, strict=True):
-        reading.read_source(inputs, source, each, False, progress)
+    sides = zip(sources, roles, strict=True)
+    reading.read_here(
+        inputs, [reading.source_of(source, settings, each, False) for source, each in sides], progress
+    )
     return Proposal(_measured(draft, inputs), None, inputs.summary)
 
 
@@ -102,5 +105,5 @@ def _measured(draft: Draft, inputs: Inputs) -> dict[str, Guess]:
             f"Correct that with --task, --field or --set.\n{str(error).partition(', and --max')[0]}"
             + "".join(f"\n{line}" for line in inputs.summary.rejections(3) if inputs.predictions)
         ) from None
-    measure(draft, next(iter(inputs.parts)), inputs.predictions)
+    measure(draft, next(iter(inputs.held)), inputs.predictions)
     return draft.guesses
