@@ -1,0 +1,229 @@
+"""The daemon on Apache Kafka, beside its peers. It reads /proc, so it needs Linux.
+
+python -m benchmarks.live [speed] [waiting] [disk] [latency] [models]
+"""
+
+import contextlib
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from benchmarks import workload
+from benchmarks.workload import DAY, HOUR
+from tests.services.brokers import ApacheKafka
+from tests.services.daemon import Daemon
+
+ROWS = 500_000  # predictions, and as many labels
+PATIENCE = 900
+
+
+class Rig:
+    def __init__(self, folder: Path, kafka: ApacheKafka) -> None:
+        self.folder, self.kafka = folder, kafka
+        self.full_speed: float | None = None  # events a second
+
+    @contextlib.contextmanager
+    def daemon(self, models: int = 1, clock: str = "wall", **settings: str) -> Iterator[Daemon]:
+        """Yet to be started, on two new topics."""
+        self.topics = self.kafka.topic(4), self.kafka.topic(3)
+        model = {
+            "task": "binary",
+            "predictions": self.topics[0],
+            "labels": self.topics[1],
+            "label_wait": "7d",
+        }
+        model |= {"segments": ["country", "device"], **settings}
+        config = {
+            "kafka": self.kafka.settings,
+            "clock": clock,
+            "models": {f"m{n}": dict(model) for n in range(models)},
+        }
+        with tempfile.TemporaryDirectory(dir=self.folder) as own:
+            daemon = Daemon(Path(own), **config)
+            try:
+                yield daemon
+            finally:
+                daemon.kill()
+        for topic in self.topics:
+            self.kafka.delete_topic(topic)
+
+    def send(self, *sides: pl.DataFrame) -> int:
+        for topic, rows in zip(self.topics, sides, strict=True):
+            for some in rows.iter_slices(90_000):
+                self.kafka.send(topic, workload.records(some))
+        return sum(map(len, sides))
+
+    def peer(self, name: str, records: int) -> float:
+        command = [
+            sys.executable,
+            "-m",
+            "benchmarks.peers",
+            name,
+            self.kafka.address,
+            *self.topics,
+            str(records),
+        ]
+        return records / float(subprocess.run(command, check=True, capture_output=True).stdout)
+
+
+def cpu(daemon: Daemon) -> float:
+    fields = Path(f"/proc/{daemon.process.pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def peak_mib(daemon: Daemon) -> float:
+    return (
+        int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{daemon.process.pid}/status").read_text())[0]) / 1024
+    )
+
+
+def until_ready(daemon: Daemon) -> None:
+    """Asking costs the daemon time, so it is asked seldom."""
+    daemon.wait_until(lambda: daemon.get("/readyz")[0] == 200 or time.sleep(0.25), PATIENCE)
+
+
+def catch_up(daemon: Daemon, events: int) -> tuple[float, float]:
+    """Events a CPU-second and events a second, from when it has loaded until it has read the topics."""
+    daemon.start().wait_until(lambda: daemon.get("/healthz")[0] == 200, PATIENCE)
+    before, started = cpu(daemon), time.monotonic()
+    until_ready(daemon)
+    rates = events / (cpu(daemon) - before), events / (time.monotonic() - started)
+    assert not daemon.gauge("monitor_rejections_total")
+    return rates
+
+
+def with_labels_so_far(rows: pl.DataFrame, now: float) -> tuple[pl.DataFrame, pl.DataFrame]:
+    return workload.predictions(rows), workload.labels(rows).filter(pl.col("ts") < now * 1000)
+
+
+def speed(rig: Rig) -> None:
+    now = time.time()
+    with rig.daemon() as daemon:
+        events = rig.send(*with_labels_so_far(workload.events(2 * ROWS, now - DAY, now), now))
+        ours, rig.full_speed = catch_up(daemon, events)
+        daemon.stop()
+        polling, river = (rig.peer(name, events) for name in ("poll", "river"))
+    print(f"events a CPU-second: {ours:,.0f} ({rig.full_speed:,.0f} a second)")
+    print(f"  polling alone: {polling:,.0f}; ours is {ours / polling:.0%} of that")
+    print(f"  a river script: {river:,.0f}; ours is {ours / river:.2f}x that")
+
+
+def waiting(rig: Rig) -> None:
+    """`replay --state` makes the waiting predictions. The topics bring more, and labels for random ones."""
+    rates = []
+    for held in (10**6, 10**7):
+        with rig.daemon() as daemon:
+            now = time.time()
+            old = workload.events(held, now - 6 * DAY, now - HOUR)
+            workload.predictions(old).write_parquet(daemon.folder / "old")
+            replay = ["replay", "old", "--config", daemon.configure(), "--state", "state", "--step", "30d"]
+            subprocess.run([*daemon.program, *replay], cwd=daemon.folder, check=True, capture_output=True)
+            new = workload.events(ROWS, now - HOUR, now, seed=1)
+            labels = workload.labels(old.sample(ROWS, seed=0).with_columns(label_ts=new["ts"]))
+            del old
+            rates.append(catch_up(daemon, rig.send(workload.predictions(new), labels))[0])
+            resident, size = peak_mib(daemon), daemon.gauge("monitor_state_size_bytes") / 2**20
+            daemon.kill()
+            started = time.monotonic()
+            until_ready(daemon.start())
+            restart = time.monotonic() - started
+        print(f"{held:,} waiting: {rates[-1]:,.0f} events a CPU-second ({rates[-1] / rates[0]:.0%})")
+        print(f"  {resident:,.0f} MiB resident, {size:,.0f} MiB on disk, ready {restart:.1f} s after kill -9")
+
+
+def disk(rig: Rig) -> None:
+    """Each round lasts as long as an event is held, and as long as the longest window and its reference."""
+    sizes = []
+    with rig.daemon(clock="events", label_wait="8h", windows=["10m", "1h"]) as daemon:
+        for number in range(8):
+            start = 1_767_225_600 + number * 9 * HOUR
+            rig.send(
+                *with_labels_so_far(workload.events(ROWS, start, start + 9 * HOUR, number), start + 9 * HOUR)
+            )
+            until_ready(daemon.start())
+            daemon.stop()
+            sizes.append(sum(each.stat().st_size for each in (daemon.folder / "state").iterdir()) >> 20)
+    print(f"MiB on disk after each {ROWS:,} predictions, which expire the last: {sizes}")
+
+
+def latency(rig: Rig, seconds: int = 40) -> None:
+    if rig.full_speed is None:
+        speed(rig)
+    each_tick = round(rig.full_speed / 2 / 2 / 50)  # of each kind, 50 times a second
+    rows = workload.events(each_tick * 50 * (seconds + 5), 0, 1)
+    made = workload.records(workload.predictions(rows).drop("ts"))  # Kafka stamps them
+    labels, sent, seen = workload.records(rows["id", "label"]), [], []
+
+    def produce() -> None:
+        producer, started = rig.kafka.producer(**{"linger.ms": 5}), time.monotonic()
+        for tick in range(50 * seconds):
+            time.sleep(max(0, started + tick / 50 - time.monotonic()))
+            sent.append(time.monotonic())
+            for topic, records, first in zip(rig.topics, (made, labels), (tick + 250, tick), strict=True):
+                for record in records[first * each_tick : (first + 1) * each_tick]:
+                    producer.produce(topic, record)
+        producer.flush()
+
+    with rig.daemon() as daemon:
+        rig.kafka.send(rig.topics[0], made[: 250 * each_tick])
+        until_ready(daemon.start())
+        threading.Thread(target=produce).start()
+        gauge = re.compile(
+            r'^model_labelled\{(?=.*"recent")(?=.*"1d")(?=.*segment="all").*\} (\S+)', re.MULTILINE
+        )
+        while not seen or seen[-1][1] < 50 * seconds * each_tick:
+            labelled = float(gauge.search(daemon.get("/metrics")[1])[1])
+            seen.append((time.monotonic(), labelled))
+            time.sleep(0.1)
+    times, counts = np.array(seen).T
+    delays = times[counts.searchsorted(each_tick * np.arange(1, len(sent) + 1))] - sent
+    half, most = np.quantile(delays, [0.5, 0.99])
+    print(
+        f"from a label to its gauge, at {100 * each_tick:,} events/s: median {half:.2f} s, 99% {most:.2f} s"
+    )
+
+
+def models(rig: Rig, seconds: int = 120) -> None:
+    """Idling spans two edges of the one-hour window's panes, and a scrape every 15 s."""
+    now = time.time()
+    with rig.daemon(models=50, label_wait="1d") as daemon:
+        rig.send(*with_labels_so_far(workload.events(20_000, now - 4 * DAY, now), now))
+        until_ready(daemon.start())
+        time.sleep(5)
+        daemon.get("/metrics")
+        before, scrapes = cpu(daemon), []
+        for _ in range(seconds // 15):
+            started = time.monotonic()
+            series = daemon.get("/metrics")[1].count("\nmodel_")
+            scrapes.append(time.monotonic() - started)
+            time.sleep(15 - scrapes[-1])
+        share = (cpu(daemon) - before) / seconds
+    print(
+        f"50 models, {series:,} series: the slowest scrape {max(scrapes):.2f} s, idle {share:.1%} of a core"
+    )
+
+
+def main(names: list[str]) -> None:
+    parts = {each.__name__: each for each in (speed, waiting, disk, latency, models)}
+    with tempfile.TemporaryDirectory() as folder:
+        kafka = ApacheKafka(Path(folder))
+        try:
+            kafka.start()
+            rig = Rig(Path(folder), kafka)
+            for name in names or parts:
+                parts[name](rig)
+        finally:
+            kafka.kill()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
