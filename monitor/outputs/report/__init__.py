@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from importlib.metadata import version
+from itertools import chain
 from pathlib import Path
 
 import jinja2
@@ -19,6 +20,8 @@ from monitor.terminal import printable
 
 __all__ = ["Evidence", "Period", "write"]
 
+_NAMELESS = "model"  # what a model is called without a configuration
+
 
 def write(evidence: Evidence, path: Path) -> None:
     text = page(evidence)
@@ -34,7 +37,10 @@ def page(evidence: Evidence) -> str:
         "Over time": (_about_time(evidence), over_time.cards(evidence, course.changes)),
         "Checks": ("", records.check_cards(evidence)),
         "In detail": ("All the periods as one, in hindsight.", anatomy.cards(evidence)),
-        "Segments": ("Worst first.", standings.segment_cards(evidence)),
+        "Segments": (
+            "Worst first.",
+            chain(standings.segment_cards(evidence), over_time.segment_cards(evidence)),
+        ),
         "Input": ("", records.input_cards(evidence)),
         "All metrics": ("", records.metric_cards(evidence)),
     }
@@ -48,7 +54,7 @@ def page(evidence: Evidence) -> str:
     templates.filters |= {"figure": parts.figure, "interval": parts.interval, "printable": printable}
     return templates.get_template("page.html").render(
         model=f"{evidence.settings.task.name.capitalize()} model"
-        if evidence.model == "model"
+        if evidence.model == _NAMELESS
         else evidence.model,
         facts=_facts(evidence),
         findings=findings(evidence, course),
@@ -79,7 +85,7 @@ def _facts(evidence: Evidence) -> list[str]:
         f"replayed in steps of {spell(evidence.steps.step)}" if evidence.steps else "evaluated in hindsight"
     )
     made = counted(evidence.tally.amount("predictions"), "prediction" if settings.task.outputs else "rating")
-    facts = [settings.task.name, kind, made]
+    facts = [*[settings.task.name] * (evidence.model != _NAMELESS), kind, made]
     if periods and (start := periods[0].start) is not None and (end := periods[-1].end) is not None:
         days = end - start > 3 * DAY
         ends = [evidence.local(each)[:10] if days else evidence.local(each) for each in (start, end - days)]

@@ -1,7 +1,7 @@
 """The charts that suit each task, over all the periods as one."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence, Sized
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from monitor.outputs.report import curves, plots, standings
 from monitor.outputs.report.evidence import Evidence
 from monitor.outputs.report.parts import Card, figure, percent
 from monitor.outputs.report.plots import BLUE, COLOURS, GREEN, GREY, INK, RED, Trace, axis, chart, named
+from monitor.outputs.report.signals import largest
 from monitor.tally import Floats, Histogram, Tally
 from monitor.tasks import boxes
 from monitor.tasks.binary import Binary
@@ -38,7 +39,7 @@ def cards(evidence: Evidence) -> Iterator[Card]:
             yield from _confusion(tally, "Confusion matrix", "predicted")
             yield from _class_shares(tally)
             yield from _each_against_the_rest(
-                task.curves(tally, _largest(tally.table("scored_labels"), _MOST_CURVES))
+                task.curves(tally, largest(tally.table("scored_labels"), _MOST_CURVES))
             )
             yield from standings.class_cards(evidence, "class_f1")
         case Multilabel():
@@ -102,7 +103,7 @@ def _binary(evidence: Evidence, task: Binary) -> Iterator[Card]:
 def _multilabel_curves(tally: Tally) -> dict[str, Ranked]:
     if not (scored := tally.amount("scored")):
         return {}
-    classes = _largest(tally.table("scored_labels"), _MOST_CURVES)
+    classes = largest(tally.table("scored_labels"), _MOST_CURVES)
     return against_the_rest(tally, classes, scored, scored * scored / stats.size(tally, "scored"))
 
 
@@ -110,7 +111,7 @@ def _each_against_the_rest(given: Mapping[str, Ranked]) -> Iterator[Card]:
     if both := {
         name: curve for name, curve in given.items() if curve.positive.any() and curve.negative.any()
     }:
-        caption = f"Each class against the rest, for the {_MOST_CURVES} largest at most."
+        caption = "Each class against the rest." + _only(_MOST_CURVES, given)
         yield curves.roc(both, caption)
         yield curves.precision_recall(
             both, {name: each.positive.sum() for name, each in both.items()}, caption
@@ -118,29 +119,26 @@ def _each_against_the_rest(given: Mapping[str, Ranked]) -> Iterator[Card]:
         yield curves.calibration(both)
 
 
-def _largest(weights: Mapping[tuple[str, ...], float], count: int, side: int = 0) -> list[str]:
-    totals: dict[str, float] = defaultdict(float)
-    for key, weight in weights.items():
-        totals[key[side]] += weight
-    return sorted(totals, key=lambda name: (-totals[name], name))[:count]
+def _only(limit: int, shown: Sized) -> str:
+    return f" These are the {limit} largest." if len(shown) == limit else ""
 
 
 def _confusion(tally: Tally, title: str, across: str, classes: Sequence[str] = ()) -> Iterator[Card]:
     if not (cells := tally.table("confusion")):
         return
-    down, along = (list(classes) or _largest(cells, len(cells), side) for side in (0, 1))
-    if across == "predicted":
-        down = along = list(dict.fromkeys([*down, *along]))
-    places = [{name: min(place, _MOST_CLASSES) for place, name in enumerate(each)} for each in (down, along)]
-    down, along = (
-        [*each[:_MOST_CLASSES], f"({len(each) - _MOST_CLASSES:,} more)"]
-        if len(each) > _MOST_CLASSES + 1
-        else each
-        for each in (down, along)
-    )
-    counts = np.zeros((len(down), len(along)))
+    down, along = (largest(cells, _MOST_CLASSES, side) for side in (0, 1))
+    if across == "predicted":  # the same classes both ways, with the hits on the diagonal
+        both = {(name, other): weight for pair, weight in cells.items() for name, other in (pair, pair[::-1])}
+        down = along = list(classes) or largest(both, _MOST_CLASSES)
+    counts = np.zeros((len(down) + 1, len(along) + 1))
+    row, column = ({name: place for place, name in enumerate(each)} for each in (down, along))
     for (actual, predicted), weight in cells.items():
-        counts[places[0][actual], places[1][predicted]] += weight
+        counts[row.get(actual, -1), column.get(predicted, -1)] += weight
+    down, along = (
+        [*names, *["(the rest)"] * bool(rest.any())]
+        for names, rest in ((down, counts[-1]), (along, counts[:, -1]))
+    )
+    counts = counts[: len(down), : len(along)]
     shares, roomy = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300), len(along) <= 6
     heatmap = {
         "type": "heatmap",
@@ -170,20 +168,20 @@ def _shares(weights: Mapping[tuple[str, ...], float], classes: Sequence[str]) ->
 
 def _class_shares(tally: Tally) -> Iterator[Card]:
     sides = {"labels": tally.table("label_ratio"), "predictions": tally.table("predicted_ratio")}
-    if classes := _largest(dict(Counter(sides["labels"]) + Counter(sides["predictions"])), _MOST_CLASSES):
+    if classes := largest(dict(Counter(sides["labels"]) + Counter(sides["predictions"])), _MOST_CLASSES):
         traces = [
             plots.bars(name, range(len(classes)), _shares(weights, classes), colour)
             for (name, weights), colour in zip(sides.items(), (GREY, BLUE), strict=True)
             if weights
         ]
-        caption = "A class that is predicted more, or less, than it occurs. The largest come first."
+        caption = "Is a class predicted more, or less, than it occurs?" + _only(_MOST_CLASSES, classes)
         yield Card(
             "Share of each class", caption, chart(traces, named(classes), axis(**_SHARE), showlegend=True)
         )
 
 
 def _cluster_sizes(tally: Tally) -> Iterator[Card]:
-    if clusters := _largest(sizes := tally.table("predicted_ratio"), _MOST_CLASSES):
+    if clusters := largest(sizes := tally.table("predicted_ratio"), _MOST_CLASSES):
         trace = plots.bars("share", range(len(clusters)), _shares(sizes, clusters), BLUE)
         caption = f"Each cluster's share of the predictions. There are {len(sizes):,}."
         yield Card("Cluster sizes", caption, chart([trace], named(clusters, "cluster"), axis(**_SHARE)))
@@ -235,7 +233,7 @@ def _histograms(title: str, caption: str, what: str, given: Mapping[str, Histogr
     """On common bins, which leave out the far tails: one outlier would squeeze the rest into a single bar."""
     if not (sides := {name: each for name, each in given.items() if len(each.values)}):
         return
-    ends = np.concatenate([_quantiles(each, np.array([0.002, 0.998])) for each in sides.values()]).clip(
+    ends = np.concatenate([_quantiles(each, np.array([0.005, 0.995])) for each in sides.values()]).clip(
         -1e300, 1e300
     )
     low, high = float(ends.min()), float(ends.max())
@@ -296,7 +294,7 @@ def _detection(evidence: Evidence) -> Iterator[Card]:
     if not (sought := {(name,): n for (name, size), n in tally.table("sought").items() if size == "all"}):
         return
     found, scores = {}, tally.histograms("scores")
-    for name in _largest(sought, _MOST_CURVES):
+    for name in largest(sought, _MOST_CURVES):
         # A detection's first outcome is that for boxes of every size, at an IoU of 0.5.
         hits, misses = (
             _together(
@@ -311,7 +309,7 @@ def _detection(evidence: Evidence) -> Iterator[Card]:
         if len(hits.values) + len(misses.values):
             found[name] = ranked(hits, misses)
     if found:
-        caption = f"At an IoU of 0.5, for the {_MOST_CURVES} largest classes at most."
+        caption = "Each class at an IoU of 0.5." + _only(_MOST_CURVES, found)
         yield curves.precision_recall(found, {name: sought[name,] for name in found}, caption)
     for title, caption, names in (
         (

@@ -23,6 +23,8 @@ from monitor.times import MICROSECOND
 
 _ORDER: tuple[Tone, ...] = ("bad", "warning", "good", "plain")
 _FOLLOWED = 24  # the largest segments, which are searched for changes of their own
+_LEFT_OVER = 1 / 3  # of a change: if the other segments show less, it lies in the one
+_HARDLY_EVER = 0.1
 _LEAST_SHIFT = 0.02  # of its level, for a shift in the data to be worth a sentence
 
 
@@ -41,7 +43,13 @@ def findings(evidence: Evidence, course: Course) -> list[Finding]:
         name = evidence.settings.task.headlines[0]
         reason = evidence.values[name].reason if evidence.periods else "no prediction has settled"
         found.append(Finding("warning", "Quality cannot be judged yet.", f"{name} is undefined: {reason}."))
-    found += [*_baseline(evidence), *_of_checks(evidence), *_shifts(evidence), *_of_the_input(evidence)]
+    found += [
+        *_baseline(evidence),
+        *_overlooked(evidence),
+        *_of_checks(evidence),
+        *_shifts(evidence),
+        *_of_the_input(evidence),
+    ]
     return sorted(found, key=lambda each: _ORDER.index(each.tone))
 
 
@@ -120,10 +128,10 @@ def _located(evidence: Evidence, signal: Signal, change: Change) -> Iterator[str
     if rest.before.value is None or rest.after.value is None:
         return
     inside, outside = _move(signal, own[most]), _move(signal, rest)
-    if rest.size * change.size > 0 and rest.margin(z) > 0:
-        yield f"It is clearest in {_named(most)} ({inside}), and the rest moved too ({outside})."
-    else:
+    if rest.size / change.size < _LEFT_OVER:
         yield f"It lies in {_named(most)}, which went {inside} while the rest went {outside}."
+    else:
+        yield f"It is clearest in {_named(most)} ({inside}), but the rest moved too ({outside})."
 
 
 def _within_segments(evidence: Evidence, metric: Metric, known: Sequence[Change]) -> Iterator[Finding]:
@@ -168,6 +176,8 @@ def _shifts(evidence: Evidence) -> Iterator[Finding]:
             _, signal, change = max(found, key=lambda each: each[0])
             claim = _claim(evidence, signal, change)
             support = ["Chance does not explain it.", *_located(evidence, signal, change)]
+            if change.end < len(evidence.periods):
+                support.append(f"It changed again around {evidence.begins(change.end)}.")
             yield Finding("warning", claim[0].upper() + claim[1:], " ".join(support))
 
 
@@ -187,11 +197,11 @@ def _between_segments(evidence: Evidence, metric: Metric) -> Iterator[Finding]:
         return
     support = f"There {gap}, on {counted(worst.rows, 'row')}. Chance does not explain it."
     if others:
-        more = f", and {len(others) - 3:,} more" if len(others) > 3 else ""
+        more = f"; and {len(others) - 3:,} more" if len(others) > 3 else ""
         support += (
             f" Also worse than the whole: {'; '.join(_named(each.segment) for each in others[:3])}{more}."
         )
-    yield Finding("warning", f"The model does worst for {_named(worst.segment)}.", support)
+    yield Finding("warning", f"The model does clearly worse for {_named(worst.segment)}.", support)
 
 
 def _against_the_reference(evidence: Evidence, metric: Metric) -> Iterator[Finding]:
@@ -235,6 +245,21 @@ def _baseline(evidence: Evidence) -> Iterator[Finding]:
             f"The model is right for {percent(accuracy)} of the rows, and that answer for {percent(share)}. "
             "Judge it by each class's precision and recall.",
         )
+
+
+def _overlooked(evidence: Evidence) -> Iterator[Finding]:
+    """Classes that an average hides."""
+    found = sorted(
+        (estimate.value, key[1])
+        for key, estimate in evidence.values.items()
+        if key[0] == "class_recall" and (bounds := estimate.bounds()) and bounds[1] < _HARDLY_EVER
+    )
+    if found:
+        (recall, name), *others = found
+        support = f"Its recall is {percent(recall)}."
+        if others:
+            support += f" That of {len(others):,} more is also clearly below {_HARDLY_EVER:.0%}."
+        yield Finding("warning", f"The class “{name}” is hardly ever found.", support)
 
 
 def _of_the_nowcast(evidence: Evidence, metric: Metric) -> Iterator[Finding]:

@@ -7,16 +7,20 @@ import numpy as np
 import polars as pl
 
 from monitor.analysis.episodes import Episode
-from monitor.engine.segments import WHOLE
+from monitor.engine.segments import WHOLE, Segment
 from monitor.metric import Metric
-from monitor.outputs.report import plots, signals
+from monitor.outputs.report import plots, signals, standings
 from monitor.outputs.report.changes import Change
-from monitor.outputs.report.evidence import Evidence
+from monitor.outputs.report.evidence import Evidence, rows
 from monitor.outputs.report.parts import Card, Figure
 from monitor.outputs.report.plots import BLUE, COLOURS, GREEN, GREY, INK, ORANGE, RED, Trace, axis, chart
 from monitor.outputs.report.signals import Signal
+from monitor.stats import Estimate
+from monitor.tally import EMPTY
 
 _BUCKETS = 300  # of a replay's steps; each keeps its lowest and its highest value
+_MOST_SEGMENTS = 5  # on one chart
+_ROWS_A_POINT = 20  # with fewer, a segment's line is only noise
 _VIEWS = {
     "arrived": ("arrived", BLUE, "solid"),
     "nowcast": ("nowcast (an estimate)", ORANGE, "5px,3px"),
@@ -67,9 +71,19 @@ def _charted(evidence: Evidence) -> list[Metric]:
 def _along_time(
     evidence: Evidence, traces: list[Trace], y: dict[str, Any] | None = None, **layout: Any
 ) -> Figure:
-    x = axis(type="date", showgrid=False) if evidence.timed else axis("piece", showgrid=False, tickformat="d")
+    x = axis("piece", showgrid=False, tickformat="d")
+    if evidence.timed:
+        x = axis(type="date", showgrid=False, range=_extent(evidence))
     several = len({each["name"] for each in traces}) > 1
     return chart(traces, x, y or axis(), shapes=[], showlegend=several, **layout)
+
+
+def _extent(evidence: Evidence) -> list[str]:
+    """The same for every chart, so that they can be read against each other."""
+    times = [at for each in evidence.periods for at in each[:2] if at is not None]
+    if steps := evidence.steps:
+        times += [steps[0] - steps.step, steps[-1] + steps.step]
+    return [evidence.local(min(times)), evidence.local(max(times))]
 
 
 # An evaluation's periods, which a replay has too.
@@ -88,19 +102,49 @@ def _edge(evidence: Evidence, period: int) -> str | float:
     return period + 0.5 if at is None else evidence.local(at)
 
 
-def _periods(evidence: Evidence, signal: Signal, colour: str, name: str = "each period") -> list[Trace]:
-    x, found = _middles(evidence), [signal.measure(each[WHOLE]) for each in evidence.by_period]
+def _periods(
+    evidence: Evidence, signal: Signal, colour: str, name: str = "each period", segment: Segment = WHOLE
+) -> list[Trace]:
+    """A band, and its line."""
+    x, least = _middles(evidence), 0 if segment == WHOLE else _ROWS_A_POINT
+    tallies = [each.get(segment, EMPTY) for each in evidence.by_period]
+    found = [
+        signal.measure(each) if rows(each, signal.labelled) >= least else Estimate(None) for each in tallies
+    ]
     if all(each.value is None for each in found):
         return []
     lower, upper = zip(*(each.bounds() or (None, None) for each in found), strict=True)
     notes = [
-        f"from {evidence.begins(place)}: <b>{signal.spell(each.value)}</b>"
+        f"{plots.text(name)}, from {evidence.begins(place)}: <b>{signal.spell(each.value)}</b>"
         + ("" if low is None else f" ({signal.spell(low)} to {signal.spell(high)})")
         for place, (each, low, high) in enumerate(zip(found, lower, upper, strict=True))
     ]
     dots = {"mode": "lines+markers", "marker": {"size": 5 if len(x) <= 60 else 3}}
     line = plots.line(name, x, (each.value for each in found), colour, text=notes, hoverinfo="text", **dots)
     return [plots.band(name, x, lower, upper, colour), line]
+
+
+def segment_cards(evidence: Evidence) -> Iterator[Card]:
+    if not (metric := evidence.headline) or len(evidence.periods) < 2:
+        return
+    signal, least = signals.of_metric(evidence, metric), _ROWS_A_POINT * len(evidence.periods)
+    ranked = [each for each in standings.of_segments(evidence, metric) if each.rows >= least]
+    ranked.sort(key=lambda each: (each.tone != "bad", -each.rows))
+    for dimension in evidence.settings.dimensions:
+        own = [each.segment for each in ranked if each.segment.dimension == dimension][:_MOST_SEGMENTS]
+        if len(own) > 1:
+            traces = [
+                line
+                for segment, colour in zip(own, COLOURS, strict=False)
+                for line in _periods(evidence, signal, colour, segment.value, segment)[1:]
+            ]
+            caption = "Segments that are worse than the whole, then the largest. In hindsight."
+            yield Card(
+                f"{metric.name} by {dimension}",
+                caption,
+                _along_time(evidence, traces),
+                wide=len(evidence.periods) > 30,
+            )
 
 
 def _distributions(evidence: Evidence) -> Iterator[Card]:
@@ -183,7 +227,8 @@ def _views(evidence: Evidence, metric: Metric, views: Sequence[str]) -> list[Tra
         readings = by_window(evidence, view, metric.name)
         name, colour, dash = _VIEWS[view]
         x, value, lower, upper = _thinned(evidence, readings, "end")
-        dots = {"mode": "lines+markers", "marker": {"size": 4}} if len(x) <= 60 else {}
+        # A value between two holes has no line to show it.
+        dots = {"mode": "lines+markers", "marker": {"size": 4}} if len(x) <= 20 or None in value else {}
         bands.append(plots.band(name, x, lower, upper, colour))
         lines.append(plots.line(name, x, value, colour, dash, **dots))
     return bands + lines

@@ -62,7 +62,11 @@ def percent(share: float | None) -> str:
     >>> percent(0.6607), percent(0.00123)
     ('66.1%', '0.12%')
     """
-    return "-" if share is None else f"{100 * share:.2g}%" if 0 < share < 0.01 else f"{share:.1%}"
+    if share is None:
+        return "-"
+    return (
+        f"{100 * share:.2g}%" if 0 < share < 0.01 else f"{share:.2%}" if 0.99 < share < 1 else f"{share:.1%}"
+    )
 
 
 def interval(estimate: Estimate) -> str:

@@ -1,6 +1,8 @@
 """The quantities that a report follows from period to period."""
 
-from collections.abc import Callable
+import re
+from collections import defaultdict
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -35,8 +37,8 @@ def of_distribution(evidence: Evidence, of: Distribution) -> list[Signal]:
         return []
     if of.numeric:
         return [Signal(f"the mean {of.name}", partial(_mean, of), of.labels)]
-    task, weights = evidence.settings.task, evidence.tally.table(of.name)
-    classes = [name for (name,) in sorted(weights, key=lambda key: -weights[key])[:_CLASSES]]
+    task = evidence.settings.task
+    classes = largest(evidence.tally.table(of.name), _CLASSES)
     if task.name == "binary" and task.class_names:
         classes = [task.class_names[1]]
     what = "labels" if of.labels else "predictions"
@@ -44,6 +46,19 @@ def of_distribution(evidence: Evidence, of: Distribution) -> list[Signal]:
         Signal(f"the share of “{name}” in the {what}", partial(_share, of, name), of.labels, percent, name)
         for name in classes
     ]
+
+
+def largest(weights: Mapping[tuple[str, ...], float], count: int, side: int = 0) -> list[str]:
+    """The heaviest classes on one side of a table, in the order of their names.
+
+    >>> largest({("10",): 5, ("9",): 2, ("8",): 1}, 2)
+    ['9', '10']
+    """
+    totals: dict[str, float] = defaultdict(float)
+    for key, weight in weights.items():
+        totals[key[side]] += weight
+    chosen = sorted(totals, key=lambda name: (-totals[name], name))[:count]
+    return sorted(chosen, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
 
 
 def _mean(of: Distribution, tally: Tally) -> Estimate:

@@ -54,18 +54,28 @@ def segment_cards(evidence: Evidence) -> Iterator[Card]:
         return
     metric, *others = evidence.featured
     ranked, overall = of_segments(evidence, metric), evidence.values[metric.name].value
+    judged = [each for each in ranked if each.judged]
+    bars = dict(zip(judged, _bars([each.estimate for each in judged], overall), strict=True))
     for dimension in evidence.settings.dimensions:
         if not (own := [each for each in ranked if each.segment.dimension == dimension]):
             continue
         lines = []
-        for each, bar in zip(own, _bars([each.estimate for each in own], overall), strict=True):
+        for each in own:
             values = evidence.whole.values[each.segment]
             counts = [figure(values[name].value) for name in ("predictions", "labelled")]
             verdict = _VERDICTS[each.tone] if each.judged else each.estimate.reason or "too few rows"
             rest = [figure(values[other.name].value) for other in others]
             lines.append(
                 Line(
-                    [each.segment.value, *counts, figure(each.estimate.value), bar, verdict, *rest], each.tone
+                    [
+                        each.segment.value,
+                        *counts,
+                        figure(each.estimate.value),
+                        bars.get(each, ""),
+                        verdict,
+                        *rest,
+                    ],
+                    each.tone,
                 )
             )
         heads = [

@@ -41,7 +41,7 @@ def test_a_change_is_dated_measured_and_located(tmp_path):
     german = [[each for each in side if each["country"] == "DE"] for side in sides]
     assert change.startswith(f"roc_auc fell from {auc(sides[0])} to {auc(sides[1])} around")
     assert f"It lies in country = DE, which went from {auc(german[0])} to {auc(german[1])}" in change
-    assert worst.startswith("The model does worst for country = DE.")
+    assert worst.startswith("The model does clearly worse for country = DE.")
 
 
 def test_a_steady_model_raises_nothing(tmp_path):
@@ -117,3 +117,22 @@ def test_noise_is_seldom_dated_and_a_step_is_dated_well():
     assert sum(bool(dates(rng.normal(size=60), np.ones(60), z)) for _ in range(300)) <= 6
     stepped = [dates(rng.normal(size=60) + 3 * (np.arange(60) >= 40), np.ones(60), z) for _ in range(100)]
     assert sum(len(each) == 1 and abs(each[0] - 40) <= 1 for each in stepped) >= 90
+
+
+def test_a_class_that_is_never_found_is_named(tmp_path):
+    records = [{"label": "abc"[row % 3], "prediction": "aba"[row % 3]} for row in range(300)]
+    assert "The class “c” is hardly ever found. Its recall is 0.0%." in findings(
+        report(tmp_path, "multiclass", records)
+    )
+
+
+def test_a_replay_in_which_nothing_settles_says_so(tmp_path):
+    flags = "--step", "1d", "--set", "label_wait=30d", "--set", "default_label=0"
+    said = findings(report(tmp_path, "binary", events("binary", 100, days=2), *flags, command="replay"))
+    assert "Quality cannot be judged yet. roc_auc is undefined: no prediction has settled." in said
+
+
+def test_rows_without_times_are_followed_piece_by_piece(tmp_path):
+    records = [{"label": row % 2, "prediction": row % 5 * (1 + row // 300)} for row in range(600)]
+    assert "--split ROWS" in findings(report(tmp_path, "regression", records))[-1]
+    assert "around piece 4." in findings(report(tmp_path, "regression", records, "--split", "100"))[0]
