@@ -46,6 +46,7 @@ SCENARIOS = {
     replace(STEADY, slower=2): {"delays twice as long": 1},
     replace(STEADY, slower=0.5): {"delays half as long": 1},
 }
+SIMPLER = "labels so far", "scores alone", "weighted by delay"
 NBA = Path(__file__).parents[2] / "shared/data/nba/nba_games.csv"
 
 
@@ -100,27 +101,34 @@ class Score:
             self.errors[name].append(value - truth[name])
             self.held[name].append(lower <= truth[name] <= upper)
 
-    def cells(self):
-        errors = {name: f"{np.abs(each).mean():.3f}" for name, each in self.errors.items()}
-        held = {f"{name} held": f"{np.mean(each):.0%}" for name, each in self.held.items()}
-        return errors | held | {"null": f"{sum(self.null)} of {len(self.null)}"}
+    def cells(self, metrics, others):
+        def mean(found, form):
+            return format(np.abs(found).mean(), form) if found else ""
+
+        errors = [mean(self.errors[name], ".3f") for name in (*others, *metrics)]
+        return (
+            *errors,
+            *(mean(self.held[name], ".0%") for name in metrics),
+            f"{sum(self.null)} of {len(self.null)}",
+        )
 
 
-def show(scores):
-    cells = {name: each.cells() for name, each in scores.items()}
-    columns = list(max(cells.values(), key=len))
-    print("| | " + " | ".join(columns) + " |\n" + "|---" * (len(columns) + 1) + "|")
-    for name, found in cells.items():
-        print(f"| {name} | " + " | ".join(found.get(each, "") for each in columns) + " |", flush=True)
+def show(scores, metrics=("f1", "roc_auc", "average_precision"), others=SIMPLER):
+    """Each row as soon as it is known."""
+    columns = [*others, *metrics, *(f"{name} held" for name in metrics), "null"]
+    print(f"| | {' | '.join(columns)} |\n" + "|---" * (len(columns) + 1) + "|")
+    for name, score in scores:
+        print(f"| {name} | {' | '.join(score.cells(metrics, others))} |", flush=True)
 
 
 def failing(readings):
     return readings.filter(metric="check_failing", **{"class": "quality_drop"}).sort("at")
 
 
-def errors():
-    scores, alerts, changed = defaultdict(Score), {DRIFT: [], SMALL: []}, START + CHANGE * DAY
+def scenarios():
+    changed = START + CHANGE * DAY
     for world, moments in SCENARIOS.items():
+        scores, alerts = defaultdict(Score), []
         for seed in range(SEEDS):
             predictions, labels, rows = world.events(seed)
             step = {DRIFT: "2h", SMALL: "4h"}.get(world, "1d")
@@ -130,11 +138,14 @@ def errors():
                 truth = settled(fraud.during(rows, now - DAY, now), world.settings["threshold"])
                 others = simpler(rows, now - DAY, now, world.settings, world.wait * DAY)
                 scores[name].add(readings.filter(at=now), truth, others)
-            if world in alerts:
-                alerts[world].append((failing(readings).filter(value=1)["at"].min() or np.inf) - changed)
-    show(scores)
-    for world, found in alerts.items():
-        print(f"\nHours to the alert at {world.daily:,} a day:", *sorted(each / HOUR for each in found))
+            alerts.append(((failing(readings).filter(value=1)["at"].min() or np.inf) - changed) / HOUR)
+        yield from scores.items()
+        if world in (DRIFT, SMALL):
+            print(f"Hours to the alert at {world.daily:,} a day:", *sorted(alerts), file=sys.stderr)
+
+
+def errors():
+    show(scenarios())
 
 
 def classes():
@@ -145,7 +156,7 @@ def classes():
         for name, now in {"steady": changed, "concept drift": changed + DAY}.items():
             day = fraud.during(rows, now - DAY, now)
             scores[name].add(readings.filter(at=now), fraud.three_class_metrics(day))
-    show(scores)
+    show(scores.items(), ("f1_macro", "accuracy", "roc_auc_macro", "average_precision_macro"), ())
 
 
 def nba(seeds=5):
@@ -171,7 +182,7 @@ def nba(seeds=5):
                     scores[name].add(
                         found, settled(month, 0.5), simpler(rows, now - 30 * DAY, now, settings, wait)
                     )
-    show(scores)
+    show(scores.items())
 
 
 def alarms():
