@@ -1,4 +1,6 @@
+import doctest
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -95,3 +97,9 @@ def test_what_cannot_work_is_refused():
         RiverMetric("mae", "regression").update(1, 2, w=3)
     with pytest.raises(ValueError, match="not compatible"):
         evaluate.progressive_val_score([], logistic(), RiverMetric("mae", "regression"))
+
+
+def test_the_examples_in_the_docs_run():
+    page = Path(__file__).parents[1] / "docs" / "python.md"
+    failed, tried = doctest.testfile(str(page), module_relative=False, encoding="utf-8")
+    assert (failed, tried > 0) == (0, True)

@@ -162,3 +162,15 @@ def test_the_bits_do_not_depend_on_how_class_names_hash():
     )
     found = [measure(ours, **each) for each in renamed]
     assert len({(each["river_macro_jaccard"], each["river_mutual_info"]) for each in found}) == 1
+
+
+def test_the_daemon_exports_them_and_checks_them(embedded, daemon):
+    rows, topic = noisy(np.random.default_rng(6), 200, 3), embedded.topic()
+    records = pl.DataFrame(rows).with_row_index("id").with_columns(ts=pl.col("id") + 1_700_000_000)
+    embedded.send(topic, records.to_dicts(), partition=0)
+    own = {"river_metrics": ["CohenKappa"], "checks": [{"metric": "river_cohen_kappa", "min": 0.9}]}
+    model = {"task": "multiclass", "predictions": topic, "label_wait": "1h", **own}
+    live = daemon(embedded, {"m": model}, clock="events").start().ready()
+    kappa = live.gauge("model_river_cohen_kappa", view="arrived", window="1d")
+    assert kappa == pytest.approx(sk.cohen_kappa_score(rows["label"], rows["prediction"]))
+    assert live.gauge("model_check_failing", check="river_cohen_kappa_min") == 1

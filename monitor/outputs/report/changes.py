@@ -24,6 +24,7 @@ FALSE_ALARMS = 0.01  # the chance that one search finds something where there is
 
 _MOST_CHANGES = 4
 _SHOWS_SCATTER = 8  # periods; with fewer, a change would pass for scatter
+_UNBIASED = 1000  # rows
 _MEDIAN_DEVIATE = 0.6745
 
 
@@ -130,4 +131,6 @@ def _series(evidence: Evidence, signal: Signal, segment: Segment) -> tuple[list[
             if bounds := estimate.bounds():
                 found[place] = estimate.value, size, (bounds[1] - bounds[0]) / 2 / Z95
     values, sizes, errors = np.array(list(found.values()), float).reshape(-1, 3).T
-    return list(found), values, sizes, errors
+    # Averages over many classes are biased on few rows, so the stub of a period would pass for a change.
+    kept = sizes >= min(np.median(sizes) / 3, _UNBIASED) if len(sizes) >= _SHOWS_SCATTER else sizes > 0
+    return np.array(list(found))[kept].tolist(), values[kept], sizes[kept], errors[kept]

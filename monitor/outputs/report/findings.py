@@ -41,7 +41,12 @@ def findings(evidence: Evidence, course: Course) -> list[Finding]:
         ]
     else:
         name = evidence.settings.task.headlines[0]
-        reason = evidence.values[name].reason if evidence.periods else "no prediction has settled"
+        empty = (
+            "the steps hold no prediction"
+            if evidence.settings.default is None
+            else "no prediction has settled"
+        )
+        reason = evidence.values[name].reason if evidence.periods else empty
         found.append(Finding("warning", "Quality cannot be judged yet.", f"{name} is undefined: {reason}."))
     found += [
         *_baseline(evidence),
@@ -80,14 +85,14 @@ def _of_the_headline(evidence: Evidence, metric: Metric, course: Course) -> Iter
         yield Finding(_tone(metric, change.size), _claim(evidence, signal, change), " ".join(support))
     if largest := course.largest:
         scatter = f"its scatter, {course.scatter:.1f} times that of sampling alone,"
-        yield Finding(
-            "good",
-            f"{metric.name} shows no lasting change in {counted(len(evidence.periods), 'period')}.",
+        support = (
             f"Its clearest move is {_move(signal, largest)} around {evidence.begins(largest.at)}, "
-            f"and {'chance' if course.scatter < 1.5 else scatter} could explain that.",
+            f"and {'chance' if course.scatter < 1.5 else scatter} could explain that."
         )
+        claim = f"{metric.name} shows no lasting change in {counted(len(evidence.periods), 'period')}."
+        yield Finding("good", claim, support if largest.size else "")
     elif not course.changes:
-        advice = "There are too few rows to cut into periods."
+        advice = "Fewer than two periods have enough rows. Choose your own with evaluate --split."
         if not evidence.timed:
             advice = "Name the predictions' time with --field ts=COLUMN, or cut them with --split ROWS."
         yield Finding("plain", "Changes over time were not looked for.", advice)
@@ -131,7 +136,7 @@ def _located(evidence: Evidence, signal: Signal, change: Change) -> Iterator[str
     if rest.size / change.size < _LEFT_OVER:
         yield f"It lies in {_named(most)}, which went {inside} while the rest went {outside}."
     else:
-        yield f"It is clearest in {_named(most)} ({inside}), but the rest moved too ({outside})."
+        yield f"It is not confined to one segment: {_named(most)} went {inside}, and the rest {outside}."
 
 
 def _within_segments(evidence: Evidence, metric: Metric, known: Sequence[Change]) -> Iterator[Finding]:

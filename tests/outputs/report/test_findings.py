@@ -54,7 +54,7 @@ def test_a_steady_model_raises_nothing(tmp_path):
 def test_an_outage_has_a_start_and_an_end(tmp_path):
     said = findings(report(tmp_path, "regression", errors(lambda day, _: 2 if 8 <= day < 10 else 1)))
     assert [each.split()[1::6][:2] for each in said[:2]] == [["rose", "2026-03-09."], ["fell", "2026-03-11."]]
-    assert "the rest moved too" in said[0]
+    assert "not confined to one segment" in said[0]
 
 
 def test_a_change_that_the_whole_hides_is_found_in_its_segment(tmp_path):
@@ -136,3 +136,11 @@ def test_rows_without_times_are_followed_piece_by_piece(tmp_path):
     records = [{"label": row % 2, "prediction": row % 5 * (1 + row // 300)} for row in range(600)]
     assert "--split ROWS" in findings(report(tmp_path, "regression", records))[-1]
     assert "around piece 4." in findings(report(tmp_path, "regression", records, "--split", "100"))[0]
+
+
+def test_the_stub_of_a_period_is_not_a_change(tmp_path):
+    """The last period has 73 rows of 40 classes, and on so few a macro average is low."""
+    rng = np.random.default_rng(0)
+    guesses = np.where(rng.random(4000) < 0.5, np.arange(4000) % 40, rng.integers(0, 40, 4000)).tolist()
+    records = [{"ts": START + 99 * row, "label": row % 40, "prediction": guesses[row]} for row in range(4000)]
+    assert "no lasting change" in findings(report(tmp_path, "multiclass", records))[0]
