@@ -3,7 +3,7 @@ PYTHON ?= python3
 PYTEST_FLAGS ?= -n 2 --dist worksteal
 BIN := .venv/bin
 
-.PHONY: demo test lint format soak kafka constraints clean
+.PHONY: demo test lint format soak kafka spark dashboards constraints clean
 
 demo: .venv-demo/installed  ## watch a model break, live
 	.venv-demo/bin/monitor demo
@@ -26,9 +26,15 @@ soak: .venv/installed kafka  ## kill the daemon 200 times at random moments
 
 kafka: .cache/kafka/fetched  ## fetch Apache Kafka for the service tests; needs Maven and Java 17
 
+spark: .venv/installed  ## install pyspark (400 MB) for the tests of --spark; they need Java 17
+	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[spark]'
+
+dashboards: .venv/installed  ## write grafana/dashboards from the metric declarations
+	$(BIN)/python -m grafana.generate
+
 constraints:  ## pin the newest versions of everything
 	rm -rf .cache/pins && $(PYTHON) -m venv .cache/pins
-	.cache/pins/bin/pip install --quiet --editable '.[dev]'
+	.cache/pins/bin/pip install --quiet --editable '.[dev,spark]'
 	.cache/pins/bin/pip freeze --exclude-editable > constraints.txt
 
 clean:

@@ -15,6 +15,7 @@ from monitor.engine.windows import FOREVER
 from monitor.errors import InputError
 from monitor.offline import evaluate as evaluating
 from monitor.offline import replay as stepping
+from monitor.offline import spark as sparks
 from monitor.offline import state as states
 from monitor.offline.inputs import read_topics
 from monitor.offline.options import Chosen, choose
@@ -44,12 +45,14 @@ def evaluate(
     as_of: Time | None = None,
     save_reference: str | Path | None = None,
     max_rejected: float = 0.01,
+    spark: Any = None,
 ) -> pl.DataFrame:
     """Judge predictions in hindsight, as `monitor evaluate` does, and return the table of readings.
 
     `predictions` and `labels` are each a path, a glob, a list of those, or a pandas, Polars or Arrow table.
     Give `task`, or a `config` file and, if it has several, the `model`. `fields`, `segments` and `settings`
     are laid over that. Bad input raises `InputError`; warnings and the summary go to the logger "monitor".
+    `spark`, a master or a SparkSession, has Spark do the work. So does a Spark DataFrame as a source.
 
     >>> games = pl.DataFrame({"p": [0.9, 0.6, 0.4, 0.1], "won": [1, 0, 1, 0]})
     >>> readings = evaluate(games, task="binary", fields={"score": "p", "label": "won"})
@@ -58,7 +61,9 @@ def evaluate(
     """
     chosen = choose(config, model, task, fields, segments, settings, exact=True)
     spelt = ",".join(map(str, listed(split))) or None
-    return _table(evaluation(chosen, predictions, labels, spelt, as_of, save_reference, max_rejected, config))
+    return _table(
+        evaluation(chosen, predictions, labels, spelt, as_of, save_reference, max_rejected, config, spark)
+    )
 
 
 def replay(
@@ -77,6 +82,7 @@ def replay(
     state: str | Path | None = None,
     discard_history: bool = False,
     max_rejected: float = 0.01,
+    spark: Any = None,
 ) -> pl.DataFrame:
     """What the daemon would have shown at each step, as `monitor replay` gives it.
 
@@ -91,7 +97,9 @@ def replay(
     """
     chosen = choose(config, model, task, fields, segments, settings)
     return _table(
-        replaying(chosen, predictions, labels, step, start, end, state, discard_history, max_rejected, config)
+        replaying(
+            chosen, predictions, labels, step, start, end, state, discard_history, max_rejected, config, spark
+        )
     )
 
 
@@ -104,6 +112,7 @@ def evaluation(
     save_reference: str | Path | None,
     max_rejected: float,
     config: str | Path | None,
+    spark: Any = None,
     progress: Progress = silently,
     in_periods: bool = False,
 ) -> evaluating.Evaluation:
@@ -116,9 +125,10 @@ def evaluation(
         if isinstance(own, Path) and own.resolve() == target.resolve():  # it is being made, or made again
             chosen = chosen._replace(settings=chosen.settings.model_copy(update={"reference": None}))
     until = _time(as_of, "--as-of", chosen)
-    result = evaluating.evaluate(
-        chosen, predictions, labels, split, until, max_rejected, progress, in_periods
-    )
+    with sparks.reader(spark, predictions, labels) as reader:
+        result = evaluating.evaluate(
+            chosen, predictions, labels, split, until, max_rejected, progress, in_periods, reader
+        )
     if target:
         with tables.replacing(target) as file:
             file.write_bytes(references.encode(result.whole(), chosen.settings.task))
@@ -136,6 +146,7 @@ def replaying(
     discard_history: bool,
     max_rejected: float,
     config: str | Path | None,
+    spark: Any = None,
     progress: Progress = silently,
 ) -> stepping.Replay:
     try:
@@ -145,6 +156,11 @@ def replaying(
         raise InputError(f"--step: {error}.") from None
     first, last = _time(start, "--from", chosen), _time(end, "--to", chosen)
     stepping.require_wait(chosen)
+    if sparks.is_asked(spark, predictions, labels):
+        if state is not None:
+            raise InputError("--state is written by one process. Leave out --spark, or --state.")
+        if predictions is None:
+            raise InputError("--spark reads files, not topics. Name the predictions, or leave it out.")
     with contextlib.ExitStack() as opened:
         if state is not None:
             if config is None:
@@ -153,7 +169,8 @@ def replaying(
             database = opened.enter_context(states.opened(Path(state), chosen.name, discard_history))
         until = FOREVER if last is None else last
         if predictions is not None:
-            inputs = stepping.read(chosen, predictions, labels, until, max_rejected, progress)
+            reader = opened.enter_context(sparks.reader(spark, predictions, labels))
+            inputs = stepping.read(chosen, predictions, labels, until, max_rejected, progress, reader)
         elif config is not None and labels is None:
             kafka = load_config(config).kafka
             inputs = read_topics(chosen.settings, kafka, until, max_rejected, progress)

@@ -29,6 +29,7 @@ def evaluate(
         Path | None, typer.Option(metavar="FILE", help="Save the whole input for a model's `reference`.")
     ] = None,
     max_rejected: flags.MaxRejected = 0.01,
+    spark: flags.Spark = None,
     output: flags.Output = None,
     series_labels: flags.SeriesLabels = None,
 ) -> None:
@@ -47,6 +48,16 @@ def evaluate(
         progress = bar.enter_context(ending.progress_bar())
         report = ending.is_report(output)
         result = api.evaluation(
-            chosen, predictions, labels, split, as_of, save_reference, max_rejected, config, progress, report
+            chosen,
+            predictions,
+            labels,
+            split,
+            as_of,
+            save_reference,
+            max_rejected,
+            config,
+            spark,
+            progress,
+            report,
         )
         ending.finish(result, output, extra, bar)

@@ -36,6 +36,10 @@ Settings = Annotated[
 MaxRejected = Annotated[
     float, typer.Option(metavar="FRACTION", help="Stop if more of the rows are rejected.")
 ]
+Spark = Annotated[
+    str | None,
+    typer.Option(metavar="MASTER", help="Read and join on Apache Spark, as in 'local[*]' or yarn."),
+]
 Output = Annotated[
     Path | None,
     typer.Option(

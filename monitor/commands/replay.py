@@ -33,6 +33,7 @@ def replay(
         bool, typer.Option("--discard-history", help="Let --state replace the state that the model has.")
     ] = False,
     max_rejected: flags.MaxRejected = 0.01,
+    spark: flags.Spark = None,
     output: flags.Output = None,
     series_labels: flags.SeriesLabels = None,
 ) -> None:
@@ -60,6 +61,7 @@ def replay(
             discard_history,
             max_rejected,
             config,
+            spark,
             progress,
         )
         ending.finish(result, output, extra, bar)

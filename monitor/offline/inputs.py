@@ -24,7 +24,7 @@ from monitor.sources.kafka.settings import KafkaSettings
 from monitor.sources.records import Records
 from monitor.sources.settings import EventSettings, Roles
 
-MOST_LABELS = 1000  # distinct ones that are reviewed
+_MOST_LABELS = 1000  # distinct ones that are reviewed
 
 
 @dataclass
@@ -40,12 +40,13 @@ class Inputs:
     predictions: int = 0
     stampless: int = 0  # labels that take their prediction's stamp
     timeless: int = 0  # predictions with no stamp
+    segments: dict[str, set[str]] = field(default_factory=dict)  # a dimension's values, until past its limit
+    classes: limits.Roster = field(default_factory=dict)
+    first_row: int = 0
 
     def __post_init__(self) -> None:
         self.held = Held(self.settings, self.joined)
         self.parts: Parts = self.held
-        self.segments: dict[str, set[str]] = {name: set() for name in self.settings.dimensions}
-        self.classes: limits.Roster = {}
 
     @property
     def span(self) -> Span | None:
@@ -58,9 +59,8 @@ class Inputs:
     def add(self, batch: Batch, records: Records) -> None:
         batch = limits.within_class_limit(batch, self.settings, self.classes)
         known = (pl.col("ts") < self.until).fill_null(True)
-        events = Events(
-            *(each.filter(known).with_columns(pl.col("row") + self.summary.rows) for each in batch[:2])
-        )
+        row = pl.col("row") + (self.first_row + self.summary.rows)
+        events = Events(*(each.filter(known).with_columns(row) for each in batch[:2]))
         self.summary.rows += len(records)
         self.summary.reject(batch.rejected, records)
         self.predictions += len(events.predictions)
@@ -68,14 +68,37 @@ class Inputs:
         self.stampless += events.labels["ts"].null_count()
         for name, stamps in {"prediction": events.predictions["ts"], "label": events.labels["ts"]}.items():
             if len(known_stamps := stamps.drop_nulls().to_numpy()):
-                start, end = self.spans.get(name, (FOREVER, -FOREVER))
-                self.spans[name] = Span(
-                    min(start, int(known_stamps.min())), max(end, int(known_stamps.max()) + 1)
-                )
-        for name, seen in self.segments.items():
-            if len(seen) <= self.settings.limits.segments + 1:
-                seen.update(events.predictions[segments.column(name)].unique())
+                self._reach(name, Span(int(known_stamps.min()), int(known_stamps.max()) + 1))
+        for name in self.settings.dimensions:
+            if self._has_room(name):
+                self.segments[name].update(events.predictions[segments.column(name)].unique())
         self.held.add(events)
+
+    def blank(self, first_row: int = 0) -> "Inputs":
+        """For reading a share of the input apart."""
+        return Inputs(self.settings, self.joined, self.until, classes=dict(self.classes), first_row=first_row)
+
+    def absorb(self, later: "Inputs") -> None:
+        """Take in all that is known of the next share, except its events."""
+        self.summary.absorb(later.summary)
+        self.predictions += later.predictions
+        self.timeless += later.timeless
+        self.stampless += later.stampless
+        for name, span in later.spans.items():
+            self._reach(name, span)
+        for name, seen in later.segments.items():
+            if self._has_room(name):
+                self.segments[name] |= seen
+        for name, newest in later.classes.items():
+            if len(self.classes) < self.settings.limits.classes:
+                self.classes.setdefault(name, newest)
+
+    def _reach(self, name: str, span: Span) -> None:
+        start, end = self.spans.get(name, span)
+        self.spans[name] = Span(min(start, span.start), max(end, span.end))
+
+    def _has_room(self, dimension: str) -> bool:
+        return len(self.segments.setdefault(dimension, set())) <= self.settings.limits.segments + 1
 
 
 def roles_of(settings: EventSettings, labels_apart: bool, timed: bool) -> list[Roles]:
@@ -105,11 +128,16 @@ class Source:
         for records in batches:
             self.search.look(records)
             inputs.add(read_events(records, settings, settings.task, self.roles), records)
-            if self.roles.labels and settings.task.class_names and len(self.labels) < MOST_LABELS:
+            if self.roles.labels and settings.task.class_names and len(self.labels) < _MOST_LABELS:
                 raw = records.column(origin) if isinstance(origin, str) else None
                 if raw is not None and not raw.dtype.is_nested():
                     spelt = values.text(raw if raw.dtype == pl.Object else raw.unique())
                     self.labels.update(spelt.drop_nulls().unique())
+
+    def absorb(self, later: "Source") -> None:
+        self.search.met |= later.search.met
+        self.search.names = self.search.names or later.search.names
+        self.labels |= later.labels if len(self.labels) < _MOST_LABELS else set()
 
     def conclude(self, inputs: Inputs) -> None:
         inputs.sources += 1

@@ -12,6 +12,10 @@ _EXAMPLES = 20  # for each reason
 _LOOKED_AT = 2000  # rejections in a batch, in search of examples that differ
 
 
+def _is_wanted(kept: int, is_new: bool) -> bool:
+    return kept < 2 or (kept < _EXAMPLES and is_new)
+
+
 @dataclass
 class Summary:
     rows: int = 0
@@ -33,17 +37,22 @@ class Summary:
         details = {each.detail for each in self.examples}
         for row, reason, detail, id in rejections:
             looked_at[reason] += 1
-            if (
-                looked_at[reason] <= _LOOKED_AT
-                and kept[reason] < _EXAMPLES
-                and (kept[reason] < 2 or detail not in details)
-            ):
+            if looked_at[reason] <= _LOOKED_AT and _is_wanted(kept[reason], detail not in details):
                 self.examples.append(
                     DeadLetter(0, records.place(row), reason, detail, id, excerpt(records, row))
                 )
                 details.add(detail)
                 kept[reason] += 1
         self.reasons += looked_at
+
+    def absorb(self, later: "Summary") -> None:
+        """Add the rows that were read after these."""
+        self.rows += later.rows
+        self.reasons += later.reasons
+        for letter in later.examples:
+            kept = sum(each.reason == letter.reason for each in self.examples)
+            if _is_wanted(kept, all(each.detail != letter.detail for each in self.examples)):
+                self.examples.append(letter)
 
     def warn(self, warnings: list[str] | tuple[str, ...]) -> None:
         self.warnings += [each for each in warnings if each not in self.warnings]

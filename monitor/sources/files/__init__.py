@@ -13,14 +13,14 @@ from monitor.errors import InputError
 from monitor.sources.files import text
 from monitor.sources.files.delimited import read_delimited, sniff
 from monitor.sources.files.documents import is_json, read_json
-from monitor.sources.files.paths import format_suffix, paths_of
+from monitor.sources.files.paths import format_suffix, is_url, paths_of
 from monitor.sources.files.spelling import Spelling
 from monitor.sources.files.streams import File, file_at, spooled
 from monitor.sources.files.tables import as_polars, read_frame, read_parquet
 from monitor.sources.files.wanted import Wanted
 from monitor.sources.records import Records
 
-__all__ = ["Wanted", "paths_of", "read_files"]
+__all__ = ["Wanted", "parts_of", "paths_of", "read_files", "spelling_of"]
 
 _PARQUET = b"PAR1"
 _WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -30,7 +30,7 @@ def read_files(
     source: Any, wanted: Wanted, progress: Callable[[float], None] | None = None
 ) -> Iterator[Records]:
     """The records of a path, glob, folder, `-` or table, or of a list of those, in order."""
-    parts = _parts(source)
+    parts = parts_of(source)
     sizes = [max(os.path.getsize(part), 1) if isinstance(part, os.PathLike) else 1 for part in parts]
     before, total, shown = 0, sum(sizes), 0.0
     for part, size in zip(parts, sizes, strict=True):
@@ -43,21 +43,21 @@ def read_files(
         progress(1.0)
 
 
-def _parts(source: Any) -> list[Any]:
+def parts_of(source: Any) -> list[Any]:
     if isinstance(source, list | tuple):
-        return [part for each in source for part in _parts(each)]
+        return [part for each in source for part in parts_of(each)]
     if isinstance(source, str | os.PathLike):
-        return paths_of(source) or ["-"]
+        return paths_of(source) or [os.fspath(source)]
     return [source]
 
 
 def _read(part: Any, wanted: Wanted) -> Iterator[tuple[Records, float]]:
     """Each batch, with the share of the part that has been read."""
+    if is_url(part):
+        raise InputError(f"{part}: only --spark reads a URL. Without it, name a file on this machine.")
     if isinstance(part, str | os.PathLike):
         file = _standard_input() if isinstance(part, str) else file_at(Path(part))
-        if file.head().startswith((_PARQUET, *_WORKBOOK)):
-            file = file.unpacked()
-        for batch in _spelling(file, wanted):
+        for batch in spelling_of(file, wanted):
             yield batch, file.done
     else:
         frame, rows = as_polars(part, wanted), 0
@@ -66,8 +66,10 @@ def _read(part: Any, wanted: Wanted) -> Iterator[tuple[Records, float]]:
             yield batch, rows / frame.height if isinstance(frame, pl.DataFrame) and rows else 0.0
 
 
-def _spelling(file: File, wanted: Wanted) -> Spelling:
+def spelling_of(file: File, wanted: Wanted) -> Spelling:
     """A file's format is told by its content, so that a wrong name or none does no harm."""
+    if file.head().startswith((_PARQUET, *_WORKBOOK)):
+        file.unpack()
     if file.head().startswith(_PARQUET):
         return Spelling(partial(read_parquet, file, wanted), wanted)
     if file.head().startswith(_WORKBOOK):
@@ -76,7 +78,7 @@ def _spelling(file: File, wanted: Wanted) -> Spelling:
         tables = list(read_workbook(file, wanted))
         return Spelling(lambda: tables, wanted)
     opening = text.opening(file)
-    if is_json(opening) or format_suffix(file.path) in (".jsonl", ".ndjson", ".json"):
+    if is_json(opening) or format_suffix(file.known_as) in (".jsonl", ".ndjson", ".json"):
         return Spelling(partial(read_json, file, opening, wanted), wanted)
     dialect = sniff(file, wanted)
     return Spelling(partial(read_delimited, file, dialect, wanted), wanted, dialect.separator == ";")

@@ -91,9 +91,12 @@ def read_delimited(file: File, dialect: Dialect, wanted: Wanted) -> Iterator[Tab
     for block, following in pairwise(chain(text.decoded(file), [None])):
         assert block is not None
         batch = _Batch(dialect, f"{carried}{block}\n", line)
-        carried = batch.regularise(is_last=following is None)
+        is_last = following is None and file.is_last
+        carried = batch.regularise(is_last)
         line += batch.consumed
-        yield batch.table(file.name, columns, is_last=following is None)
+        yield batch.table(file.name, columns, is_last)
+    if carried:
+        raise InputError(f"{file.name}: a quoted cell runs on where the file would be cut.")
 
 
 @dataclass

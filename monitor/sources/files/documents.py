@@ -25,9 +25,16 @@ def is_json(opening: str) -> bool:
     return bool(re.match(_PREAMBLE + r'(?:\[\s*)?\{\s*["}]|\s*\[\s*\]\s*$', opening))
 
 
+def is_spread(opening: str) -> bool:
+    return bool(re.match(_PREAMBLE + r"(?:\[\s*[{\]]|\{ *\n)", opening))
+
+
+def read_lines(file: File) -> Iterator[Documents]:
+    return _batches(file, _lines(file))
+
+
 def read_json(file: File, opening: str, wanted: Wanted) -> Iterator[Documents]:
-    spread = re.match(_PREAMBLE + r"(?:\[\s*[{\]]|\{ *\n)", opening)
-    batches = _batches(file, _values(file) if spread else _lines(file))
+    batches = _batches(file, _values(file)) if is_spread(opening) else read_lines(file)
     first = list(islice(batches, 2))
     if len(first) == 1 and len(first[0]) == 1 and (inner := _unwrapped(first[0].documents[0], wanted)):
         first = [Documents(inner, lambda row: f"{file.name}, record {row + 1}")]

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,10 @@ _DATA = {".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet", ".pq", ".xlsx
 
 
 def paths_of(source: Any) -> list[Path]:
-    """The files that a source names, in order. A table or standard input names none."""
+    """The files that a source names, in order. A table, a URL or standard input names none."""
     if isinstance(source, list | tuple):
         return [path for each in source for path in paths_of(each)]
-    if not isinstance(source, str | os.PathLike) or os.fspath(source) == "-":
+    if not isinstance(source, str | os.PathLike) or os.fspath(source) == "-" or is_url(source):
         return []
     name = os.path.expanduser(os.fspath(source))
     # A file called `scores[1].csv` is not a pattern.
@@ -31,6 +32,14 @@ def paths_of(source: Any) -> list[Path]:
     if not found:
         raise InputError(f"{source}: no such file.")
     return list(dict.fromkeys(found))
+
+
+def is_url(source: Any) -> bool:
+    return isinstance(source, str) and bool(re.match(r"[a-z][a-z0-9+.-]+://|(file|dbfs|hdfs):/", source))
+
+
+def is_data(path: Path) -> bool:
+    return format_suffix(path) in _DATA or (path.name.startswith("part-") and not format_suffix(path))
 
 
 def format_suffix(path: Path) -> str:
@@ -54,5 +63,5 @@ def _data_files(folder: Path) -> list[Path]:
         for path in sorted(folder.rglob("*"))
         if not any(part.startswith((".", "_", "~$")) for part in path.relative_to(folder).parts)
         and path.is_file()
-        and (format_suffix(path) in _DATA or (path.name.startswith("part-") and not format_suffix(path)))
+        and is_data(path)
     ]

@@ -41,6 +41,7 @@ class Spelling:
     batches: Callable[[], Iterable[Batch]]  # the file, from its start
     wanted: Wanted
     semicolons: bool = False  # the separator of locales with a decimal comma, where 1.234 is in doubt too
+    ways: dict[str, str] = field(default_factory=dict)  # how each column that needed deciding was read
     _verdicts: dict[str, _Verdict] = field(default_factory=dict)
 
     def __iter__(self) -> Iterator[Batch]:
@@ -76,7 +77,7 @@ class Spelling:
         cells = _without(cells, _NEVER_A_NUMBER)
         decimal = self.wanted.decimal
         if decimal is None and cells.str.contains("[.,]").any():
-            decimal = self._decimal(path, batch)
+            decimal = self.ways[path] = self._decimal(path, batch)
         if decimal != "," and cells.cast(pl.Float64, strict=False).null_count() == values.blank(cells).sum():
             return cells
         return numbers.plain_numbers(cells, decimal or ".")
@@ -101,7 +102,9 @@ class Spelling:
         if self.wanted.time_format or (standard := cells.str.contains(dates.STANDARD)).all():
             return cells
         evidence = dates.order_evidence(cells)
-        order = self._order(path, batch) if evidence.way or len(evidence.either) else dates.DAY_FIRST
+        order = dates.DAY_FIRST
+        if evidence.way or len(evidence.either):
+            order = self.ways[path] = self._order(path, batch)
         written = dates.iso_dates(cells, order).str.replace(r"^([0-9]{9,}),([0-9]+)$", "${1}.${2}")
         return cells.zip_with(standard.fill_null(True), written)
 

@@ -39,6 +39,12 @@ class File:
     copy: IO[bytes] | None = None
     encoding: str | None = None  # once a text file has shown it
     done: float = 0.0  # the share that the latest batch has reached
+    is_last: bool = True  # False for a stretch after which its file goes on
+
+    @property
+    def known_as(self) -> Path:
+        """Its suffix and its folders, which a copy does not have."""
+        return Path(self.name)
 
     @contextmanager
     def open(self) -> Iterator[tuple[IO[bytes], Callable[[], float]]]:
@@ -55,10 +61,11 @@ class File:
         with self.open() as (stream, _):
             return stream.read(8)
 
-    def unpacked(self) -> "File":
-        """The same data in a plain file, for the formats that are not read from front to back."""
+    def unpack(self) -> None:
+        """Put the data in a plain file, for the formats that are not read from front to back."""
         with self.open() as (stream, _):
-            return self if isinstance(stream, io.BufferedReader) else spooled(self.name, stream)
+            plain = self if isinstance(stream, io.BufferedReader) else spooled(self.name, stream)
+        self.path, self.copy = plain.path, plain.copy
 
 
 def file_at(path: Path) -> File:

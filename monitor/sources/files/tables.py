@@ -20,20 +20,21 @@ BATCH_ROWS = 200_000
 _UNREADABLE = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
 
 
-def read_parquet(file: File, wanted: Wanted) -> Iterator[Table]:
+def read_parquet(file: File, wanted: Wanted, only: range | None = None) -> Iterator[Table]:
     """Folders above the file such as Spark's `country=DE` are columns too."""
     try:
         rows = pl.scan_parquet(file.path, glob=False, hive_partitioning=False)
         stored = rows.collect_schema()
-        for name, _, value in (part.partition("=") for part in file.path.parent.parts if "=" in part):
+        for name, _, value in (part.partition("=") for part in file.known_as.parent.parts if "=" in part):
             if name not in stored:
                 constant = None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
                 rows = rows.with_columns(pl.lit(constant, dtype=pl.String).alias(name))
         total = rows.select(pl.len()).collect().item()
         chosen = _chosen(rows, wanted)
         # Slices keep memory flat. `collect_batches` reads ahead by several row groups, four times as much.
-        for start in range(0, total or 1, BATCH_ROWS):
-            frame = chosen.slice(start, BATCH_ROWS).collect()
+        only = only or range(total or 1)
+        for start in only[::BATCH_ROWS]:
+            frame = chosen.slice(start, min(BATCH_ROWS, only.stop - start)).collect()
             file.done = (start + frame.height) / (total or 1)
             # Naming the file also keeps a temporary copy of it for as long as the batch lives.
             yield _table(frame, rows, start, lambda: file.name)
