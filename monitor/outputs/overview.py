@@ -86,9 +86,10 @@ def overview(snapshot: Snapshot, settings: AnalysisSettings, window: str, histor
     now = whole(snapshot, window)
 
     def points(view: str, metric: str, otherwise: float | None = None) -> list[Point]:
+        """`otherwise` is the value of an empty window, which has no rows."""
         row, end = now.get((view, metric)), snapshot.ends.get((view, window), 0)
         at = min(end, snapshot.at or 0)
-        current = Point(at, row.value, row.lower, row.upper) if row else Point(at, otherwise)
+        current = Point(at, row.value, row.lower, row.upper) if row else Point(at, otherwise if end else None)
         return [*(each for each in history.get((view, metric), ()) if each.at < at), current]
 
     def trend(metric: Metric) -> Trend:
@@ -104,9 +105,8 @@ def overview(snapshot: Snapshot, settings: AnalysisSettings, window: str, histor
         return Trend(metric.name, metric.help, lines, reason, reference.value if reference else None, limits)
 
     trends = [trend(metric) for metric in featured(snapshot, settings)]
-    empty = None if snapshot.at is None else 0.0  # an empty window has no rows
     counts = [
-        Line(name, points(soonest(settings.metrics[name], settings), name, empty))
+        Line(name, points(soonest(settings.metrics[name], settings), name, otherwise=0.0))
         for name in ("predictions", "labelled")
     ]
     return Overview(
@@ -224,15 +224,11 @@ def _worst(
         if failing and check.window == window and check.metrics[0].better and check.class_ is None:
             metric, view = check.metrics[0], check.view
             break
-    count = "labelled" if metric.labels and settings.default is None else "predictions"
+    count = "labelled" if metric.labels and settings.default is None and view != "nowcast" else "predictions"
     failed = {row[:2] for rows in checks.values() for row in rows if row.value}
     before = {row[:2]: row.value for row in snapshot.rows("reference", ALL) if row.metric == metric.name}
-    rows = [
-        row
-        for row in snapshot.rows(view, window)
-        if row.dimension != ALL and row.metric in (metric.name, count)
-    ]
-    sizes = {row[:2]: row.value for row in rows if row.metric == count}
+    counted = snapshot.rows("recent" if view == "nowcast" else view, window)
+    sizes = {row[:2]: row.value for row in counted if row.metric == count}
     found = [
         Slice(
             _name(row),
@@ -243,8 +239,8 @@ def _worst(
             before.get(row[:2], before.get((ALL, ALL))),
             row[:2] in failed,
         )
-        for row in rows
-        if row.metric == metric.name and row.value is not None
+        for row in snapshot.rows(view, window)
+        if row.metric == metric.name and row.dimension != ALL and row.value is not None
     ]
 
     def order(each: Slice) -> tuple[bool, bool, float]:

@@ -5,12 +5,18 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from monitor.daemon.history import Past
+from monitor.daemon.history import Past, keep_nowcast
 from monitor.settings import SECOND
 from tests.engine.driver import Driver
 
 HOUR, START = 3600, 1_700_000_000
+ON_THE_HOUR = START // HOUR * HOUR
 STRIDE = 60  # hours between turns
+
+
+@pytest.fixture(autouse=True)
+def _few_points(monkeypatch):
+    monkeypatch.setattr("monitor.daemon.history._POINTS", 12)
 
 
 def lived(hours, **settings):
@@ -40,7 +46,7 @@ def past(driver, window):
 def test_each_point_is_what_its_window_held_even_where_the_panes_are_coarse_or_nearly_gone():
     driver, stamps, score, label = lived(240)
     driver.restart()
-    for window, size, reach in ((0, HOUR, 24 * HOUR), (1, 24 * HOUR, 7 * 24 * HOUR)):
+    for window, size, reach in ((0, HOUR, 24 * HOUR), (1, 24 * HOUR, 6 * 24 * HOUR)):
         found = past(driver, window)
         found.extend(driver.model, math.inf)
 
@@ -51,7 +57,7 @@ def test_each_point_is_what_its_window_held_even_where_the_panes_are_coarse_or_n
         assert counts[-1].at - counts[0].at >= reach * SECOND
         assert [point.value for point in counts] == [held("recent", point).sum() for point in counts]
         for view in ("arrived", "settled"):
-            for point in found.history[view, "roc_auc"][::9]:
+            for point in found.history[view, "roc_auc"][::2]:
                 rows = held(view, point)
                 assert point.value == pytest.approx(roc_auc_score(label[rows], score[rows]))
                 assert point.lower < point.value <= point.upper
@@ -59,7 +65,7 @@ def test_each_point_is_what_its_window_held_even_where_the_panes_are_coarse_or_n
 
 
 def test_it_stops_at_the_deadline_and_reads_no_settled_pane_twice(monkeypatch):
-    driver, *_ = lived(60)
+    driver, *_ = lived(60, views=["arrived"])
     found, spans, parts = past(driver, 1), [], driver.model.ledger.parts
     monkeypatch.setattr(
         driver.model.ledger, "parts", lambda name, span: spans.append(span) or parts(name, span)
@@ -80,3 +86,27 @@ def test_it_stops_at_the_deadline_and_reads_no_settled_pane_twice(monkeypatch):
     found.extend(driver.model, math.inf)
     assert found.history["arrived", "labelled"][-1].value == before.value + 1
     assert min(span.end for span in spans) > driver.model.horizon
+
+
+def test_the_nowcast_is_kept_as_it_was_said_although_later_labels_disagree_and_the_daemon_restarts():
+    driver = Driver(task="binary", label_wait="1h", grace="5m", windows=["1h"], default_label=0)
+    rng, before, said = np.random.default_rng(0), driver.model.read(), {}
+    for end in range(ON_THE_HOUR, ON_THE_HOUR + 5 * HOUR, HOUR):
+        ts, score = rng.integers(end - HOUR, end, 300).tolist(), rng.random(300).tolist()
+        driver.send(
+            *({"id": f"{end}-{i}", "ts": ts[i], "score": score[i]} for i in range(300)),
+            *(
+                {"id": f"{end}-{i}", "ts": ts[i] + 60, "label": 1}
+                for i in range(300)
+                if rng.random() < score[i]
+            ),
+        )
+        said[end * SECOND] = driver.value(end, "roc_auc", "nowcast")
+        keep_nowcast(driver.model, before, before := driver.model.read())
+    driver.send(*({"id": f"{end - HOUR}-{i}", "ts": end - HOUR, "label": 1} for i in range(150)))
+    driver.restart()
+    found = past(driver, 0)
+    found.extend(driver.model, time.monotonic())
+    said.popitem()  # its window is still the current one
+    assert {point.at: point.value for point in found.history["nowcast", "roc_auc"]} == said
+    assert said[(end - HOUR) * SECOND] > 0.7
