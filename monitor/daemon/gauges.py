@@ -32,6 +32,11 @@ WARNINGS = Gauge(
 KAFKA_UP = Gauge("monitor_kafka_up", "1 if Kafka answered when it was last asked.")
 STATE_SIZE = Gauge("monitor_state_size_bytes", "Size of the state on disk.")
 LAST_TURN = Gauge("monitor_last_turn_timestamp_seconds", "When the loop last finished a turn.")
+MODEL = Gauge(
+    "monitor_model_info",
+    "Always 1. The labels give the model's task, and the metric to look at first.",
+    ("model", "task", "headline"),
+)
 BUILD = Gauge("monitor_build_info", "Always 1. The label gives the version.", ("version",))
 
 GAUGES = tuple(declared for declared in list(globals().values()) if isinstance(declared, Gauge))

@@ -16,6 +16,7 @@ from monitor.daemon.http import Response, Route
 from monitor.daemon.intake import KAFKA
 from monitor.daemon.loop import Loop, Status
 from monitor.daemon.page import Page
+from monitor.outputs.overview import featured
 from monitor.outputs.prometheus import Exporter, exposition
 from monitor.outputs.tables import json_array
 from monitor.settings import SECOND
@@ -73,6 +74,7 @@ class Metrics:
     def __init__(self, loop: Loop, config: Config) -> None:
         self._loop = loop
         self._status = loop.status
+        self._models = config.models
         self._by_events = config.clock == "events"
         self._version = version("model-quality-monitor")
         self._exporters = {
@@ -115,6 +117,8 @@ class Metrics:
         yield gauges.STATE_SIZE, status.state_size
         yield gauges.LAST_TURN, now - (time.monotonic() - status.turned)
         for name, report in status.reports.items():
+            settings = self._models[name]
+            yield gauges.MODEL, 1, name, settings.task.name, featured(report.snapshot, settings)[0].name
             yield gauges.READY, _ready(report), name
             yield gauges.REBUILDING, report.rebuilding, name
             yield gauges.WARNINGS, len(report.snapshot.warnings), name

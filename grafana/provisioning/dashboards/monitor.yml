@@ -1,0 +1,7 @@
+apiVersion: 1
+providers:
+  - name: model-quality-monitor
+    type: file
+    folder: Model quality
+    options:
+      path: /etc/grafana/dashboards
