@@ -25,6 +25,7 @@ from tests.engine.driver import Driver
 
 SEEDS = 20
 ALARM_STEP = "12h"
+WATCHED = (300, SEEDS, 90), (3000, SEEDS, 90), (100_000, 3, 30)  # predictions a day, seeds, days
 CHANGE = 14  # four days have settled by then
 STEADY = World(days=CHANGE + 1, change=CHANGE)
 DRIFT = replace(STEADY, blindness=0.56)
@@ -187,7 +188,7 @@ def nba(seeds=5):
 
 def alarms():
     print("| predictions a day | days watched | false alarms | in 90 days | null |\n" + "|---" * 5 + "|")
-    for daily, seeds, days in ((300, SEEDS, 90), (3000, SEEDS, 90), (100_000, 3, 30)):
+    for daily, seeds, days in WATCHED:
         world, episodes, null = World(daily=daily, days=days + 12), 0, []
         for seed in range(seeds):
             span = START + 12 * DAY, START + world.days * DAY

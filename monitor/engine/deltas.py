@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -69,32 +70,32 @@ def tally_predictions(
     task, (seen, made, labelled, *_) = settings.task, changes
     found, classifier = {}, settings.classifier
 
-    def tally(terms: Mapping[str, Terms], rows: pl.DataFrame, keys: Keys) -> Tally:
+    def grouped(rows: pl.DataFrame) -> Callable[..., Tally]:
         dimensions = [segments.coded(rows, name) for name in settings.dimensions]
-        return gather(terms, keys(rows), dimensions, rows["sign"].to_numpy())
+        return partial(gather, groups=keys(rows), dimensions=dimensions, sign=rows["sign"].to_numpy())
 
     with np.errstate(all="ignore"):  # a term that overflows is tallied as such
         if len(made):
-            strata = cohorts.of_predictions(made, classifier) if classifier else {}
-            found["outputs"] = tally(_outputs(made, task) | strata, made, keys)
+            tally, strata = grouped(made), cohorts.of_predictions(made, classifier) if classifier else {}
+            found["outputs"] = tally(_outputs(made, task) | strata)
             if strata and arrival:
-                found["cohorts"] = tally(cohorts.by_cohort(strata["strata"], made, settings), made, keys)
+                found["cohorts"] = tally(cohorts.by_cohort(strata["strata"], made, settings))
         if len(labelled):
-            terms = _labels(labelled, task)
+            tally, terms = grouped(labelled), _labels(labelled, task)
             outcomes = cohorts.of_labelled(labelled, classifier) if classifier else {}
-            found["labelled"] = tally(terms | outcomes, labelled, keys)
+            found["labelled"] = tally(terms | outcomes)
             if classifier and (delays := cohorts.delays(labelled, classifier, settings)):
-                found["delays"] = tally(delays, labelled, keys)
+                found["delays"] = tally(delays)
             if outcomes and arrival:
-                found["cohorts"] = merge([found.get("cohorts", EMPTY), tally(outcomes, labelled, keys)])
+                found["cohorts"] = merge([found.get("cohorts", EMPTY), tally(outcomes)])
             if arrival:
-                found["arrived"] = tally(terms | _outputs(labelled, task), labelled, arrival)
+                found["arrived"] = tally(terms | _outputs(labelled, task), groups=arrival(labelled))
         if settings.default is not None and len(made) + len(labelled):
             silent = pl.concat([made, labelled.with_columns(-pl.col("sign"))], how="diagonal")
             silent = silent.with_columns(label=settings.default.new_from_index(0, len(silent)))
-            found["silent"] = tally({"defaulted": count(), **task.tally_labelled(silent)}, silent, keys)
+            found["silent"] = grouped(silent)({"defaulted": count(), **task.tally_labelled(silent)})
         if len(seen) and (terms := _samples(seen, task)):
-            found["samples"] = tally(terms, seen, keys)
+            found["samples"] = grouped(seen)(terms)
     return found
 
 
