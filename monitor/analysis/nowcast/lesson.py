@@ -46,14 +46,15 @@ class Grid(NamedTuple):
 
     def counts(self, tally: Tally) -> tuple[Floats, Floats]:
         """The predictions by stratum, and the labelled ones by class and stratum."""
-        rows, labelled = (
-            np.bincount(*self.cells(tally, name)[1:], self.size * depth).astype(float).reshape(depth, -1)
-            for name, depth in (
-                ("strata" if "strata" in tally else "cohorts", 1),
-                ("outcomes", len(self.classes)),
+
+        def laid_out(name: str, depth: int) -> Floats:
+            return (
+                np.bincount(*self.cells(tally, name)[1:], self.size * depth).astype(float).reshape(depth, -1)
             )
+
+        return laid_out("strata" if "strata" in tally else "cohorts", 1), laid_out(
+            "outcomes", len(self.classes)
         )
-        return rows, labelled
 
 
 class Ranks(NamedTuple):
@@ -68,6 +69,7 @@ class Lesson(NamedTuple):
     delays: Delays
     calibration: Calibration
     ranks: Ranks | None  # where each class has a score of its own
+    spread: float
 
 
 def spread_of(tally: Tally) -> float:
@@ -96,6 +98,7 @@ def learn(tally: Tally, classes: tuple[str, ...], task: Classifier, silence: str
         Delays(tally, classes),
         calibrate(rows, labelled, near, predicted, default, spread),
         _ranks(list(task.scored(tally, classes).values()), default, spread) if ranked else None,
+        spread,
     )
 
 

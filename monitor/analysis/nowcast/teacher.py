@@ -26,7 +26,7 @@ class Teacher:
     def __init__(
         self, task: Classifier, default: pl.Series | None, saved: Tally | None, *settled: Tally
     ) -> None:
-        self.task, self._silence = task, None
+        self._task, self._silence = task, None
         if default is not None:
             vocabulary, [code] = task.actual(default.to_frame("label"))
             self._silence = vocabulary[code]
@@ -39,15 +39,15 @@ class Teacher:
         )
         self.lack = None if self._tallies else f"fewer than {_LEAST_LABELS} labels have settled, and {lack}"
 
-    def lesson(self, segment: Segment, *unsettled: Tally) -> Lesson | None:
+    def lesson(self, segment: Segment, unsettled: Tally) -> Lesson | None:
         """A segment with few settled labels learns from the whole population. None with too many classes."""
         segment = segment if segment in self._tallies else WHOLE
         settled = self._tallies[segment]
-        classes = self.task.class_names or self._classes(settled, *unsettled)
+        classes = self._task.class_names or self._classes(settled, unsettled)
         if len(classes) > MOST_CLASSES:
             return None
         if (segment, classes) not in self._lessons:
-            self._lessons[segment, classes] = learn(settled, classes, self.task, self._silence)
+            self._lessons[segment, classes] = learn(settled, classes, self._task, self._silence)
         return self._lessons[segment, classes]
 
     def _classes(self, *tallies: Tally) -> tuple[str, ...]:

@@ -1,6 +1,6 @@
 """From a ledger to the nowcast's sheets."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
@@ -29,9 +29,10 @@ _NOWHERE = Span(-FOREVER, -FOREVER)
 
 
 @dataclass(frozen=True, eq=False)
-class _Nowcast:
-    sheet: Sheet
-    beliefs: Mapping[tuple[Segment, tuple[str, ...]], Beliefs] = field(default_factory=dict)  # by classes too
+class _Shown:
+    """What a span's labels have shown, by segment and classes."""
+
+    beliefs: dict[tuple[Segment, tuple[str, ...]], Beliefs] = field(default_factory=dict)
 
 
 class _Waiting(NamedTuple):
@@ -64,19 +65,18 @@ class Nowcaster:
             cohorts = self._ledger.total("cohorts", name, needed)
             return _Waiting(cohorts, moment(self._ledger.feeds, span, clock, settings))
 
-        start = settings.longest.until(clock).start
-        lead_in = waiting("lead-in", settings.longest, Span(start - settings.longest.size, start))
-        before: _Waiting | _Nowcast = lead_in
+        longest, start = settings.longest, settings.longest.until(clock).start
+        lead_in = waiting("lead-in", longest, Span(start - longest.size, start))
+        shown = self._cached("lead-in", _lead_in, teacher, lead_in, tuple(recent(longest).tallies))
         found = {}
         for window in sorted(settings.windows, key=lambda each: -each.size):
             sheet, own = recent(window), waiting(window.name, window, window.until(clock))
             if sheet.empty:
-                before = self._cached(window, self._empty, sheet)
+                found[window] = self._cached(window, self._empty, sheet)
             elif reason:
-                before = self._cached(window, self._unknown, reason, tuple(sheet.tallies))
+                found[window] = self._cached(window, self._unknown, reason, tuple(sheet.tallies))
             else:
-                before = self._cached(window, self._nowcast, teacher, sheet, own, before)
-            found[window] = before.sheet
+                found[window], shown = self._cached(window, self._nowcast, teacher, sheet, own, shown)
         return found
 
     def _teacher(self, clock: int) -> Teacher:
@@ -93,37 +93,33 @@ class Nowcaster:
 
     @np.errstate(all="ignore")
     def _nowcast(
-        self, teacher: Teacher, recent: Sheet, own: _Waiting, before: _Waiting | _Nowcast
-    ) -> _Nowcast:
-        cohorts = segments.apart(own.cohorts)
-        lead_in = segments.apart(before.cohorts) if isinstance(before, _Waiting) else {}
-        values, expected, beliefs = {}, {}, {}
+        self, teacher: Teacher, recent: Sheet, own: _Waiting, before: _Shown
+    ) -> tuple[Sheet, _Shown]:
+        cohorts, shown = segments.apart(own.cohorts), _Shown()
+        values, expected = {}, {}
         for segment, tally in recent.tallies.items():
-            earlier, spread = lead_in.get(segment, EMPTY), spread_of(tally)
-            if (lesson := teacher.lesson(segment, tally, earlier)) is None:
-                return self._unknown(f"a nowcast takes at most {MOST_CLASSES} classes", tuple(recent.tallies))
-            evidence = weigh(lesson, tally, cohorts.get(segment, EMPTY), own.moment, spread)
+            if (lesson := teacher.lesson(segment, tally)) is None:
+                limit = f"a nowcast takes at most {MOST_CLASSES} classes"
+                return self._unknown(limit, tuple(recent.tallies)), shown
+            evidence = weigh(lesson, tally, cohorts.get(segment, EMPTY), own.moment, spread_of(tally))
             if reason := unusual(lesson.calibration, evidence):
                 if segment == WHOLE:
-                    return self._unknown(reason, tuple(recent.tallies))
+                    return self._unknown(reason, tuple(recent.tallies)), shown
                 values[segment], expected[segment] = self._nulls(reason), int(tally.amount("predictions"))
                 continue
-            key, first = (segment, lesson.grid.classes), Beliefs()
-            if isinstance(before, _Nowcast):
-                first = before.beliefs.get(key, first)
-            elif earlier and not unusual(
-                lesson.calibration, led := weigh(lesson, earlier, earlier, before.moment, spread)
-            ):
-                first = Beliefs(updated(lesson.calibration, led))
-            found, expected[segment], beliefs[key] = estimate(lesson, tally, evidence, first, self._task)
-            values[segment] = {key: each for key, each in found.items() if parts(key)[0] in self._metrics}
-        return _Nowcast(Sheet(self._metrics, recent.tallies, values, expected), beliefs)
+            key = segment, lesson.grid.classes
+            first = before.beliefs.get(key, Beliefs())
+            found, expected[segment], shown.beliefs[key] = estimate(
+                lesson, tally, evidence, first, self._task
+            )
+            values[segment] = {name: each for name, each in found.items() if parts(name)[0] in self._metrics}
+        return Sheet(self._metrics, recent.tallies, values, expected), shown
 
-    def _empty(self, recent: Sheet) -> _Nowcast:
-        return _Nowcast(Sheet(self._metrics, recent.tallies, {WHOLE: self._nulls("no predictions")}))
+    def _empty(self, recent: Sheet) -> Sheet:
+        return Sheet(self._metrics, recent.tallies, {WHOLE: self._nulls("no predictions")})
 
-    def _unknown(self, reason: str, shown: tuple[Segment, ...]) -> _Nowcast:
-        return _Nowcast(Sheet(self._metrics, {}, dict.fromkeys(shown, self._nulls(reason))))
+    def _unknown(self, reason: str, wanted: tuple[Segment, ...]) -> Sheet:
+        return Sheet(self._metrics, {}, dict.fromkeys(wanted, self._nulls(reason)))
 
     def _nulls(self, reason: str) -> Values:
         values: Values = {}
@@ -133,3 +129,14 @@ class Nowcaster:
             else:
                 values[name] = undefined(reason)
         return values
+
+
+@np.errstate(all="ignore")
+def _lead_in(teacher: Teacher, span: _Waiting, wanted: tuple[Segment, ...]) -> _Shown:
+    shown = _Shown()
+    for segment, tally in segments.apart(span.cohorts).items():
+        if segment in wanted and tally and (lesson := teacher.lesson(segment, tally)):
+            evidence = weigh(lesson, tally, tally, span.moment, lesson.spread)
+            if not unusual(lesson.calibration, evidence):
+                shown.beliefs[segment, lesson.grid.classes] = Beliefs(updated(lesson.calibration, evidence))
+    return shown
