@@ -50,6 +50,8 @@ def test_from_a_wheel_with_no_extra_and_from_git_with_the_demo(repository, kafka
     def works():
         table = run(monitor, "evaluate", "games.csv", "--task", "binary", cwd=tmp_path)
         assert "0.75" in table
+        run(monitor, "evaluate", "games.csv", "--task=binary", "--split=2", "-o", "games.html", cwd=tmp_path)
+        assert "ROC curve" in (tmp_path / "games.html").read_text(encoding="utf-8")
         live = daemon(kafka, {"m": settings}, clock="events")
         live.program = [monitor]
         assert live.start().ready().gauge("model_predictions", view="recent", segment="all") == 40

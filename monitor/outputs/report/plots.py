@@ -21,9 +21,11 @@ def text(words: str, longest: int = 32) -> str:
     """Plotly reads tags and entities in every label.
 
     >>> text("<b>R&D</b>"), text("abcdefgh", 5)
-    ('&lt;b&gt;R&amp;D&lt;/b&gt;', 'abcd…')
+    ('&lt;b&gt;R&amp;D&lt;/b&gt;', 'ab…gh')
     """
-    return html.escape(printable(words if len(words) <= longest else words[: longest - 1] + "…"), quote=False)
+    half = (longest - 1) // 2  # names that begin alike often differ at the end
+    short = words if len(words) <= longest else f"{words[:half]}…{words[-half:]}"
+    return html.escape(printable(short), quote=False)
 
 
 def faint(colour: str, opacity: float) -> str:
@@ -108,7 +110,7 @@ def axis(title: str = "", **more: Any) -> dict[str, Any]:
 def named(names: Sequence[str], title: str = "", **more: Any) -> dict[str, Any]:
     """An axis of places 0, 1, 2 and so on. As categories, names that look alike would be taken for one."""
     ticks = {"tickvals": list(range(len(names))), "ticktext": [text(each, 22) for each in names]}
-    return axis(title, type="linear", showgrid=False, **ticks, **more)
+    return axis(title, type="linear", showgrid=False, ticklabeloverflow="allow", **ticks, **more)
 
 
 def chart(traces: Iterable[Trace], x: dict[str, Any], y: dict[str, Any], **layout: Any) -> Figure:
