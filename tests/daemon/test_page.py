@@ -1,5 +1,6 @@
 """The page and `monitor status`, on a daemon that reads a broker."""
 
+import socket
 import threading
 import time
 from types import SimpleNamespace
@@ -16,6 +17,7 @@ from monitor.errors import InputError, RunError
 from tests.daemon.scenes import START, Bench, events, model, send
 
 ODD = 'odd<img src=x onerror="document.title=1">[red]\x1b[2J{{7*7}}'
+NOT_TEXT = [b"\xff\x00", b'{"id": "\\ud800", "label": "\\ud800"}']
 SPELT = ODD.replace("\x1b", "\\x1b")
 
 
@@ -29,7 +31,7 @@ def live(embedded, tmp_path_factory):
         {"id": f"odd{i}", "ts": START + 35000, "country": ODD, "score": 0.1, "label": 1} for i in range(40)
     ]
     send(embedded, good, predictions, labels)
-    send(embedded, bad, [*predictions, *missed, ODD], [*labels, *missed])
+    send(embedded, bad, [*predictions, *missed, ODD], [*labels, *missed, *NOT_TEXT])
     models = {"good": good, ODD: bad}
     bench = Bench(tmp_path_factory.mktemp("page"), kafka=embedded.settings, models=models, clock="events")
     bench.start().catch_up()
@@ -51,7 +53,7 @@ def test_status_shows_every_model_keeps_text_as_text_and_exits_1_for_a_failing_c
     result = status(live.url)
     assert result.exit_code == 1
     assert f"country = {SPELT}: recall is 0, below 0.3 (40 labelled)" in result.output
-    assert "malformed" in result.output
+    assert result.output.count("malformed") >= 3
     assert "\x1b" not in result.output
     good = status(live.url.removeprefix("http://"), "--model", "good", "--window", "1h")
     [auc] = live.bench.readings(model="good", window="1h", view="arrived", metric="roc_auc", segment="all")
@@ -72,6 +74,10 @@ def test_status_says_what_is_wrong_with_its_arguments_or_the_answer(live):
             status(other.url)
         with pytest.raises(RunError, match="status 404"):
             status(f"{other.url}/elsewhere")
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        with pytest.raises(RunError, match=r"no daemon answers at .*: Connection refused"):
+            status(str(deaf.getsockname()[1]))
 
 
 def test_status_finds_the_address_in_the_configuration(tmp_path, monkeypatch):
@@ -137,7 +143,7 @@ def test_in_chromium_it_shows_the_readings_keeps_text_as_text_and_asks_only_the_
             f"country = {SPELT}: recall is 0"
         )
         expect(tab.locator("#segments td").first).to_have_text(f"country = {SPELT} failing")
-        expect(tab.locator("#rejected code")).to_have_text(SPELT)
+        expect(tab.locator("#rejected code").filter(has_text="odd")).to_have_text(SPELT)
         assert tab.locator("img").count() == 0
         assert complaints == []
         assert all(url.startswith(f"{live.url}/") for url in asked)
