@@ -15,6 +15,7 @@ from monitor.tally import EMPTY, Tally, merge
 _FRESH = 0  # in place of the grain, for runs that are not yet filed
 _MOST_FRESH = 2**18  # cells
 _MOST_PENDING = 2**20  # cells
+_FAN = 4
 _CHUNK_PANES = 60  # at least
 _CHUNKS = 256  # about this many to the wait
 
@@ -63,7 +64,14 @@ class Timeline:
     def add(self, delta: Tally) -> None:
         for total in self._totals.values():
             total.add([delta.between(*total.span)])
-        self._append(delta, _FRESH, 0)
+        self._append([delta], _FRESH, 0)
+
+    def reshelve(self, shelf: Shelf, since: Iterable[Tally]) -> None:
+        """Go over to other runs. With the deltas `since`, they add up to the same, so the totals stay."""
+        self._shelf, self._runs = shelf, sorted(shelf)
+        self._serial = max((run.serial for run in self._runs), default=0)
+        for delta in since:
+            self._append([delta], _FRESH, 0)
 
     def total(self, name: Hashable, span: Span) -> Tally:
         """The sum over a span that only moves forward. While nothing in it changes, it is the same object."""
@@ -107,20 +115,23 @@ class Timeline:
     def _file(self, loose: list[Tally], needed: Mapping[int, int]) -> None:
         until = FOREVER
         for grain, earliest in needed.items():
-            kept = merge(part.between(earliest, until).floored(grain) for part in loose)
             width = grain * max(_CHUNK_PANES, self._wait // grain // _CHUNKS)
-            for chunk in sorted({pane // width for pane in kept.leading()}):
-                self._append(merge([kept.between(chunk * width, (chunk + 1) * width)]), grain, chunk)
+            kept = [part.between(earliest, until) for part in loose]
+            for chunk in sorted({pane // width for part in kept for pane in part.leading()}):
+                parts = [part.between(chunk * width, (chunk + 1) * width) for part in kept]
+                self._append(
+                    parts if until == FOREVER else [part.floored(grain) for part in parts], grain, chunk
+                )
             until = earliest
 
-    def _append(self, tally: Tally, grain: int, chunk: int) -> None:
-        parts, cells = [tally], len(tally)
-        for run in [run for run in reversed(self._runs) if (run.grain, run.chunk) == (grain, chunk)]:
-            if run.cells > 2 * cells:
-                break
-            parts.append(self._remove(run))
-            cells += run.cells
-        if tally := merge(parts) if len(parts) > 1 else tally:
+    def _append(self, parts: list[Tally], grain: int, chunk: int) -> None:
+        """Runs fold when `_FAN` of like size have gathered, so a cell is rewritten only a few times."""
+        cells, neighbours = sum(map(len, parts)), [run for run in self._runs if run[1:3] == (grain, chunk)]
+        while len(small := [run for run in neighbours if run.cells <= _FAN * cells // 2]) >= _FAN - 1:
+            neighbours = [run for run in neighbours if run not in small]
+            parts = parts + [self._remove(run) for run in small]
+            cells += sum(run.cells for run in small)
+        if tally := merge(parts) if len(parts) > 1 or grain != _FRESH else parts[0]:
             self._serial += 1
             run = Run(self._serial, grain, chunk, *tally.extent(), len(tally))
             self._shelf[run] = tally

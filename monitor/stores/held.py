@@ -24,13 +24,18 @@ _LISTING = struct.Struct(">cQQ")
 
 
 def lines(events: Events) -> pl.DataFrame:
-    """For each `id`, its `newest` stamp and its events as `text`."""
+    """For each `id`, in order, its `newest` stamp and its events as `text`."""
     encoded = pl.concat(
         rows.select("id", "ts", text=pl.struct("ts", pl.exclude("row", "id", "ts")).struct.json_encode())
         for rows in events
     )
-    by_id = encoded.sort("ts", descending=True).group_by("id")
-    return by_id.agg(pl.col("text").str.join("\n"), newest=pl.col("ts").first())
+    encoded = encoded.sort("id", "ts", descending=[False, True])
+    first = (encoded["id"] != encoded["id"].shift()).fill_null(True)
+    if not first.all():  # joining all the lines and cutting them between ids is much faster than grouping
+        lead = pl.Series(["\n", "\0"]).gather(first.cast(pl.UInt32))
+        texts = (lead + encoded["text"]).str.join().str.split("\0").explode()[1:]
+        encoded = encoded.filter(first).with_columns(text=texts)
+    return encoded.rename({"ts": "newest"})
 
 
 def from_lines(ids: pl.Series, texts: list[bytes], shapes: Events, horizon: int) -> Events:
@@ -58,6 +63,7 @@ class Held:
 
     def get(self, ids: pl.Series, horizon: int) -> Events | None:
         """The events of distinct ids."""
+        ids = ids.sort()  # neighbouring keys share most of their search
         found = self._store.get(_keys(ids))
         texts = [text for text in found if text is not None]
         if not texts:

@@ -1,23 +1,28 @@
 """A tally as bytes. Stored state and saved references hold this format, so it may never change silently.
 
-Four bytes give the length of a JSON header; each series' keys and then its counts follow as little-endian
-integers, row by row, of the width that the header gives.
+Four bytes give the length of a JSON header. Each series' rows of keys and then of counts follow, as
+little-endian unsigned integers. For each row the header gives their width, and the least value, which was
+subtracted from all. A row of equal values has the width 0.
 """
 
 import json
 
 import numpy as np
 
-from monitor.tally.arrays import Ints
 from monitor.tally.table import Kind, Series, Tally
 
 
 def encode(tally: Tally) -> bytes:
     described, bodies = {}, []
-    for name, series in tally.series.items():
-        arrays = [_narrowed(series.keys), _narrowed(series.n)]
-        described[name] = [series.kind, series.texts, [[*each.shape, each.itemsize] for each in arrays]]
-        bodies += [each.tobytes() for each in arrays]
+    for name, (kind, texts, keys, n) in tally.series.items():
+        shapes = []
+        for rows in (keys, n):
+            lows, highs = rows.min(axis=1).tolist(), rows.max(axis=1).tolist()
+            widths = [_width(high - low) for low, high in zip(lows, highs, strict=True)]
+            shapes.append([lows, widths])
+            narrowed = zip(rows, lows, widths, strict=True)
+            bodies += [(row - low).astype(f"<u{width}").tobytes() for row, low, width in narrowed if width]
+        described[name] = [kind, texts, n.shape[1], shapes]
     header = json.dumps([tally.words, described], separators=(",", ":")).encode()
     return b"".join([len(header).to_bytes(4, "little"), header, *bodies])
 
@@ -26,15 +31,19 @@ def decode(data: bytes) -> Tally:
     offset = 4 + int.from_bytes(data[:4], "little")
     words, described = json.loads(data[4:offset])
     decoded = {}
-    for name, (kind, texts, shapes) in described.items():
+    for name, (kind, texts, cells, shapes) in described.items():
         arrays = []
-        for rows, cells, width in shapes:
-            arrays.append(np.frombuffer(data, f"<i{width}", rows * cells, offset).reshape(rows, cells))
-            offset += rows * cells * width
-        decoded[name] = Series(Kind(*kind), texts, arrays[0].astype(np.int64), arrays[1].astype(np.int64))
+        for lows, widths in shapes:
+            rows = np.empty((len(lows), cells), np.int64)
+            for row, width in zip(rows, widths, strict=True):
+                row[:] = np.frombuffer(data, f"<u{width}", cells, offset) if width else 0
+                offset += cells * width
+            rows += np.array(lows)[:, None]
+            arrays.append(rows)
+        decoded[name] = Series(Kind(*kind), texts, *arrays)
     return Tally(tuple(words), decoded)
 
 
-def _narrowed(array: Ints) -> Ints:
-    size = max(int(array.max()), -int(array.min()))
-    return array.astype("<i1" if size < 2**7 else "<i4" if size < 2**31 else "<i8")
+def _width(spread: int) -> int:
+    """A spread past 2**63 wraps on the way in, and back on the way out."""
+    return next(width for width in (0, 1, 2, 4, 8) if spread < 1 << 8 * width)

@@ -8,6 +8,7 @@ import pytest
 from monitor.tally import EMPTY, at, count, gather, histogram, merge, sample, total, weighed, words
 from monitor.tally.arrays import collapse
 from monitor.tally.codec import decode, encode
+from monitor.tally.table import Kind, Series, Tally
 
 
 def generated(seed, size=300):
@@ -113,8 +114,8 @@ def test_bytes_round_trip(seed):
 
 
 def test_stored_bytes_still_open():
-    header = b'[["a","b"],{"rows":[["count",null,null],1,[[2,2,1],[1,2,4]]]}]'
-    body = bytes([0, 1, 0, 0]) + (3).to_bytes(4, "little") + (500).to_bytes(4, "little")
+    header = b'[["a","b"],{"rows":[["count",null,null],1,2,[[[0,0],[1,0]],[[3],[2]]]]}]'
+    body = bytes([0, 1]) + (0).to_bytes(2, "little") + (497).to_bytes(2, "little")
     assert decode(len(header).to_bytes(4, "little") + header + body).table("rows") == {("a",): 3, ("b",): 500}
 
 
@@ -125,3 +126,10 @@ def test_keys_of_any_width_collapse(span):
     found, n = collapse(keys, np.ones((1, 500), np.int64))
     expected = sorted(Counter(map(tuple, keys.T.tolist())).items())
     assert list(zip(map(tuple, found.T.tolist()), n[0].tolist(), strict=True)) == expected
+
+
+@pytest.mark.parametrize("bins", [[5, 5], [-128, 128], [0, 2**32], [-(2**63), 2**63 - 1]])
+def test_keys_of_any_width_are_stored(bins):
+    stored = Tally((), {"rows": Series(Kind("count"), 0, np.array([bins]), np.array([bins[::-1]]))})
+    found = decode(encode(stored)).series["rows"]
+    assert (found.keys.tolist(), found.n.tolist()) == ([bins], [bins[::-1]])
