@@ -19,6 +19,7 @@ class Ranked(NamedTuple):
     # Squared weight for each unit of weight, which is 1 without weights.
     positive_spread: float = 1.0
     negative_spread: float = 1.0
+    doubt: float = 0.0  # where the positives are estimated, the relative variance of their weight
 
 
 class Scored(NamedTuple):
@@ -120,6 +121,7 @@ def average_precision(curve: Ranked) -> Area:
         curve.positive_spread * dot(curve.positive, of_positive**2)
         + curve.negative_spread * dot(curve.negative, of_negative**2)
     ) / positives**2
+    variance += curve.doubt * (dot(curve.positive, of_positive) / positives) ** 2
     # Each positive counts itself in its own precision, which flatters a small sample.
     bias = curve.positive_spread * dot(pull, misses) / positives
     rows = positives / curve.positive_spread

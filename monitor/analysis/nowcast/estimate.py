@@ -116,7 +116,8 @@ def _of_second_class(
     unlabelled = (evidence.rows - evidence.labelled.sum(axis=0)).clip(0).reshape(2, -1).sum(axis=0)
     chance = outlook.coming.reshape(2, 2, -1).sum(axis=1) / unlabelled.clip(_TINY)
     spreads = matrix.spreads()[1] + _doubt(lesson.calibration, evidence, outlook)[::-1]
-    return _curve(scored, lesson.grid.group(cohorts.codes(scored.scores)), chance[::-1], spreads)
+    groups = lesson.grid.group(cohorts.codes(scored.scores))
+    return _curve(scored, groups, chance[::-1], spreads, outlook.variance()[1, 0])
 
 
 def _of_each_class(
@@ -136,14 +137,17 @@ def _of_each_class(
     evidence = Evidence(rows, labelled, come[..., None], doubt, evidence.spread)
     outlook = foresee(ranks.calibration, evidence, before)
     spreads = matrix.spreads() + _doubt(ranks.calibration, evidence, outlook)
-    return list(map(_curve, scored, groups, outlook.chance, spreads)), outlook.belief
+    return list(
+        map(_curve, scored, groups, outlook.chance, spreads, outlook.variance()[:, 0, 0])
+    ), outlook.belief
 
 
 def _sides(by_class: Floats) -> Floats:
     return np.stack([by_class, by_class.sum() - by_class], axis=1).clip(0)
 
 
-def _curve(scored: Scored, groups: Ints, chance: Floats, spreads: Floats) -> Ranked:
+def _curve(scored: Scored, groups: Ints, chance: Floats, spreads: Floats, variance: float) -> Ranked:
+    """`variance` is that of the positives' weight."""
     unlabelled = (scored.rows - scored.positive - scored.negative).clip(0)
     chance = np.where(chance > 1e-9, chance, 0)
     positive, negative = (
@@ -151,7 +155,9 @@ def _curve(scored: Scored, groups: Ints, chance: Floats, spreads: Floats) -> Ran
         scored.negative + unlabelled * chance[1, groups],
     )
     held = np.flatnonzero(positive + negative > 0)[::-1]
-    return Ranked(scored.scores[held], positive[held], negative[held], *spreads.tolist())
+    doubt = float(variance / max(positive.sum() ** 2, _TINY))
+    of_positive, of_negative = spreads.tolist()
+    return Ranked(scored.scores[held], positive[held], negative[held], of_positive, of_negative, doubt)
 
 
 def _doubt(calibration: Calibration, evidence: Evidence, outlook: Outlook) -> Floats:
