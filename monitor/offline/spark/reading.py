@@ -27,6 +27,8 @@ def read(spark: SparkSession, inputs: Inputs, sources: list[Source], progress: P
     found = [
         (index, part) for index, each in enumerate(sources) for part in shares.parts_in(spark, each.given)
     ]
+    if not found:
+        return
     total = sum(shares.size_of(part) for _, part in found)
     wanted = [columns.wanted(inputs.settings, each.roles) for each in sources]
     task = _Task(replace(inputs), [replace(each, given=None) for each in sources])

@@ -6,6 +6,7 @@ import re
 import shutil
 import sys
 import threading
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -66,7 +67,9 @@ def started(master: str) -> SparkSession:
         builder.config(map=dict(_ON_THIS_MACHINE))
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
-    return builder.getOrCreate()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")  # nor do we use it
+        return builder.getOrCreate()
 
 
 def cause_of(error: Exception) -> str:

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from py4j.protocol import Py4JJavaError
 from pyspark import RDD
@@ -192,7 +193,7 @@ def _batches(frame: DataFrame, wanted: Wanted, position: Any) -> "RDD[Any]":
     def packed(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in batches:
             for each in batch[0].unique():
-                rows = batch.filter(pa.compute.equal(batch[0], each)).remove_column(0).rename_columns(names)
+                rows = batch.filter(pc.equal(batch[0], each)).remove_column(0).rename_columns(names)
                 with pa.ipc.new_stream(data := io.BytesIO(), rows.schema) as stream:
                     stream.write_batch(rows)
                 yield pa.record_batch({"position": [each.as_py()], "data": [data.getvalue()]})
