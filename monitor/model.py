@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,6 +37,18 @@ class Taken(NamedTuple):
     stamps: Ints  # in the order of the records, leaving out those in the future
 
 
+class Joined(NamedTuple):
+    """What a batch adds to a model, besides its held events."""
+
+    taken: Taken
+    tallies: Mapping[str, Tally]
+    letters: list[DeadLetter]
+    counts: Counter[str]
+    rosters: dict[str, limits.Roster]  # here and in `classes`, only the entries that are new or changed
+    classes: limits.Roster
+    overflowing: set[str]
+
+
 class Model:
     def __init__(self, name: str, settings: AnalysisSettings, store: Store) -> None:
         [stored] = store.get([_SUMMARY])
@@ -68,26 +80,51 @@ class Model:
 
     def take(self, batch: Batch, records: Records, wall: int) -> Taken:
         """Join a batch of events with the held ones, and tally what that changes."""
+        joined = self.join(batch, records, wall)
+        self.note(joined, self.store)
+        self.add(joined.tallies)
+        return joined.taken
+
+    def join(self, batch: Batch, records: Records, wall: int) -> Joined:
+        """The part of `take` that changes nothing but the held events, so that replicas can do it at once."""
+        rosters, classes = {name: dict(each) for name, each in self.rosters.items()}, dict(self.classes)
         batch, stamps = timely(batch, self.settings, self.clock, wall)
-        batch = limits.within_class_limit(batch, self.settings, self.classes)
-        self._keep_letters(batch, records, wall)
-        outcomes = Counter(rejected=len(batch.rejected))
+        batch = limits.within_class_limit(batch, self.settings, classes)
+        outcomes, counts = Counter(rejected=len(batch.rejected)), Counter(rejected=len(batch.rejected))
+        tallies: Mapping[str, Tally] = {}
+        overflowing: set[str] = set()
         if events := len(batch.predictions) + len(batch.labels):
-            predictions, overflowing = limits.within_segment_limits(
-                batch.predictions, self.settings, self.rosters
-            )
-            self._overflowing |= overflowing
+            predictions, overflowing = limits.within_segment_limits(batch.predictions, self.settings, rosters)
             ids = pl.concat([predictions["id"], batch.labels["id"]]).unique()
             new = Events(predictions, batch.labels)
             after, changes = join(new, self.held.get(ids, self.horizon), self.settings)
             self.held.put(after)
-            self.add(deltas(changes, self.settings))
-            self.counts.update(predictions=len(predictions), differing=changes.differing)
+            tallies = deltas(changes, self.settings)
+            counts.update(predictions=len(predictions), differing=changes.differing)
             overdue = -FOREVER if self.clock is None else self.clock - self.settings.grace
             repeats = events - int(changes.made["sign"].sum()) - len(changes.received)
             delayed = min(sum(int((each["ts"] < overdue).sum()) for each in new), events - repeats)
             outcomes.update(used=events - repeats - delayed, delayed=delayed, repeat=repeats)
-        return Taken(+outcomes, Counter(each.reason for each in batch.rejected), stamps)
+        return Joined(
+            Taken(+outcomes, Counter(each.reason for each in batch.rejected), stamps),
+            tallies,
+            [
+                DeadLetter(wall, records.place(row), reason, detail, id, excerpt(records, row))
+                for row, reason, detail, id in batch.rejected[-letters.KEPT :]
+            ],
+            counts,
+            {name: dict(each.items() - self.rosters[name].items()) for name, each in rosters.items()},
+            dict(classes.items() - self.classes.items()),
+            overflowing,
+        )
+
+    def note(self, joined: Joined, store: Store) -> None:
+        """Keep all of a joined batch but its tallies. Its dead letters are staged in `store`."""
+        self.counts.update(joined.counts)
+        letters.keep(store, joined.letters, self.counts["rejected"])
+        self._overflowing |= joined.overflowing
+        for roster, changed, _ in self._rosters_with(joined):
+            roster.update({name: max(stamp, roster.get(name, stamp)) for name, stamp in changed.items()})
 
     def add(self, tallies: Mapping[str, Tally]) -> None:
         """Count deltas that were joined here, or elsewhere."""
@@ -106,11 +143,17 @@ class Model:
         """Stage all that has changed. The store's next commit makes it durable."""
         self.held.expire(self._saved_horizon)
         self._saved_horizon = self.horizon
-        for shelf in self._shelves.values():
-            shelf.save()
+        self._release()
+        self._stage()
+
+    def _release(self) -> None:
         if self.clock is not None:
             for roster in (self.classes, *self.rosters.values()):
                 limits.release(roster, self.ledger.start(self.clock) - self.settings.wait)
+
+    def _stage(self) -> None:
+        for shelf in self._shelves.values():
+            shelf.save()
         summary = {
             "clock": self.clock,
             "marks": self.marks,
@@ -150,13 +193,11 @@ class Model:
             for check in self.checks
         ]
 
-    def _keep_letters(self, batch: Batch, records: Records, wall: int) -> None:
-        self.counts["rejected"] += len(batch.rejected)
-        newest = [
-            DeadLetter(wall, records.place(row), reason, detail, id, excerpt(records, row))
-            for row, reason, detail, id in batch.rejected[-letters.KEPT :]
-        ]
-        letters.keep(self.store, newest, self.counts["rejected"])
+    def _rosters_with(self, joined: Joined) -> Iterator[tuple[limits.Roster, limits.Roster, int]]:
+        """Each roster, with what a batch changes in it, and its limit."""
+        yield self.classes, joined.classes, self.settings.limits.classes
+        for name, roster in self.rosters.items():
+            yield roster, joined.rosters[name], self.settings.limits.segments
 
 
 def timely(batch: Batch, settings: EngineSettings, clock: int | None, wall: int) -> tuple[Batch, Ints]:

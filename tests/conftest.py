@@ -8,6 +8,7 @@ import pytest
 
 from tests.services.brokers import JARS, ApacheKafka, EmbeddedBroker
 from tests.services.daemon import Daemon
+from tests.services.postgres import Postgres, programs
 from tests.services.prometheus import Prometheus
 
 PUBLIC_DATA = Path(__file__).parents[2] / "shared" / "data"
@@ -19,7 +20,7 @@ def pytest_addoption(parser):
 
 
 def pytest_itemcollected(item):
-    if {"kafka", "prometheus", "program"} & set(getattr(item, "fixturenames", ())):
+    if {"kafka", "postgres", "prometheus", "program"} & set(getattr(item, "fixturenames", ())):
         item.add_marker("service")
 
 
@@ -77,6 +78,23 @@ def kafka(_kafka_node):
     if not _kafka_node.process or _kafka_node.process.poll() is not None:
         _kafka_node.start()
     return _kafka_node
+
+
+@pytest.fixture(scope="session")
+def _postgres_server():
+    if not programs():
+        pytest.skip("PostgreSQL is not installed")
+    server = Postgres()
+    yield server
+    server.remove()
+
+
+@pytest.fixture
+def postgres(_postgres_server):
+    """PostgreSQL, running. Tests share it, and may leave it stopped."""
+    if not _postgres_server.process or _postgres_server.process.poll() is not None:
+        _postgres_server.start()
+    return _postgres_server
 
 
 @pytest.fixture

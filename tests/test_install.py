@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.daemon.scenes import events, model, send
-from tests.services import Process
+from tests.services import Process, free_port
 
 ROOT = Path(__file__).parents[1]
 
@@ -62,6 +62,9 @@ def test_from_a_wheel_with_no_extra_and_from_git_with_the_demo(repository, kafka
     works()
     refused = subprocess.run([monitor, "demo"], capture_output=True, text=True)
     assert (refused.returncode, "needs the extra `demo`" in refused.stderr) == (2, True)
+    replica = daemon(kafka, {"m": settings}, state=f"postgresql://127.0.0.1:{free_port()}/state")
+    replica.program = [monitor]
+    assert (replica.start().exit_status(), "needs the extra `postgres`" in replica.log) == (2, True)
 
     run(*pip, "uninstall", "--yes", "model-quality-monitor")
     run(*install, f"model-quality-monitor[demo] @ git+file://localhost{repository}")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from monitor.engine.clock import End, Progress, ahead, earliest
 from monitor.sources.kafka.consumer import Partition, Survey
 
-_STORED = ("offset", "first", "last_stamp", "lost_since")
+_STORED = ("offset", "time", "first", "last_stamp", "lost_since")
 
 
 @dataclass
@@ -15,6 +15,9 @@ class Bookmark(Progress):
     first: int = 0  # the offset at which the model began
     last_stamp: int | None = None
     lost_since: int | None = None  # the start of a skipped gap, until an event shows where it ends
+
+    def continues(self, earlier: "Bookmark") -> bool:
+        return self.offset >= earlier.offset and self.lost_since in (None, earlier.lost_since)
 
 
 class Loss(NamedTuple):
@@ -28,15 +31,33 @@ class Loss(NamedTuple):
 class Bookmarks:
     def __init__(self, topics: Collection[str], stored: Mapping[str, Any]) -> None:
         self.topics = list(topics)
-        kept = {topic: stored[topic] for topic in topics if topic in stored}
-        self.ids: dict[str, str | None] = {topic: held["id"] for topic, held in kept.items()}
-        self.marks: dict[Partition, Bookmark] = {
-            (topic, int(number)): Bookmark(**mark)
-            for topic, held in kept.items()
-            for number, mark in held["partitions"].items()
-        }
-        self._complete = False  # whether the last survey gave an end for every partition of every topic
-        self._ends: Mapping[Partition, int] = {}
+        self.ids: dict[str, str | None] = {}
+        self.marks: dict[Partition, Bookmark] = {}
+        self.complete = False  # whether the last survey gave an end for every partition of every topic
+        self.ends: Mapping[Partition, int] = {}
+        self.recall(stored)
+
+    def recall(self, stored: Mapping[str, Any]) -> None:
+        """Take the stored places. A bookmark that has only moved on keeps the ends that it aims at."""
+        kept = {topic: stored[topic] for topic in self.topics if topic in stored}
+        marks = {}
+        for topic, held in kept.items():
+            for number, fields in held["partitions"].items():
+                partition, mark = (topic, int(number)), Bookmark(**fields)
+                old = self.marks.get(partition)
+                if old and self.ids[topic] == held["id"] and mark.continues(old):
+                    mark.time = max(
+                        (time for time in (mark.time, old.time) if time is not None), default=None
+                    )
+                    mark.ends, mark.recent = old.ends, old.recent if old.offset == mark.offset else []
+                    mark.move(mark.offset)
+                marks[partition] = mark
+        self.ids, self.marks = {topic: held["id"] for topic, held in kept.items()}, marks
+        self.ends = {each: end for each, end in self.ends.items() if each in marks}
+
+    def places(self) -> dict[Partition, tuple[str | None, int]]:
+        """Each partition's offset, with the id of the topic that it is an offset in."""
+        return {each: (self.ids[each[0]], mark.offset) for each, mark in self.marks.items()}
 
     def stored(self) -> dict[str, Any]:
         topics: dict[str, Any] = {topic: {"id": id_, "partitions": {}} for topic, id_ in self.ids.items()}
@@ -87,22 +108,23 @@ class Bookmarks:
 
     def aim(self, survey: Survey, time: int | None) -> None:
         """A partition that is read to its end in this survey will be at `time`."""
-        self._ends = {each: survey.ends[each] for each in self.marks if each in survey.ends}
-        self._complete = not any(topic in survey.problems for topic in self.topics)
-        for partition, end in self._ends.items():
+        self.ends = {each: survey.ends[each] for each in self.marks if each in survey.ends}
+        unseen = any(topic in survey.problems for topic in self.topics)
+        self.complete = not (unseen or self.unplaced(survey) or self.remade(survey))
+        for partition, end in self.ends.items():
             self.marks[partition].aim(End(end, time))
 
     @property
     def time(self) -> int | None:
         """The clock that the partitions allow. One that cannot be seen holds it."""
-        return earliest(mark.time for mark in self.marks.values()) if self._complete else None
+        return earliest(mark.time for mark in self.marks.values()) if self.complete else None
 
     @property
     def caught_up(self) -> bool:
-        return self._complete and not self.behind()
+        return self.complete and not self.behind()
 
     def behind(self) -> dict[Partition, Bookmark]:
-        return {each: mark for each, end in self._ends.items() if (mark := self.marks[each]).offset < end}
+        return {each: mark for each, end in self.ends.items() if (mark := self.marks[each]).offset < end}
 
     def wanted(self, readable: Callable[[str], bool]) -> list[Partition]:
         """The partitions to read next. The slowest is always among them."""
@@ -110,10 +132,10 @@ class Bookmarks:
         slowest = earliest(mark.time for mark in behind.values())
         return [partition for partition, mark in behind.items() if not ahead(mark.time, slowest)]
 
-    def lag(self) -> dict[str, int]:
-        lag = dict.fromkeys((topic for topic, _ in self._ends), 0)
-        for partition, mark in self.behind().items():
-            lag[partition[0]] += self._ends[partition] - mark.offset
+    def lag(self, ends: Mapping[Partition, int]) -> dict[str, int]:
+        lag = dict.fromkeys((topic for topic, _ in self.ends), 0)
+        for partition in ends.keys() & self.ends.keys():
+            lag[partition[0]] += max(0, ends[partition] - self.marks[partition].offset)
         return lag
 
     def move(self, partition: Partition, offset: int, stamps: Sequence[int]) -> None:

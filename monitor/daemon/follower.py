@@ -1,7 +1,7 @@
 """One model, following its topics."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -15,11 +15,10 @@ from monitor.daemon.logs import Rejections, about
 from monitor.daemon.rebuild import Rebuild
 from monitor.engine.events import Batch
 from monitor.errors import RunError
-from monitor.model import Model
+from monitor.model import Model, Taken
 from monitor.settings import HOUR
 from monitor.sources.kafka.consumer import Partition, Stretch, Survey
 from monitor.sources.records import Records
-from monitor.stores.store import Store
 from monitor.values import iso
 
 # Counters start at 0, because Prometheus sees no increase in a series' first sample.
@@ -35,47 +34,29 @@ class Report(NamedTuple):
     lag: dict[str, int]
     outcomes: dict[str, int]
     rejections: dict[str, int]
-    gaps: int
+    gaps: int | None  # None until the state has been read, lest the counter seem to start again
     rebuilding: bool
 
 
 class Follower:
-    def __init__(self, name: str, config: Config, store: Store, rebuild: Rebuild | None) -> None:
-        self.name, self.config, self.rebuild = name, config.models[name], rebuild
-        self.model = Model(name, self.config, store)
-        self.log = about(name)
-        marks = self.model.marks
-        self.bookmarks = Bookmarks(self.config.topics, marks.get("topics", {}))
+    def __init__(self, config: Config, model: Model, rebuild: Rebuild | None) -> None:
+        self.name, self.config = model.name, config.models[model.name]
+        self.model, self.rebuild = model, rebuild
+        self.log = about(self.name)
+        self.bookmarks = Bookmarks(self.config.topics, {})
         self.changed = False  # whether more than the clock has moved since the last save
-        self._outcomes = Counter(dict.fromkeys(_OUTCOMES, 0) | marks.get("outcomes", {}))
-        self._rejections: Counter[str] = Counter(marks.get("rejections"))
-        self._gaps: int = marks.get("gaps", 0)
         self._kafka, self._by_events = config.kafka, config.clock == "events"
-        self._from_latest = config.kafka.start == "latest" and not marks.get("started") and not rebuild
-        self._rejected = Rejections(self.model)
-        self._snapshot = Snapshot(None, name, (), {})
+        self._rejected = Rejections(model)
+        self._snapshot = Snapshot(None, self.name, (), {})
         self._asked = 0.0
         self._reached: float | None = None
         self.covered: float | None = None
+        self._from_latest = False
+        self._recall()
 
     def place(self, survey: Survey, beginnings: Mapping[Partition, int]) -> None:
         """Give every partition a bookmark that the topics still hold."""
-        bookmarks = self.bookmarks
-        for topic in bookmarks.remade(survey):
-            self._accept(f"topic {topic} was deleted and made again")
-            since = min(map(self._lost_since, bookmarks.remove(topic)))
-            for partition in [each for each in beginnings if each[0] == topic]:
-                bookmarks.place(partition, beginnings[partition], survey).lost_since = since
-        for loss in list(bookmarks.losses(survey, beginnings)):
-            self._skip(loss)
-        for partition in bookmarks.unplaced(survey):
-            mark = bookmarks.place(
-                partition, (survey.ends if self._from_latest else beginnings)[partition], survey
-            )
-            if self.rebuild and self.rebuild.lacks_start(partition, mark.offset, survey):
-                mark.lost_since = 0
-            self.changed = True
-        self._from_latest = False
+        self._place(survey, beginnings, unsure=())
 
     def aim(self, survey: Survey, wall: int, asked: float) -> None:
         """`wall` and the monotonic `asked` are from just before the survey."""
@@ -85,36 +66,25 @@ class Follower:
 
     def take(self, batch: Batch, records: Records, stretches: Mapping[Partition, Stretch], wall: int) -> None:
         """`records` are those of the `stretches`, one after another."""
-        taken = self.model.take(batch, records, wall)
-        self._outcomes.update(taken.outcomes)
-        self._rejections.update(taken.rejections)
-        if taken.rejections:
-            self._rejected.add(taken.rejections)
-        edges = list(accumulate((len(stretch.records) for stretch in stretches.values()), initial=0))
-        for (partition, stretch), stamps in zip(stretches.items(), _stamps(batch, edges, wall), strict=True):
-            self.bookmarks.move(partition, stretch.next_offset, stamps)
-            if stamps:
-                self._close_gap(self.bookmarks.marks[partition], stamps[0])
-        self.changed = True
+        self._count(self.model.take(batch, records, wall), batch, stretches, wall)
 
     def advance(self) -> None:
-        if (time := self.bookmarks.time) is not None:
-            for mark in self.bookmarks.marks.values():
-                self._close_gap(mark, mark.time)
-            self.model.advance(time)
-        if self.bookmarks.caught_up:
-            # A clock made of events passes them only with the survey after the one that led to them.
-            self.covered = self._reached if self._by_events else self._asked
-            self._reached = self._asked
+        self._close_gaps()
+        self._move_clock()
+
+    def has_rebuilt(self) -> bool:
+        """Whether a rebuild has caught up, with all the history that it must have."""
+        if not self.rebuild or self.covered is None:
+            return False
+        self.rebuild.require(self.model.ledger.earliest)
+        return True
+
+    def end_rebuild(self) -> None:
+        self.rebuild, self.changed = None, True
+        self.log.info("The rebuild has caught up, and replaces the old state.")
 
     def save(self) -> None:
-        self.model.marks.update(
-            started=not self._from_latest,
-            topics=self.bookmarks.stored(),
-            outcomes=dict(self._outcomes),
-            rejections=dict(self._rejections),
-            gaps=self._gaps,
-        )
+        self._note()
         self.model.save()
         self.changed = False
 
@@ -126,12 +96,78 @@ class Follower:
             self._snapshot,
             self.covered,
             self.model.newest,
-            self.bookmarks.lag(),
+            self._lag(),
             dict(self._outcomes),
             dict(self._rejections),
             self._gaps,
             self.rebuild is not None,
         )
+
+    def _recall(self) -> None:
+        """Take from the model's marks what `_note` puts there."""
+        marks = self.model.marks
+        self.bookmarks.recall(marks.get("topics", {}))
+        self._outcomes = Counter(dict.fromkeys(_OUTCOMES, 0) | marks.get("outcomes", {}))
+        self._rejections: Counter[str] = Counter(marks.get("rejections"))
+        self._gaps: int = marks.get("gaps", 0)
+        self._from_latest = self._kafka.start == "latest" and not marks.get("started") and not self.rebuild
+
+    def _note(self) -> None:
+        self.model.marks.update(
+            started=not self._from_latest,
+            topics=self.bookmarks.stored(),
+            outcomes=dict(self._outcomes),
+            rejections=dict(self._rejections),
+            gaps=self._gaps,
+        )
+
+    def _place(
+        self, survey: Survey, beginnings: Mapping[Partition, int], unsure: Container[Partition]
+    ) -> None:
+        bookmarks = self.bookmarks
+        for topic in bookmarks.remade(survey):
+            self._accept(f"topic {topic} was deleted and made again")
+            since = min(map(self._lost_since, bookmarks.remove(topic)))
+            for partition in [each for each in beginnings if each[0] == topic]:
+                bookmarks.place(partition, beginnings[partition], survey).lost_since = since
+        for loss in list(bookmarks.losses(survey, beginnings)):
+            if loss.partition not in unsure:
+                self._skip(loss)
+        for partition in bookmarks.unplaced(survey):
+            mark = bookmarks.place(
+                partition, (survey.ends if self._from_latest else beginnings)[partition], survey
+            )
+            if self.rebuild and self.rebuild.lacks_start(partition, mark.offset, survey):
+                mark.lost_since = 0
+            self.changed = True
+        self._from_latest = False
+
+    def _count(self, taken: Taken, batch: Batch, stretches: Mapping[Partition, Stretch], wall: int) -> None:
+        self._outcomes.update(taken.outcomes)
+        self._rejections.update(taken.rejections)
+        if taken.rejections:
+            self._rejected.add(taken.rejections)
+        edges = list(accumulate((len(stretch.records) for stretch in stretches.values()), initial=0))
+        for (partition, stretch), stamps in zip(stretches.items(), _stamps(batch, edges, wall), strict=True):
+            self.bookmarks.move(partition, stretch.next_offset, stamps)
+            if stamps:
+                self._close_gap(self.bookmarks.marks[partition], stamps[0])
+        self.changed = True
+
+    def _move_clock(self) -> None:
+        if (time := self.bookmarks.time) is not None:
+            self.model.advance(time)
+        if (asked := self._passed()) is not None:
+            # A clock made of events passes them only with the survey after the one that led to them.
+            self.covered = self._reached if self._by_events else asked
+            self._reached = asked
+
+    def _passed(self) -> float | None:
+        """When the survey was asked for whose ends have just been reached, if there is one."""
+        return self._asked if self.bookmarks.caught_up else None
+
+    def _lag(self) -> dict[str, int]:
+        return self.bookmarks.lag(self.bookmarks.ends)
 
     def _accept(self, loss: str) -> None:
         if self._kafka.on_gap == "stop" and not self.rebuild:  # a rebuild asks about lost history itself
@@ -154,6 +190,11 @@ class Follower:
     def _lost_since(self, mark: Bookmark) -> int:
         known = (mark.lost_since, mark.last_stamp, self.model.clock)
         return next((time for time in known if time is not None), 0)
+
+    def _close_gaps(self) -> None:
+        if self.bookmarks.time is not None:
+            for mark in self.bookmarks.marks.values():
+                self._close_gap(mark, mark.time)
 
     def _close_gap(self, mark: Bookmark, until: int | None) -> None:
         if mark.lost_since is None or until is None:

@@ -3,9 +3,10 @@
 import time
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from operator import attrgetter
 
+from monitor.config import Config
 from monitor.daemon.follower import Follower
 from monitor.daemon.logs import log
 from monitor.sources.events import read_events
@@ -13,33 +14,35 @@ from monitor.sources.kafka.avro import Registry
 from monitor.sources.kafka.client import Unavailable
 from monitor.sources.kafka.consumer import Consumer, OutOfRange, Partition, Stretch, Survey
 from monitor.sources.kafka.decode import decode
-from monitor.sources.kafka.settings import KafkaSettings
 from monitor.sources.records import Documents
 
 KAFKA = "Kafka"
 _RETRY = 2  # seconds before a topic whose registry was away is read again
 
 
+def topics(config: Config) -> list[str]:
+    return list(dict.fromkeys(topic for model in config.models.values() for topic in model.topics))
+
+
 class Intake:
-    def __init__(self, settings: KafkaSettings, followers: Sequence[Follower]) -> None:
+    def __init__(self, config: Config, followers: Sequence[Follower]) -> None:
         self._followers = followers
-        topics = dict.fromkeys(topic for follower in followers for topic in follower.config.topics)
-        self._consumer = Consumer(settings, topics)
-        registry = settings.schema_registry
+        self._consumer = Consumer(config.kafka, topics(config))
+        registry = config.kafka.schema_registry
         self._registry = Registry(registry.get_secret_value()) if registry else None
         self._undecodable: dict[str, tuple[float, str]] = {}  # by topic: when to try again, and the problem
         self._verified = False
         self._leaders_turn = False
         self.problems: dict[str, str] = {KAFKA: "connecting to Kafka"}  # by what is waited for
 
-    def turn(self, wall: int) -> bool:
-        """Give the models one batch. The answer is whether more is waiting."""
+    def turn(self, wall: int, share: Container[Partition] | None = None) -> bool:
+        """Give the models one batch, from a `share` of the partitions or all. True if more is waiting."""
         try:
             asked, survey = time.monotonic(), self._consumer.survey()
             self._place(survey)
             for follower in self._followers:
                 follower.aim(survey, wall, asked)
-            starts = self._starts()
+            starts = self._starts(share)
             stretches = self._consumer.read(starts, survey.ends) if starts else {}
         except OutOfRange:
             log.warning("Kafka no longer holds an offset that was to be read.")
@@ -55,7 +58,7 @@ class Intake:
             self._deliver(topic, of_topic, starts, wall)
         problems = survey.problems | {topic: problem for topic, (_, problem) in self._undecodable.items()}
         self.problems = {f"topic {topic}": problem for topic, problem in problems.items()}
-        return bool(stretches) and any(each.bookmarks.wanted(self._readable) for each in self._followers)
+        return bool(stretches) and bool(self._wanted(share))
 
     def close(self) -> None:
         self._consumer.close()
@@ -70,12 +73,15 @@ class Intake:
     def _readable(self, topic: str) -> bool:
         return topic not in self._undecodable or time.monotonic() >= self._undecodable[topic][0]
 
-    def _starts(self) -> dict[Partition, int]:
+    def _wanted(self, share: Container[Partition] | None) -> set[Partition]:
+        wanted = (each for follower in self._followers for each in follower.bookmarks.wanted(self._readable))
+        return {each for each in wanted if share is None or each in share}
+
+    def _starts(self, share: Container[Partition] | None) -> dict[Partition, int]:
         """Where models are at different offsets, the last and the first take turns, so that one that is
         reading a topic again does not hold up those that are live."""
-        offsets, wanted = defaultdict(list), set()
+        offsets, wanted = defaultdict(list), self._wanted(share)
         for follower in self._followers:
-            wanted.update(follower.bookmarks.wanted(self._readable))
             for partition, mark in follower.bookmarks.behind().items():
                 offsets[partition].append(mark.offset)
         self._leaders_turn = not self._leaders_turn

@@ -4,22 +4,19 @@ import queue
 import re
 import threading
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
+from monitor.analysis.readings import Snapshot
 from monitor.config import Config
 from monitor.daemon.follower import Follower, Report
-from monitor.daemon.intake import Intake
 from monitor.daemon.logs import Problems, log
-from monitor.daemon.rebuild import Rebuild
 from monitor.model import Model
 from monitor.settings import MINUTE, spell
-from monitor.stores.catalog import Catalog
-from monitor.stores.rocks import Database
+from monitor.stores.store import Away
 
 TICK = 0.5  # seconds between turns, outside a backlog
-_IDLE_COMMIT = 60  # seconds between commits while only the clocks move
 _MOST_WARNINGS = 1000
 
 T = TypeVar("T")
@@ -34,60 +31,78 @@ class Status(NamedTuple):
     turned: float  # when the last turn ended, by the monotonic clock
 
 
+class Worker(Protocol):
+    """What takes events in and commits them: one process alone, or a replica among others."""
+
+    @property
+    def followers(self) -> Sequence[Follower]:
+        """Empty until the state has been opened."""
+
+    @property
+    def problems(self) -> Mapping[str, str]:
+        """By what is waited for."""
+
+    @property
+    def idle_models(self) -> Sequence[str]:
+        """Those that the state holds, and the configuration does not."""
+
+    def turn(self, wall: int) -> bool:
+        """The answer is whether a backlog remains."""
+
+    def size(self) -> int:
+        """Of the state, in bytes."""
+
+    def finish(self) -> None:
+        """Commit what was not worth a commit of its own."""
+
+    def close(self) -> None: ...
+
+
 class Loop:
-    def __init__(
-        self, config: Config, database: Database, rebuild: Collection[str], discard_history: bool
-    ) -> None:
-        self._database, self._catalog = database, Catalog(database)
-        self._stores = {
-            name: self._catalog.open(name, model.fingerprint(), rebuild=name in rebuild)
-            for name, model in config.models.items()
-        }
-        self._followers = []
-        for name, store in self._stores.items():
-            old = self._catalog.replaced(name)
-            plan = Rebuild(name, old, config.models[name], discard_history) if old else None
-            self._followers.append(Follower(name, config, store, plan))
-        self.models = {follower.name: follower.model for follower in self._followers}
-        self._intake = Intake(config.kafka, self._followers)
-        self._wall = max(model.clock or 0 for model in self.models.values()) if config.clock == "wall" else 0
-        self._stepped_back = False
-        self._committed = self._next_publishing = time.monotonic()
+    def __init__(self, config: Config, worker: Worker) -> None:
+        self._worker, self._by_wall = worker, config.clock == "wall"
+        self._wall = 0
+        self._stepped_back = self._introduced = False
+        self._next_publishing = time.monotonic()
         self._problems = Problems()
         self._warned: set[tuple[str, str]] = set()
         self._questions: queue.SimpleQueue[tuple[Callable[..., Any], Future[Any]]] = queue.SimpleQueue()
-        self._catalog.commit()
-        self.status = Status({}, self._intake.problems, 0, time.monotonic())
+        blank = {
+            name: Report(Snapshot(None, name, (), {}), None, None, {}, {}, {}, None, False)
+            for name in config.models
+        }
+        self.status = Status(blank, worker.problems, 0, time.monotonic())
         self._publish(backlog=False)
 
+    @property
+    def models(self) -> dict[str, Model]:
+        return {follower.name: follower.model for follower in self._worker.followers}
+
     def run(self, stop: threading.Event) -> None:
-        self._introduce()
         try:
             while not stop.is_set():
                 started = time.monotonic()
+                self._introduce()
                 if not self.turn():
                     stop.wait(started + TICK - time.monotonic())
-            self._commit(everything=True)
+            self._worker.finish()
         finally:
             self.close()
 
     def close(self) -> None:
-        self._intake.close()
+        self._worker.close()
 
     def turn(self) -> bool:
         """The answer is whether a backlog remains."""
-        backlog = self._intake.turn(self._now())
-        for follower in self._followers:
-            follower.advance()
-            if follower.rebuild and follower.covered is not None:
-                follower.rebuild.require(follower.model.ledger.earliest)
-                self._catalog.promote(follower.name)
-                follower.rebuild, follower.changed = None, True
-                follower.log.info("The rebuild has caught up, and replaces the old state.")
-        self._commit(everything=time.monotonic() > self._committed + _IDLE_COMMIT)
-        self._publish(backlog)
-        self._problems.update(self._intake.problems)
-        self._answer()
+        try:
+            backlog = self._worker.turn(self._now())
+            self._publish(backlog)
+            self._answer()
+            problems = self._worker.problems
+        except Away as error:
+            backlog, problems = False, {"the database": str(error)}
+        self.status = self.status._replace(problems=problems, turned=time.monotonic())
+        self._problems.update(problems)
         return backlog
 
     def ask(self, question: Callable[[Mapping[str, Model]], T], timeout: float = 30) -> T:
@@ -102,37 +117,31 @@ class Loop:
     def _now(self) -> int:
         """The wall clock, held while it is behind itself: else current events would be from the future."""
         now = time.time_ns() // 1000
+        if self._by_wall:
+            self._wall = max([self._wall, *(model.clock or 0 for model in self.models.values())])
         if (stepped_back := now < self._wall - MINUTE) and not self._stepped_back:
             log.warning("The wall clock went back by %s. The clocks wait for it.", spell(self._wall - now))
         self._wall, self._stepped_back = max(self._wall, now), stepped_back
         return self._wall
 
-    def _commit(self, everything: bool) -> None:
-        """Events, tallies, dead letters, clocks and offsets go in one write."""
-        for follower in self._followers:
-            if everything or follower.changed or self._stores[follower.name].staged:
-                follower.save()
-        self._catalog.commit()
-        if everything:
-            self._committed = time.monotonic()
-
     def _publish(self, backlog: bool) -> None:
         """Reading costs the same however few events came, so it gets only a share of the time."""
-        status, started = self.status, time.monotonic()
-        if started >= self._next_publishing or not (backlog or self._was_current(status)):
-            reports = {follower.name: follower.report() for follower in self._followers}
-            status = status._replace(reports=reports, state_size=self._database.size())
+        started, followers = time.monotonic(), self._worker.followers
+        if followers and (
+            started >= self._next_publishing or not (backlog or self._was_current(self.status))
+        ):
+            reports = {follower.name: follower.report() for follower in followers}
+            self.status = self.status._replace(reports=reports, state_size=self._worker.size())
             cost = time.monotonic() - started
-            self._next_publishing = started + (max(10 * cost, 1) if backlog else min(4 * cost, cost + 1))
+            self._next_publishing = started + (max(30 * cost, 1) if backlog else min(4 * cost, cost + 1))
             self._warn(reports)
-        self.status = status._replace(problems=self._intake.problems, turned=time.monotonic())
 
     @staticmethod
     def _was_current(status: Status) -> bool:
         return not any(any(report.lag.values()) for report in status.reports.values())
 
     def _warn(self, reports: Mapping[str, Report]) -> None:
-        for follower in self._followers:
+        for follower in self._worker.followers:
             for warning in reports[follower.name].snapshot.warnings:
                 kind = follower.name, re.sub(r"[\d.,]+", "", warning)  # its figures change with every batch
                 if kind not in self._warned and len(self._warned) < _MOST_WARNINGS:
@@ -145,14 +154,20 @@ class Loop:
             if answer.set_running_or_notify_cancel():
                 try:
                     answer.set_result(question(self.models))
+                except Away:
+                    answer.set_exception(TimeoutError())
+                    raise
                 except Exception as error:
                     answer.set_exception(error)
 
     def _introduce(self) -> None:
-        for follower in self._followers:
+        if self._introduced or not self._worker.followers:
+            return
+        self._introduced = True
+        for follower in self._worker.followers:
             doing = "Rebuilding from" if follower.rebuild else "Reading"
             follower.log.info("%s %s.", doing, ", ".join(follower.config.topics))
             for check in follower.model.describe_checks():
                 follower.log.info("%s", check)
-        for name in sorted(set(self._catalog.names) - self.models.keys()):
+        for name in self._worker.idle_models:
             log.info("The state also holds the model %s, which is not configured. It is left as it is.", name)

@@ -1,26 +1,41 @@
 """A look at the models' state from another process, which changes nothing."""
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
-from monitor.config import Config
-from monitor.errors import InputError
+from monitor.config import Config, ModelConfig
 from monitor.model import Model
+from monitor.stores import rocks
 from monitor.stores.catalog import Catalog
-from monitor.stores.rocks import Database
 
 
 @contextlib.contextmanager
 def models_in_state(config: Config, names: Iterable[str]) -> Iterator[dict[str, Model | None]]:
     """Each model as of the last commit, or None if the state does not have it."""
-    if not isinstance(config.state, Path):
-        raise InputError("state: this version keeps its state only in a folder.")
-    with Database(config.state, read_only=True) as database:
-        catalog = Catalog(database)
+    with _opened(config) as (catalog, load):
         yield {
-            name: Model(name, config.models[name], catalog.open(name, config.models[name].fingerprint()))
+            name: load(name, config.models[name], catalog.open(name, config.models[name].fingerprint()))
             if name in catalog.names
             else None
             for name in names
         }
+
+
+@contextlib.contextmanager
+def _opened(config: Config) -> Iterator[tuple[Catalog[Any], Callable[[str, ModelConfig, Any], Model]]]:
+    """The catalog, and what makes a model of one of its stores."""
+    if isinstance(config.state, Path):
+        with rocks.Database(config.state, read_only=True) as folder:
+            yield Catalog(folder), Model
+        return
+    from monitor.daemon.shared import SharedModel
+    from monitor.stores.postgres.database import Database
+    from monitor.stores.postgres.journal import Journal
+
+    def load(name: str, settings: ModelConfig, store: Any) -> Model:
+        return SharedModel(name, settings, Journal(database, store.prefix, name))
+
+    with Database(config.state.get_secret_value()) as database, database.catalog(read_only=True) as catalog:
+        yield catalog, load

@@ -5,16 +5,14 @@ from monitor.daemon.bookmarks import Bookmarks
 from monitor.errors import InputError
 from monitor.model import Model
 from monitor.sources.kafka.consumer import Partition, Survey
-from monitor.stores.store import Store
 from monitor.values import iso
 
 
 class Rebuild:
     """What a model's old state holds, and so what the topics must give back."""
 
-    def __init__(self, name: str, old_store: Store, config: ModelConfig, discard_history: bool) -> None:
-        old = Model(name, config, old_store)
-        self._name = name
+    def __init__(self, old: Model, config: ModelConfig, discard_history: bool) -> None:
+        self._name = old.name
         self._bookmarks = Bookmarks(config.topics, old.marks.get("topics", {}))
         self._reach = None if discard_history else old.ledger.earliest
         if self._reach is not None and old.clock is not None:

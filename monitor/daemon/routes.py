@@ -79,11 +79,9 @@ class Metrics:
         self._version = version("model-quality-monitor")
         self._exporters = {
             name: Exporter(
-                model.metrics,
-                {check.name: check.severity for check in model.checks},
-                config.models[name].export,
+                model.metrics, {check.name: check.severity for check in model.all_checks}, model.export
             )
-            for name, model in loop.models.items()
+            for name, model in config.models.items()
         }
         self._lock = threading.Lock()
         self._registry = CollectorRegistry()
@@ -122,7 +120,8 @@ class Metrics:
             yield gauges.READY, _ready(report), name
             yield gauges.REBUILDING, report.rebuilding, name
             yield gauges.WARNINGS, len(report.snapshot.warnings), name
-            yield gauges.GAPS, report.gaps, name
+            if report.gaps is not None:
+                yield gauges.GAPS, report.gaps, name
             yield from ((gauges.EVENTS, count, name, outcome) for outcome, count in report.outcomes.items())
             yield from ((gauges.REJECTIONS, count, name, why) for why, count in report.rejections.items())
             yield from ((gauges.LAG, records, name, topic) for topic, records in report.lag.items())

@@ -1,6 +1,6 @@
 """All that a model's windows remember: its timelines and its feeds."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -53,6 +53,11 @@ class Ledger:
                 continue
             for feed, series in delta.series.items():
                 self.feeds[feed] = self.feeds[feed].including(series.keys[-1], feeds.slots(self._settings))
+
+    def reshelve(self, shelf: Callable[[str], Shelf], since: Sequence[Mapping[str, Tally]]) -> None:
+        """Go over to another ledger's shelves, which lack only the deltas `since`."""
+        for name, timeline in self._timelines.items():
+            timeline.reshelve(shelf(name), (deltas[name] for deltas in since if name in deltas))
 
     def total(self, timeline: str, name: Hashable, span: Span) -> Tally:
         """The sum over a span, keyed by segment. `name` tells it from the timeline's other running totals."""

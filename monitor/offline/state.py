@@ -43,6 +43,8 @@ def fingerprint(used: ModelConfig, configured: ModelConfig) -> Mapping[str, Any]
 
 @contextlib.contextmanager
 def opened(folder: Path, name: str, discard_history: bool) -> Iterator[Database]:
+    if folder.parts[:1] in (("postgresql:",), ("postgres:",)):
+        raise InputError("--state: name a folder. Only `monitor run` writes a state in PostgreSQL.")
     with Database(folder) as database:
         if name in Catalog(database).names and not discard_history:
             raise InputError(

@@ -1,37 +1,44 @@
-"""What a state folder holds: its format, and for each model the settings that shaped its state.
+"""What a state holds: its format, and for each model the settings that shaped its state.
 
 A model's state is a *generation*: the keys under one prefix. A rebuild fills a new generation beside the old
 one, which goes only when the new one has caught up.
 """
 
 import json
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, Generic, Protocol, TypeVar
 
 from monitor.errors import InputError, RunError
-from monitor.stores.rocks import Database, RocksStore
+from monitor.stores.store import Store
 
 FORMAT = 1
 _OWN, _KEY = 0, b"catalog"  # the catalog is the one key of generation 0
 
 Fingerprint = Mapping[str, Any]
+S = TypeVar("S", bound=Store, covariant=True)
 
 
-class Catalog:
+class Database(Protocol[S]):
+    """Stores that commit together. As text, it says where it is."""
+
+    def store(self, prefix: bytes) -> S: ...
+
+    def commit(self, dropping: Iterable[bytes] = ()) -> None: ...
+
+
+class Catalog(Generic[S]):
     """Changes are staged, and become durable with the next `commit`."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database[S]) -> None:
         self._database = database
         [stored] = self._store(_OWN).get([_KEY])
         if stored is None and next(database.store(b"").scan(b"", b"\xff" * 8), None):
-            raise RunError(
-                f"{database.folder} holds another program's database. Set `state` to an empty folder."
-            )
+            raise RunError(f"{database} holds another program's database. Set `state` to an empty folder.")
         empty: dict[str, Any] = {"format": FORMAT, "generations": 0, "models": {}}
         self._contents = json.loads(stored) if stored else empty
         if (found := self._contents["format"]) > FORMAT:
             raise RunError(
-                f"The state in {database.folder} has format {found}, and this version reads up to {FORMAT}. "
+                f"The state in {database} has format {found}, and this version reads up to {FORMAT}. "
                 "Run the newer version that wrote it, or restore a backup from before the upgrade."
             )
         self._models: dict[str, dict[str, Any]] = self._contents["models"]
@@ -41,7 +48,7 @@ class Catalog:
     def names(self) -> list[str]:
         return list(self._models)
 
-    def open(self, name: str, fingerprint: Fingerprint, *, rebuild: bool = False) -> RocksStore:
+    def open(self, name: str, fingerprint: Fingerprint, *, rebuild: bool = False) -> S:
         """The store of a model with these settings. A rebuild that was cut short carries on."""
         fingerprint = json.loads(json.dumps(fingerprint))
         if name not in self._models:
@@ -58,18 +65,18 @@ class Catalog:
             model["next"] = self._generation(fingerprint)
         elif not begun:
             raise InputError(
-                f"models.{name}: the state in {self._database.folder} was built with other settings: "
+                f"models.{name}: the state in {self._database} was built with other settings: "
                 f"{'; '.join(changes)}. Change them back, or read the topics again with "
                 f"`monitor run --rebuild {name}`."
             )
         self._stage()
         return self._store(model.get("next", model["current"])["number"])
 
-    def current(self, name: str) -> RocksStore | None:
+    def current(self, name: str) -> S | None:
         """A model's store whatever its settings, to look at."""
         return self._store(self._models[name]["current"]["number"]) if name in self._models else None
 
-    def replaced(self, name: str) -> RocksStore | None:
+    def replaced(self, name: str) -> S | None:
         """While a model is being rebuilt, the store of its old state."""
         return self.current(name) if "next" in self._models[name] else None
 
@@ -79,7 +86,7 @@ class Catalog:
         self._models[name]["current"] = self._models[name].pop("next")
         self._stage()
 
-    def draft(self, fingerprint: Fingerprint) -> RocksStore:
+    def draft(self, fingerprint: Fingerprint) -> S:
         """An empty store that belongs to no model yet. It takes the place of a draft that was cut short."""
         self._abandon(self._contents.get("draft"))
         draft = self._contents["draft"] = self._generation(fingerprint)
@@ -106,7 +113,7 @@ class Catalog:
         if generation:
             self._abandoned.append(_prefix(generation["number"]))
 
-    def _store(self, number: int) -> RocksStore:
+    def _store(self, number: int) -> S:
         return self._database.store(_prefix(number))
 
     def _stage(self) -> None:

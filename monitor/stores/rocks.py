@@ -91,6 +91,9 @@ class Database:
         if not self._read_only:
             self._seal.renew()
 
+    def __str__(self) -> str:
+        return str(self.folder)
+
     def __enter__(self) -> Self:
         return self
 

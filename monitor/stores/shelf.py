@@ -13,6 +13,7 @@ from monitor.errors import RunError
 from monitor.stores.store import Store
 from monitor.tally import Tally, codec
 
+TALLY = b"t"
 _RUN = struct.Struct(">6q")
 _CACHED_CELLS = 2**19
 
@@ -28,7 +29,7 @@ class StoredShelf(MutableMapping[Run, Tally]):
 
     def save(self) -> None:
         for run, tally in self._unsaved.items():
-            self._store.stage([(self._key(b"r", run), b""), (self._key(b"t", run), codec.encode(tally))])
+            self._store.stage([(self._key(b"r", run), b""), (self._key(TALLY, run), codec.encode(tally))])
             self._remember(run, tally)
         self._unsaved = {}
 
@@ -38,7 +39,7 @@ class StoredShelf(MutableMapping[Run, Tally]):
         if run in self._cache:
             self._cache.move_to_end(run)
             return self._cache[run]
-        [data] = self._store.get([self._key(b"t", run)])
+        [data] = self._store.get([self._key(TALLY, run)])
         if data is None:
             raise RunError(
                 "the state is damaged: a tally is missing. Restore a backup, or run with --rebuild."
@@ -55,7 +56,7 @@ class StoredShelf(MutableMapping[Run, Tally]):
         self._runs.remove(run)
         self._cache.pop(run, None)
         if self._unsaved.pop(run, None) is None:
-            self._store.stage([(self._key(b"r", run), None), (self._key(b"t", run), None)])
+            self._store.stage([(self._key(b"r", run), None), (self._key(TALLY, run), None)])
 
     def __iter__(self) -> Iterator[Run]:
         return iter(self._runs)

@@ -3,6 +3,12 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Protocol
 
+from monitor.errors import RunError
+
+
+class Away(RunError):
+    """The state cannot be reached now. Waiting may mend it, and nothing that was committed is lost."""
+
 
 class Store(Protocol):
     def get(self, keys: Sequence[bytes]) -> list[bytes | None]:

@@ -1,5 +1,6 @@
 """Events to send, a daemon to turn by hand, and what its readings should be."""
 
+import contextlib
 import json
 import random
 import time
@@ -12,7 +13,7 @@ import monitor
 from monitor.config import load_config
 from monitor.daemon.loop import Loop
 from monitor.daemon.routes import routes, unready
-from monitor.stores.rocks import Database
+from monitor.daemon.serve import opened
 from monitor.values import one_time
 from tests.services import wait_until
 
@@ -78,6 +79,7 @@ class Bench:
     def __init__(self, folder, **config):
         folder.mkdir(exist_ok=True)
         self.config, self.config_file = config, folder / "monitor.yaml"
+        self._open = contextlib.ExitStack()
         self.database = self.loop = None
 
     def start(self, rebuild=(), discard_history=False):
@@ -85,14 +87,15 @@ class Bench:
         self.close()
         self.config_file.write_text(yaml.safe_dump(self.config))
         config = load_config(self.config_file)
-        self.database = Database(config.state)
-        self.loop = Loop(config, self.database, rebuild, discard_history)
+        self.worker, self.database = self._open.enter_context(opened(config, rebuild, discard_history))
+        self.loop = Loop(config, self.worker)
         self.routes = routes(self.loop, config)
         return self
 
     def close(self):
-        for part in filter(None, (self.loop, self.database)):
-            part.close()
+        if self.loop:
+            self.loop.close()
+        self._open.close()
         self.database = self.loop = None
 
     def turn_until(self, condition):

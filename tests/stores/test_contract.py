@@ -4,18 +4,25 @@ import random
 
 import pytest
 
+from monitor.stores import rocks
 from monitor.stores.memory import MemoryStore
-from monitor.stores.rocks import Database
+from monitor.stores.postgres.database import Database
 
 EVERYTHING = b"", b"\xff" * 9
 
 
-@pytest.fixture(params=["memory", "rocksdb"])
+@pytest.fixture(params=["memory", "rocksdb", pytest.param("postgresql", marks=pytest.mark.service)])
 def store(request, tmp_path):
     if request.param == "memory":
         yield MemoryStore()
         return
-    with Database(tmp_path) as database:
+    if request.param == "rocksdb":
+        database = rocks.Database(tmp_path)
+    else:
+        database = Database(request.getfixturevalue("postgres").database())
+        with database.catalog():
+            pass
+    with database:
         for neighbour in (b"a", b"c"):
             database.store(neighbour).stage([(b"", b"not ours"), (b"\xff", b"not ours")])
         database.commit()

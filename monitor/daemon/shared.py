@@ -1,0 +1,138 @@
+"""A model that replicas share. Each joins its own batches, and counts everybody's deltas as they commit."""
+
+import contextlib
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from monitor.analysis.settings import AnalysisSettings
+from monitor.engine.ledger import TIMELINES
+from monitor.engine.windows import FOREVER, Span
+from monitor.model import Joined, Model
+from monitor.stores.postgres.connection import Conflict
+from monitor.stores.postgres.held import HeldRows
+from monitor.stores.postgres.journal import Head, Journal
+from monitor.stores.shelf import StoredShelf
+
+# Until they are folded, deltas take up memory in every replica.
+_FOLD_CELLS = 2**20
+_FOLD_SOONEST, _FOLD_LATEST = 5, 60  # seconds after the last fold
+
+
+class Behind(Exception):
+    """The deltas that the model lacks have been folded and deleted. A new one must take its place."""
+
+
+class SharedModel(Model):
+    """Its ledger is the runs of the last fold, which stay in the database, and the deltas since."""
+
+    held: HeldRows
+
+    def __init__(self, name: str, settings: AnalysisSettings, journal: Journal) -> None:
+        self.journal = journal
+        self.leads = False  # whether this is the replica that folds
+        self._forgotten = -FOREVER  # ids with nothing newer may have been swept away
+        self._swept = 0.0
+        with journal.database.transaction(snapshot=True):
+            head = journal.head()
+            self._runs = journal.runs(head.folds)
+            super().__init__(name, settings, self._runs)
+            self.held = HeldRows(journal, settings)
+            self._serial, self._unfolded, self._folded_at = head.folded, 0, time.monotonic()
+            self.sync()
+
+    def sync(self) -> None:
+        """Catch up with all that has been committed."""
+        with self.journal.database.transaction(snapshot=True):
+            head = self.journal.head()
+            if head.folds > self._runs.folds + 1:
+                raise Behind
+            refolded = head.folds > self._runs.folds
+            deltas = self.journal.deltas(min(self._serial, head.folded) if refolded else self._serial)
+            for serial, tallies in deltas.items():
+                if serial > self._serial:
+                    self.add(tallies)
+                    self._unfolded += sum(map(len, tallies.values()))
+            self._serial, self.clock = head.serial, head.clock
+            self._recall(head.notes)
+            if refolded:
+                self.read()  # which moves the running totals past the panes that the fold let go of
+                self.store = self._runs = self.journal.runs(head.folds)
+                self._shelves = {name: StoredShelf(self.store, name) for name in TIMELINES}
+                since = [tallies for serial, tallies in deltas.items() if serial > head.folded]
+                self.ledger.reshelve(self._shelves.__getitem__, since)
+                self._unfolded, self._folded_at = 0, time.monotonic()
+
+    @contextlib.contextmanager
+    def amending(self) -> Iterator[Head]:
+        """Within this, the marks, counts, rosters and gaps are the newest, and nobody else can commit."""
+        with self.journal.database.transaction():
+            head = self.journal.head(lock=True)
+            self._recall(head.notes)
+            yield head
+            self.journal.note(self._notes())
+
+    def publish(self, joined: Joined, tallies: Mapping[str, bytes]) -> None:
+        """While `amending`: add a batch, unless what it was joined against has changed meanwhile."""
+        crowded = any(
+            len(roster | changed) > max(limit, len(roster))
+            for roster, changed, limit in self._rosters_with(joined)
+        )
+        if crowded or self.horizon < self._forgotten:
+            raise Conflict
+        self.note(joined, letters := self.journal.store())
+        letters.commit()
+        if tallies:
+            self.journal.append(tallies)
+
+    def advance(self, clock: int) -> None:
+        if self.clock is None or clock > self.clock:
+            self.journal.advance(clock)
+            self.clock = clock
+        if self.leads:  # what the others tidied would be thrown away at the next fold
+            super().advance(clock)
+
+    @property
+    def fold_due(self) -> bool:
+        wait = _FOLD_SOONEST if self._unfolded > _FOLD_CELLS else _FOLD_LATEST
+        return self.leads and time.monotonic() >= self._folded_at + wait
+
+    def fold(self) -> None:
+        """Write the ledger's runs in place of the deltas, and let go of what the clock has passed."""
+        self._stage()
+        with self.amending() as head:
+            self.journal.fold(self._runs, head, self._serial)
+            self._release()
+            if self.clock is not None:
+                self.ledger.gaps = [
+                    gap for gap in self.ledger.gaps if gap.end > self.ledger.start(self.clock)
+                ]
+            # One fold behind, so that it seldom passes a batch that is under way.
+            before, self._forgotten = self._forgotten, max(self._forgotten, self._saved_horizon)
+        self._saved_horizon, self._unfolded, self._folded_at = self.horizon, 0, time.monotonic()
+        if self._forgotten > before:
+            swept = self.held.sweep(self._forgotten, self._forgotten - before, self._swept)
+            with self.amending():
+                self._swept = swept
+
+    def _notes(self) -> dict[str, Any]:
+        return {
+            # What the page remembers of past nowcasts is each replica's own, and is saved with the folds.
+            "marks": {name: mark for name, mark in self.marks.items() if name != "nowcasts"},
+            "counts": self.counts,
+            "rosters": self.rosters,
+            "classes": self.classes,
+            "overflowing": sorted(self._overflowing),
+            "gaps": self.ledger.gaps,
+            "forgotten": self._forgotten,
+            "swept": self._swept,
+        }
+
+    def _recall(self, notes: Mapping[str, Any]) -> None:
+        if notes:
+            self.marks.update(notes["marks"])
+            self.counts, self._overflowing = Counter(notes["counts"]), set(notes["overflowing"])
+            self.rosters, self.classes = notes["rosters"], notes["classes"]
+            self.ledger.gaps = [Span(*gap) for gap in notes["gaps"]]
+            self._forgotten, self._swept = notes["forgotten"], notes["swept"]

@@ -1,0 +1,66 @@
+"""One process, which reads every partition and keeps its state in a folder."""
+
+import time
+from collections.abc import Collection, Mapping
+
+from monitor.config import Config
+from monitor.daemon.follower import Follower
+from monitor.daemon.intake import Intake
+from monitor.daemon.rebuild import Rebuild
+from monitor.model import Model
+from monitor.stores.catalog import Catalog
+from monitor.stores.rocks import Database
+
+_IDLE_COMMIT = 60  # seconds between commits while only the clocks move
+
+
+class Solo:
+    def __init__(
+        self, config: Config, database: Database, rebuild: Collection[str], discard_history: bool
+    ) -> None:
+        self._database, self._catalog = database, Catalog(database)
+        self._stores = {
+            name: self._catalog.open(name, model.fingerprint(), rebuild=name in rebuild)
+            for name, model in config.models.items()
+        }
+        self.followers = []
+        for name, settings in config.models.items():
+            old = self._catalog.replaced(name)
+            plan = Rebuild(Model(name, settings, old), settings, discard_history) if old else None
+            self.followers.append(Follower(config, Model(name, settings, self._stores[name]), plan))
+        self.idle_models = sorted(set(self._catalog.names) - config.models.keys())
+        self._intake = Intake(config, self.followers)
+        self._committed = time.monotonic()
+        self._catalog.commit()
+
+    @property
+    def problems(self) -> Mapping[str, str]:
+        return self._intake.problems
+
+    def turn(self, wall: int) -> bool:
+        backlog = self._intake.turn(wall)
+        for follower in self.followers:
+            follower.advance()
+            if follower.has_rebuilt():
+                self._catalog.promote(follower.name)
+                follower.end_rebuild()
+        self._commit(everything=time.monotonic() > self._committed + _IDLE_COMMIT)
+        return backlog
+
+    def size(self) -> int:
+        return self._database.size()
+
+    def finish(self) -> None:
+        self._commit(everything=True)
+
+    def close(self) -> None:
+        self._intake.close()
+
+    def _commit(self, everything: bool) -> None:
+        """Events, tallies, dead letters, clocks and offsets go in one write."""
+        for follower in self.followers:
+            if everything or follower.changed or self._stores[follower.name].staged:
+                follower.save()
+        self._catalog.commit()
+        if everything:
+            self._committed = time.monotonic()

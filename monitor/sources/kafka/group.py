@@ -1,0 +1,94 @@
+"""Membership of a consumer group, which says whose turn each partition is. It reads and commits nothing.
+
+It has a client and a thread of its own, so that a long batch never holds up a rebalance.
+"""
+
+import threading
+import time
+from collections.abc import Collection
+from typing import Any
+
+from kafka import ConsumerRebalanceListener
+from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
+
+from monitor.errors import InputError
+from monitor.sources.kafka.client import Unavailable
+from monitor.sources.kafka.consumer import Consumer, Partition
+from monitor.sources.kafka.settings import KafkaSettings
+
+_SESSION_MS = 30_000
+_SILENCE = 60  # seconds after which a replica that does not ask for its share leaves it to the others
+_RETRY = 2  # seconds
+
+
+def session_timeout(settings: KafkaSettings) -> float:
+    """The seconds after which Kafka takes a silent member for dead."""
+    milliseconds = settings.options.get("session_timeout_ms", _SESSION_MS)
+    if type(milliseconds) is not int or milliseconds <= 0:
+        raise InputError("kafka.options.session_timeout_ms: it should be a whole number above 0.")
+    return milliseconds / 1000
+
+
+class Group(Consumer):
+    def __init__(self, settings: KafkaSettings, topics: Collection[str]) -> None:
+        super().__init__(settings, topics)
+        self._prefix = settings.options.get("group_id", "model-quality-monitor")
+        timeout = round(session_timeout(settings) * 1000)
+        self._options = {
+            "session_timeout_ms": timeout,
+            "heartbeat_interval_ms": min(1000, timeout // 3),
+            "metadata_max_age_ms": 5000,  # which is how long a new partition waits for an owner
+            "partition_assignment_strategy": [RoundRobinPartitionAssignor],
+        } | self._options
+        self.problem: str | None = None
+        self._share: frozenset[Partition] = frozenset()
+        self._asked = time.monotonic()
+        self._leaving = threading.Event()
+        self._thread = threading.Thread(target=self._attend, name="group", daemon=True)
+
+    def join(self, suffix: str) -> str:
+        """The answer is the group's name."""
+        name = self._options["group_id"] = f"{self._prefix}-{suffix}"
+        self.problem = f"joining the consumer group {name}"
+        self._thread.start()
+        return name
+
+    def share(self) -> frozenset[Partition]:
+        """The partitions that this member had when it last heard. Another may have them by now."""
+        self._asked = time.monotonic()
+        return self._share
+
+    def leave(self) -> None:
+        self._leaving.set()
+        if self._thread.is_alive():
+            self._thread.join(5)
+
+    def _attend(self) -> None:
+        while not self._leaving.is_set():
+            try:
+                if time.monotonic() < self._asked + _SILENCE:
+                    with self._connected() as consumer:
+                        consumer.poll(timeout_ms=200)
+                    continue
+            except (Unavailable, InputError) as error:
+                self.problem = f"the consumer group {self._options['group_id']}: {error}"
+            self._share = frozenset()
+            self.close()
+            self._leaving.wait(_RETRY)
+        self.close()
+
+    def _connect(self) -> Any:
+        consumer, group = super()._connect(), self
+
+        class Listener(ConsumerRebalanceListener):  # type: ignore[misc]
+            def on_partitions_revoked(self, revoked: Collection[Any]) -> None:
+                group._share -= set(revoked)
+
+            def on_partitions_assigned(self, assigned: Collection[Any]) -> None:
+                consumer.pause(*assigned)
+                for partition in assigned:
+                    consumer.seek(partition, 0)
+                group._share, group.problem = group._share | set(assigned), None
+
+        consumer.subscribe(self._topics, listener=Listener())
+        return consumer

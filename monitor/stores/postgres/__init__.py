@@ -1,0 +1,11 @@
+"""The shared store: a PostgreSQL database that any number of replicas write to."""
+
+from importlib.util import find_spec
+
+from monitor.errors import InputError
+
+if not find_spec("psycopg"):
+    raise InputError(
+        "state: PostgreSQL needs the extra `postgres`. "
+        "Install it with: pip install 'model-quality-monitor[postgres]'"
+    )

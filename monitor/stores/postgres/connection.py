@@ -1,0 +1,154 @@
+"""One connection, made when it is needed, and what its failures mean. No message holds the password."""
+
+import contextlib
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import psycopg
+from psycopg import errors
+from psycopg.conninfo import conninfo_to_dict
+
+from monitor.errors import InputError, RunError
+from monitor.stores.store import Away
+
+# The URL may override these. With them, a server that has vanished is noticed in half a minute.
+_DEFAULTS = {
+    "application_name": "model-quality-monitor",
+    "connect_timeout": 5,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "tcp_user_timeout": 30_000,
+}
+_OLDEST_SERVER = 14  # the first that can scan a range of pages
+# Statistics lag behind tables that grow this fast, and only an index scan locks rows in key order.
+_SESSION = """
+    SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off;
+    SET default_transaction_isolation = 'read committed';
+    SET lock_timeout = '2s'; SET idle_in_transaction_session_timeout = '10min'
+"""
+# No timeout of the server's own reaches a client that froze while rows were on their way.
+_END_STALLED = """
+    SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE datname = current_database() AND usename = session_user
+        AND application_name = current_setting('application_name')
+        AND wait_event_type = 'Client' AND xact_start IS NOT NULL
+        AND state_change < now() - make_interval(secs => %s)
+        AND pid IN (
+            SELECT pid FROM pg_locks JOIN pg_class ON oid = relation WHERE starts_with(relname, 'monitor_')
+        )
+"""
+_AWAY = (
+    psycopg.OperationalError,
+    psycopg.InterfaceError,
+    errors.IdleInTransactionSessionTimeout,
+    errors.ReadOnlySqlTransaction,  # a standby, until it is promoted
+    errors.UndefinedTable,  # a rebuild has replaced it, which opening the state again will show
+)
+
+
+class Conflict(Away):
+    """The transaction is rolled back, and may be tried again."""
+
+    def __init__(self) -> None:
+        super().__init__("another replica is in the way")
+
+
+class Connection:
+    """`patience` is how many seconds a replica that has gone silent may keep the others waiting."""
+
+    def __init__(self, url: str, patience: float) -> None:
+        self._options: dict[str, Any] = _DEFAULTS | _parsed(url)
+        self._patience = patience
+        self._open: psycopg.Connection[Any] | None = None
+        self._depth = 0
+        self.breaks = 0  # after one, nobody knows whether the last commit went through
+
+    def __str__(self) -> str:
+        host, port, name = (self._options.get(each) for each in ("host", "port", "dbname"))
+        return f"PostgreSQL at {host or 'localhost'}:{port or 5432}" + (f"/{name}" if name else "")
+
+    def run(self, statement: str, *values: object) -> list[Any]:
+        """The rows of one statement, if it gives any."""
+        with self._explained() as connection:
+            cursor = connection.execute(statement, values or None, binary=True)
+            return cursor.fetchall() if cursor.description else []
+
+    def copy(self, table: str, types: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+        statement = f"COPY {table} FROM STDIN (FORMAT BINARY)"
+        with self._explained() as connection, connection.cursor().copy(statement) as copy:
+            copy.set_types(types)
+            for row in rows:
+                copy.write_row(row)
+
+    @contextlib.contextmanager
+    def transaction(self, *, snapshot: bool = False) -> Iterator[None]:
+        """Within another it is part of that one. A `snapshot` only reads, and sees a single moment."""
+        if self._depth:
+            yield
+            return
+        with self._explained() as connection, connection.transaction():
+            self._depth += 1
+            try:
+                if snapshot:
+                    connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
+                yield
+            finally:
+                self._depth -= 1
+
+    def broken(self, cause: str) -> Away:
+        self.close()
+        self.breaks += 1
+        return Away(f"{self}: {cause}")
+
+    def close(self) -> None:
+        if self._open:
+            self._open.close()
+        self._open = None
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[psycopg.Connection[Any]]:
+        """Inside a transaction, errors pass on to its end, where it has been rolled back."""
+        if self._open and self._depth:
+            yield self._open
+            return
+        try:
+            self._open = self._open or self._connect()
+            try:
+                yield self._open
+            except errors.LockNotAvailable:
+                self._open.execute(_END_STALLED, [self._patience])
+                raise Conflict from None
+        except (errors.UniqueViolation, errors.DeadlockDetected):
+            raise Conflict from None
+        except _AWAY as error:
+            raise self.broken(_cause(error)) from None
+        except errors.InsufficientPrivilege as error:
+            advice = "The user must be able to create tables, and own those named monitor_*"
+            raise RunError(f"{self}: {_cause(error)}. {advice}.") from None
+        except psycopg.Error as error:
+            raise RunError(f"{self}: {_cause(error)}. The state is as it was at the last commit.") from None
+
+    def _connect(self) -> psycopg.Connection[Any]:
+        connection = psycopg.connect(autocommit=True, **self._options)
+        if (version := connection.info.server_version // 10_000) < _OLDEST_SERVER:
+            connection.close()
+            raise RunError(f"{self} is version {version}. Use {_OLDEST_SERVER} or later.")
+        connection.execute(_SESSION)
+        return connection
+
+
+def _parsed(url: str) -> dict[str, Any]:
+    """libpq quotes a URL that it cannot parse, and takes the rest of a password with @ or / for the host."""
+    login = url.partition("://")[2].rpartition("@")[0]
+    with contextlib.suppress(psycopg.Error, UnicodeError):
+        options = conninfo_to_dict(url)
+        if not set(login) & set("@/") and set(str(options.get("port", ""))) <= set("0123456789,"):
+            return options
+    raise InputError(
+        "state: write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, then any of libpq's parameters. "
+        "Percent-encode special characters: @ is %40, / is %2F and % is %25."
+    )
+
+
+def _cause(error: psycopg.Error) -> str:
+    return (error.diag.message_primary or str(error)).strip().partition("\n")[0].rstrip(".")
