@@ -43,12 +43,25 @@ def spark(program):
 
 @pytest.fixture
 def small_shares(spark, monkeypatch):
-    """Files of some kilobytes are cut as large ones are."""
+    """Files of some kilobytes are cut as large ones are. Gives the number of shares of each that was cut."""
+    counts = []
+
+    def cut_by_us(*arguments):
+        found = stretches(*arguments)
+        counts.extend([len(found)] * (len(found) > 1))
+        return found
+
+    def cut_by_spark(batches, *arguments, copied=shares._copied):
+        counts.append(batches.getNumPartitions())
+        return copied(batches, *arguments)
+
+    monkeypatch.setattr(shares, "stretches", cut_by_us)
+    monkeypatch.setattr(shares, "_copied", cut_by_spark)
     monkeypatch.setattr(shares, "SHARE_BYTES", 6000)
     monkeypatch.setattr(text, "CHUNK_BYTES", 2048)
     monkeypatch.setattr(tables, "BATCH_ROWS", 100)
-    spark.conf.set("spark.sql.files.maxPartitionBytes", 12_000)
-    yield
+    spark.conf.set("spark.sql.files.maxPartitionBytes", 16_000)
+    yield counts
     spark.conf.unset("spark.sql.files.maxPartitionBytes")
 
 
@@ -154,11 +167,10 @@ def test_large_files_are_cut_and_bad_lines_keep_their_places(small_shares, tmp_p
     assert all(f"line {number}:" in told for number in (403, 606, 607, 581))
     assert "(other)" in told
     assert not again
+    assert [count > 2 for count in small_shares] == [True, True]
 
 
-def test_urls_go_to_spark_which_cuts_large_files_and_hands_over_the_rest(
-    small_shares, spark, tmp_path, caplog
-):
+def test_folders_and_globs_are_read_alike_by_url_and_by_path(small_shares, spark, tmp_path, caplog):
     made, labels = events("binary", 1500)
     made[1400]["score"], labels[1300]["label"] = 7.0, 7
     folder = tmp_path / "scores" / "region=north [1]"
@@ -174,9 +186,12 @@ def test_urls_go_to_spark_which_cuts_large_files_and_hands_over_the_rest(
     sources = tmp_path / "scores", tmp_path / "labels-*"
     expected = monitor.evaluate(*sources, **options)
     told = caplog.messages.pop()
-    assert monitor.evaluate(*(f"file://{each}" for each in sources), **options, spark=spark).equals(expected)
-    assert caplog.messages[-1].replace("file:", "") == told
     assert "b.parquet, row 1381" in told
+    for scheme in ("file://", ""):
+        found = monitor.evaluate(*(f"{scheme}{each}" for each in sources), **options, spark=spark)
+        assert found.equals(expected)
+        assert caplog.messages[-1].replace("file:", "") == told
+    assert [count > 2 for count in small_shares] == [True] * 4
     assert "one task" not in caplog.text
 
 
