@@ -15,6 +15,7 @@ from monitor.offline.evaluate import Evaluation
 from monitor.offline.parts import Progress, silently
 from monitor.offline.replay import Replay
 from monitor.outputs import backfill, console, prometheus, tables
+from monitor.settings import SECOND
 from monitor.sources.files import paths_of
 from monitor.terminal import printable
 
@@ -73,7 +74,7 @@ def finish(
         failures = _backfill(result, output, labels)
     else:
         with tables.collected(result.snapshots()) as readings:
-            failures = episodes(readings)
+            failures = _episodes(result, readings)
             if output and is_report(output):
                 _report(result, readings, failures, output)
             elif output:
@@ -93,6 +94,18 @@ def finish(
     raise typer.Exit(int(any(episode.check in configured for episode in failures)))
 
 
+def _episodes(result: Evaluation | Replay, readings: pl.LazyFrame) -> list[Episode]:
+    """Most logs have labels for longer than predictions, which looks just like an outage."""
+
+    def explained(each: Episode) -> Episode:
+        after_the_end = result.span and each.first and each.first.timestamp() * SECOND >= result.span.end
+        if each.check == "feed_quiet" and after_the_end and each.reason.startswith("no prediction for"):
+            return each._replace(reason=f"{each.reason} (the input's predictions end before this)")
+        return each
+
+    return [explained(each) for each in episodes(readings)]
+
+
 def _backfill(result: Evaluation | Replay, output: Path, labels: dict[str, str]) -> list[Episode]:
     settings = result.model.settings
     severities = {check.name: check.severity for check in settings.all_checks}
@@ -104,7 +117,7 @@ def _backfill(result: Evaluation | Replay, output: Path, labels: dict[str, str])
     ):
         history.write(output)
         result.summary.warn(history.warnings())
-        return episodes(readings)
+        return _episodes(result, readings)
 
 
 def _report(

@@ -10,7 +10,7 @@ from monitor.engine.settings import EngineSettings
 from monitor.engine.timeline import Shelf, Timeline
 from monitor.engine.windows import Span, trailing
 from monitor.settings import SECOND
-from monitor.tally import Tally, merge
+from monitor.tally import Tally
 
 TIMELINES = {
     "outputs": "predictions, by their own time",
@@ -62,11 +62,6 @@ class Ledger:
     def total(self, timeline: str, name: Hashable, span: Span) -> Tally:
         """The sum over a span, keyed by segment. `name` tells it from the timeline's other running totals."""
         return self._timelines[timeline].total(name, _seconds(span))
-
-    def panes(self, timeline: str, span: Span, grain: int) -> Tally:
-        """A span keyed by pane, in seconds, and segment. The longest window's panes reach back to `start`."""
-        found = self._timelines[timeline].panes(_seconds(span))
-        return merge(merge([part.floored(grain // SECOND)]) for part in found)
 
     def parts(self, timeline: str, span: Span) -> Iterator[Tally]:
         """Tallies keyed by pane and segment that add up to a span, for a caller that wants few cells."""

@@ -57,6 +57,7 @@ def test_a_configured_check_sets_the_exit_status_and_replay_names_the_episode():
 def test_a_default_check_never_sets_it():
     outcome = succeeds("replay", *BINARY[1:], "--set", "label_wait=1m", "--step", "5d", "--to", "1970-01-06")
     assert "check feed_quiet fails" in outcome.out
+    assert "(the input's predictions end before this)" in outcome.out
 
 
 @pytest.mark.parametrize(
