@@ -126,9 +126,9 @@ class Bookmarks:
     def behind(self) -> dict[Partition, Bookmark]:
         return {each: mark for each, end in self.ends.items() if (mark := self.marks[each]).offset < end}
 
-    def wanted(self, readable: Callable[[str], bool]) -> list[Partition]:
-        """The partitions to read next. The slowest is always among them."""
-        behind = {partition: mark for partition, mark in self.behind().items() if readable(partition[0])}
+    def wanted(self, readable: Callable[[Partition], bool]) -> list[Partition]:
+        """The partitions to read next. The slowest of the readable ones is always among them."""
+        behind = {partition: mark for partition, mark in self.behind().items() if readable(partition)}
         slowest = earliest(mark.time for mark in behind.values())
         return [partition for partition, mark in behind.items() if not ahead(mark.time, slowest)]
 

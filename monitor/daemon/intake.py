@@ -70,12 +70,14 @@ class Intake:
                 follower.place(survey, beginnings)
             self._verified = True
 
-    def _readable(self, topic: str) -> bool:
-        return topic not in self._undecodable or time.monotonic() >= self._undecodable[topic][0]
-
     def _wanted(self, share: Container[Partition] | None) -> set[Partition]:
-        wanted = (each for follower in self._followers for each in follower.bookmarks.wanted(self._readable))
-        return {each for each in wanted if share is None or each in share}
+        """A replica keeps only its own partitions in step: two could wait for each other for ever."""
+
+        def readable(partition: Partition) -> bool:
+            retry, _ = self._undecodable.get(partition[0], (0, ""))
+            return (share is None or partition in share) and time.monotonic() >= retry
+
+        return {each for follower in self._followers for each in follower.bookmarks.wanted(readable)}
 
     def _starts(self, share: Container[Partition] | None) -> dict[Partition, int]:
         """Where models are at different offsets, the last and the first take turns, so that one that is
