@@ -64,7 +64,8 @@ def _shuffle(spark: SparkSession, planned: list[Any], task: "_Task") -> tuple[pa
     context = spark.sparkContext
     tasks = sum(each.getNumPartitions() for each in planned)
     task = replace(task, partitions=min(max(tasks, context.defaultParallelism), _MOST_PARTITIONS))
-    sent = context.union([each.mapPartitions(task.read) for each in planned])
+    reads = [each.mapPartitions(task.read) for each in planned]
+    sent = context.union(reads) if len(reads) > 1 else reads[0]  # a union costs each task a second Python
     arrived = sent.partitionBy(task.partitions + 1, int).values()
     [outcome] = context.runJob(arrived, task.sum_up, [task.partitions])
     held = arrived.filter(lambda each: not isinstance(each, notes.Note))
