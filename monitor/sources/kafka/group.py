@@ -6,10 +6,9 @@ It has a client and a thread of its own, so that a long batch never holds up a r
 import threading
 import time
 from collections.abc import Collection
-from typing import Any
 
-from kafka import ConsumerRebalanceListener
 from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
+from kafka.errors import KafkaTimeoutError
 
 from monitor.errors import InputError
 from monitor.sources.kafka.client import Unavailable
@@ -18,7 +17,7 @@ from monitor.sources.kafka.settings import KafkaSettings
 
 _SESSION_MS = 30_000
 _SILENCE = 60  # seconds after which a replica that does not ask for its share leaves it to the others
-_RETRY = 2  # seconds
+_POLL, _RETRY = 0.2, 2  # seconds
 
 
 def session_timeout(settings: KafkaSettings) -> float:
@@ -64,31 +63,32 @@ class Group(Consumer):
             self._thread.join(5)
 
     def _attend(self) -> None:
-        while not self._leaving.is_set():
+        while not self._leaving.wait(_POLL):
+            if time.monotonic() > self._asked + _SILENCE:
+                self._drop_out()
+                continue
             try:
-                if time.monotonic() < self._asked + _SILENCE:
-                    with self._connected() as consumer:
-                        consumer.poll(timeout_ms=200)
-                    continue
+                self._share, self.problem = self._poll(), None
             except (Unavailable, InputError) as error:
                 self.problem = f"the consumer group {self._options['group_id']}: {error}"
-            self._share = frozenset()
-            self.close()
-            self._leaving.wait(_RETRY)
+                self._drop_out()
+                self._leaving.wait(_RETRY)
+        self._drop_out()
+
+    def _poll(self) -> frozenset[Partition]:
+        """This lasts as long as a rebalance does.
+
+        The consumer's own `poll` will not do. If it times out just before a rebalance ends, kafka-python
+        drops the result, stops its heartbeats and never joins again.
+        """
+        with self._connected() as consumer:
+            if not consumer.subscription():
+                consumer.subscribe(self._topics)
+                self._refreshed_cluster()  # or the first assignment would be of no partitions
+            if not consumer._coordinator.poll(timeout_ms=3 * self._options["session_timeout_ms"]):
+                raise KafkaTimeoutError("its coordinator does not answer")
+            return frozenset(consumer.assignment())
+
+    def _drop_out(self) -> None:
+        self._share = frozenset()
         self.close()
-
-    def _connect(self) -> Any:
-        consumer, group = super()._connect(), self
-
-        class Listener(ConsumerRebalanceListener):  # type: ignore[misc]
-            def on_partitions_revoked(self, revoked: Collection[Any]) -> None:
-                group._share -= set(revoked)
-
-            def on_partitions_assigned(self, assigned: Collection[Any]) -> None:
-                consumer.pause(*assigned)
-                for partition in assigned:
-                    consumer.seek(partition, 0)
-                group._share, group.problem = group._share | set(assigned), None
-
-        consumer.subscribe(self._topics, listener=Listener())
-        return consumer
