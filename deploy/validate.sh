@@ -6,5 +6,7 @@ hadolint Dockerfile
 docker-compose --file compose.yaml config --quiet
 built=$(mktemp --suffix .yaml)
 trap 'rm "$built"' EXIT
-kubectl kustomize kubernetes >"$built"
-kubernetes-validate --strict "$built"
+for form in kubernetes replicas; do
+    kubectl kustomize "$form" >"$built"
+    kubernetes-validate --strict "$built"
+done

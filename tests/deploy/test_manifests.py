@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 import yaml
@@ -94,6 +95,22 @@ def test_the_manifests_agree_with_each_other_the_image_and_the_rules():
     assert mounts[instruction("WORKDIR")] == "configuration"
     # Restarting a daemon that is merely behind would keep it behind.
     assert container["livenessProbe"]["httpGet"]["path"] == "/healthz"
+
+
+def test_the_replicas_form_shares_a_database_and_drops_the_volume():
+    config = load_config(DEPLOY / "replicas/monitor.yaml")
+    assert config.listen == ("0.0.0.0", int(instruction("EXPOSE")))
+    assert urlsplit(config.state.get_secret_value()).password is None
+    stateful, removed = read("kubernetes/statefulset.yaml"), []
+    for step in yaml.safe_load(read("replicas/kustomization.yaml")["patches"][0]["patch"]):
+        found = stateful
+        for key in step["path"].split("/")[1:]:
+            found = found[int(key) if key.isdigit() else key]
+        removed += [found] * (step["op"] == "remove")
+    assert removed == [
+        stateful["spec"]["volumeClaimTemplates"],
+        {"name": "state", "mountPath": instruction("VOLUME")},
+    ]
 
 
 def test_the_operators_rule_holds_the_same_rules():
