@@ -1,9 +1,10 @@
 """How often the default checks raise a false alarm, and how soon they catch a fall, beside plain thresholds.
 
-python benchmarks/alerts.py [SEEDS]
+python benchmarks/alerts.py [SEEDS [PREDICTIONS_A_DAY ...]]
 """
 
 import sys
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -56,18 +57,21 @@ def delay(hours: np.ndarray) -> float:
     return min(hours[hours > BREAK // HOUR], default=np.inf) - BREAK // HOUR
 
 
-def main(seeds: int) -> None:
+def replayed(daily: int, seed: int) -> pl.DataFrame:
+    """Hourly readings. At the highest volume, where values hardly move, steady days are read less often."""
+    rows, end = traffic(daily, seed), BREAK + BROKEN_DAYS * DAY
+    replay = partial(monitor.replay, task="binary", settings=SETTINGS)
+    if daily < 100_000:
+        return replay(rows, end=end)
+    in_reach = rows.filter(pl.col("ts") > BREAK - 10 * DAY)
+    return pl.concat([replay(rows, step="6h", end=BREAK), replay(in_reach, start=BREAK + HOUR, end=end)])
+
+
+def main(seeds: int = 20, *volumes: int) -> None:
     print("| Predictions a day | Rule | False alarms in 90 days | Hours to catch the fall: median, slowest |")
     print("|---|---|---|---|")
-    for daily in (300, 3000, 100_000):
-        runs = [
-            alarms(
-                monitor.replay(
-                    traffic(daily, seed), task="binary", settings=SETTINGS, end=BREAK + BROKEN_DAYS * DAY
-                )
-            )
-            for seed in range(seeds)
-        ]
+    for daily in volumes or (300, 3000, 100_000):
+        runs = [alarms(replayed(daily, seed)) for seed in range(seeds)]
         for title, wrong, catching in (
             ("The default checks", "default checks", "quality_drop"),
             (f"AUC below {AUC - 0.02:.2f}", "AUC", "AUC"),
@@ -80,4 +84,4 @@ def main(seeds: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 20)
+    main(*map(int, sys.argv[1:]))
