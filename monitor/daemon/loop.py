@@ -16,6 +16,7 @@ from monitor.model import Model
 from monitor.settings import MINUTE, spell
 from monitor.stores.store import Away
 
+DATABASE = "the database"
 TICK = 0.5  # seconds between turns, outside a backlog
 _MOST_WARNINGS = 1000
 
@@ -100,7 +101,7 @@ class Loop:
             self._answer()
             problems = self._worker.problems
         except Away as error:
-            backlog, problems = False, {"the database": str(error)}
+            backlog, problems = False, {**self._worker.problems, DATABASE: str(error)}
         self.status = self.status._replace(problems=problems, turned=time.monotonic())
         self._problems.update(problems)
         return backlog

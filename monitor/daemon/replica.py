@@ -14,6 +14,7 @@ from monitor.config import Config
 from monitor.daemon.follower import Follower
 from monitor.daemon.intake import Intake, topics
 from monitor.daemon.logs import log
+from monitor.daemon.loop import DATABASE
 from monitor.daemon.rebuild import Rebuild
 from monitor.daemon.shared import Behind, SharedModel
 from monitor.engine.events import Batch
@@ -113,7 +114,7 @@ class Replica:
     @property
     def problems(self) -> Mapping[str, str]:
         if not self.followers:
-            return {"the database": f"connecting to {self._database}"}
+            return {DATABASE: f"connecting to {self._database}"}
         return self._intake.problems or ({"the group": problem} if (problem := self._group.problem) else {})
 
     def turn(self, wall: int) -> bool:

@@ -60,7 +60,7 @@ class Consumer:
             fetch_max_wait_ms=50,  # a waiting fetch holds up every other request to its broker
             fetch_max_bytes=16 * 2**20,
             kafka_client=self._make_client,
-        )
+        ) | {"group_id": None}
         self._client: Any = None
         self._consumer: Any = None
         self._positions: dict[Partition, int] = {}

@@ -23,6 +23,7 @@ _OLDEST_SERVER = 14  # the first that can scan a range of pages
 # Statistics lag behind tables that grow this fast, and only an index scan locks rows in key order.
 _SESSION = """
     SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off;
+    SET plan_cache_mode = force_generic_plan;
     SET default_transaction_isolation = 'read committed';
     SET lock_timeout = '2s'; SET idle_in_transaction_session_timeout = '10min'
 """
@@ -129,7 +130,7 @@ class Connection:
             raise RunError(f"{self}: {_cause(error)}. The state is as it was at the last commit.") from None
 
     def _connect(self) -> psycopg.Connection[Any]:
-        connection = psycopg.connect(autocommit=True, **self._options)
+        connection = psycopg.connect(autocommit=True, prepare_threshold=1, **self._options)
         if (version := connection.info.server_version // 10_000) < _OLDEST_SERVER:
             connection.close()
             raise RunError(f"{self} is version {version}. Use {_OLDEST_SERVER} or later.")
