@@ -192,24 +192,23 @@ def latency(rig: Rig, seconds: int = 40) -> None:
     )
 
 
-def models(rig: Rig, seconds: int = 120) -> None:
-    """Idling spans two edges of the one-hour window's panes, and a scrape every 15 s."""
-    now = time.time()
-    with rig.daemon(models=50, label_wait="1d") as daemon:
-        rig.send(*with_labels_so_far(workload.events(20_000, now - 4 * DAY, now), now))
-        until_ready(daemon.start())
-        time.sleep(5)
-        daemon.get("/metrics")
-        before, scrapes = cpu(daemon), []
-        for _ in range(seconds // 15):
-            started = time.monotonic()
-            series = daemon.get("/metrics")[1].count("\nmodel_")
-            scrapes.append(time.monotonic() - started)
-            time.sleep(15 - scrapes[-1])
-        share = (cpu(daemon) - before) / seconds
-    print(
-        f"50 models, {series:,} series: the slowest scrape {max(scrapes):.2f} s, idle {share:.1%} of a core"
-    )
+def models(rig: Rig, seconds: int = 60) -> None:
+    """A minute with no events, and four scrapes. Old events make the one-hour windows slide once in it."""
+    for history, rows, age in (("ten minutes", 2000, 600), ("four days", 20_000, 4 * DAY)):
+        now = time.time()
+        with rig.daemon(models=50, label_wait="1d") as daemon:
+            rig.send(*with_labels_so_far(workload.events(rows, now - age, now), now))
+            until_ready(daemon.start())
+            daemon.get("/metrics")
+            before, scrapes = cpu(daemon), []
+            for _ in range(seconds // 15):
+                started = time.monotonic()
+                series = daemon.get("/metrics")[1].count("\nmodel_")
+                scrapes.append(time.monotonic() - started)
+                time.sleep(15 - scrapes[-1])
+            share = (cpu(daemon) - before) / seconds
+        print(f"50 models with {history} of events, {series:,} series: idle {share:.1%} of a core")
+        print(f"  a scrape: median {np.median(scrapes):.2f} s, slowest {max(scrapes):.2f} s")
 
 
 def main(names: list[str]) -> None:

@@ -48,6 +48,7 @@ class Follower:
         self._kafka, self._by_events = config.kafka, config.clock == "events"
         self._rejected = Rejections(model)
         self._snapshot = Snapshot(None, self.name, (), {})
+        self._reported: tuple[int, int] | None = None
         self._asked = 0.0
         self._reached: float | None = None
         self.covered: float | None = None
@@ -88,8 +89,15 @@ class Follower:
         self.model.save()
         self.changed = False
 
+    @property
+    def is_idle(self) -> bool:
+        """Whether the last report was of a model that had caught up, and only the time has moved since."""
+        return self._reported == (self.model.ledger.revision, self._outcomes.total())
+
     def report(self) -> Report:
         self._rejected.flush()
+        caught_up = self.covered is not None and not any(self._lag().values())
+        self._reported = (self.model.ledger.revision, self._outcomes.total()) if caught_up else None
         before, self._snapshot = self._snapshot, self.model.read()
         keep_nowcast(self.model, before, self._snapshot)
         return Report(

@@ -18,6 +18,7 @@ from monitor.stores.store import Away
 
 DATABASE = "the database"
 TICK = 0.5  # seconds between turns, outside a backlog
+_REST, _LONGEST_REST = 0.05, 2  # seconds between the readings of idle models: for each model, and in all
 _MOST_WARNINGS = 1000
 
 T = TypeVar("T")
@@ -64,7 +65,7 @@ class Loop:
         self._worker, self._by_wall = worker, config.clock == "wall"
         self._wall = 0
         self._stepped_back = self._introduced = False
-        self._next_publishing = time.monotonic()
+        self._next_publishing = self._rest_until = time.monotonic()
         self._problems = Problems()
         self._warned: set[tuple[str, str]] = set()
         self._questions: queue.SimpleQueue[tuple[Callable[..., Any], Future[Any]]] = queue.SimpleQueue()
@@ -128,14 +129,20 @@ class Loop:
     def _publish(self, backlog: bool) -> None:
         """Reading costs the same however few events came, so it gets only a share of the time."""
         started, followers = time.monotonic(), self._worker.followers
-        if followers and (
-            started >= self._next_publishing or not (backlog or self._was_current(self.status))
-        ):
-            reports = {follower.name: follower.report() for follower in followers}
-            self.status = self.status._replace(reports=reports, state_size=self._worker.size())
-            cost = time.monotonic() - started
-            self._next_publishing = started + (max(30 * cost, 1) if backlog else min(4 * cost, cost + 1))
-            self._warn(reports)
+        is_due = started >= self._next_publishing or not (backlog or self._was_current(self.status))
+        if not (followers and is_due):
+            return
+        resting = started < self._rest_until
+        reports = {
+            each.name: self.status.reports[each.name] if resting and each.is_idle else each.report()
+            for each in followers
+        }
+        self.status = self.status._replace(reports=reports, state_size=self._worker.size())
+        cost = time.monotonic() - started
+        self._next_publishing = started + (max(30 * cost, 1) if backlog else min(4 * cost, cost + 1))
+        if not resting:
+            self._rest_until = started + min(_REST * len(followers), _LONGEST_REST)
+        self._warn(reports)
 
     @staticmethod
     def _was_current(status: Status) -> bool:

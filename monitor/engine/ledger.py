@@ -38,6 +38,7 @@ class Ledger:
             for name in TIMELINES
         }
         self._tidied: int | None = None
+        self.revision = 0  # how often it has been added to
         saved = saved or {"feeds": {"prediction": {}, "label": {}}, "gaps": []}
         self.feeds = {name: Feed(**feed) for name, feed in saved["feeds"].items()}
         self.gaps = [Span(*gap) for gap in saved["gaps"]]  # where events were skipped
@@ -47,6 +48,7 @@ class Ledger:
         return {"feeds": {name: asdict(feed) for name, feed in self.feeds.items()}, "gaps": self.gaps}
 
     def add(self, deltas: Mapping[str, Tally]) -> None:
+        self.revision += 1
         for name, delta in deltas.items():
             if name != "stamps":
                 self._timelines[name].add(delta)
