@@ -124,6 +124,8 @@ def evaluation(
         tables.check_target(target, "--save-reference", inputs)
         if isinstance(own, Path) and own.resolve() == target.resolve():  # it is being made, or made again
             chosen = chosen._replace(settings=chosen.settings.model_copy(update={"reference": None}))
+    else:  # only a saved reference needs what the nowcast tallies
+        chosen = chosen._replace(settings=chosen.settings.model_copy(update={"views": ("settled",)}))
     until = _time(as_of, "--as-of", chosen)
     with sparks.reader(spark, predictions, labels) as reader:
         result = evaluating.evaluate(

@@ -31,7 +31,7 @@ from monitor.stores import references
 from monitor.tally import EMPTY, Tally, merge
 from monitor.values import iso
 
-_ROWS_AT_ONCE = 2**18
+_ROWS_AT_ONCE = 2**17
 _FIXED = -FOREVER  # a fixed reference is tallied as a piece before all others
 
 

@@ -43,7 +43,7 @@ class Held:
 
     def __init__(self, settings: EngineSettings, joined: bool) -> None:
         self.keys = functools.partial(_keys, settings, joined)
-        self._buckets = Buckets(no_events(settings), self.keys)
+        self._buckets = Buckets(no_events(settings), self.keys, joined)
 
     def add(self, events: Events) -> None:
         self._buckets.add(events)

@@ -16,11 +16,11 @@ from monitor.tally import Tally, codec, merge
 from monitor.tally.arrays import starts
 
 MOST_BYTES = 96 * 2**20  # of events in memory
-MOST_CELLS = 2**22  # of tallies in memory
+MOST_CELLS = 2**21  # of tallies in memory
 
 _BUCKETS = 256
 _PART_BYTES = 32 * 2**20
-_SLICES = 128  # to MOST_CELLS
+_SLICES = 64  # to MOST_CELLS
 
 
 class _Scratch:
@@ -50,7 +50,8 @@ class _Scratch:
 class Buckets:
     """Events, given back in parts that each hold all the events of their keys."""
 
-    def __init__(self, shapes: Events, keys: Callable[[Events], list[pl.Series]]) -> None:
+    def __init__(self, shapes: Events, keys: Callable[[Events], list[pl.Series]], joined: bool) -> None:
+        self._most = MOST_BYTES * (1 if joined else 2)  # a join makes copies
         self._shapes, self._keys, self._scratch = shapes, keys, _Scratch()
         self._waiting: list[Events] = []
         self._waiting_bytes = 0
@@ -60,7 +61,7 @@ class Buckets:
     def add(self, events: Events) -> None:
         self._waiting.append(events)
         self._waiting_bytes += _size(events)
-        if self._waiting_bytes > MOST_BYTES:
+        if self._waiting_bytes > self._most:
             self._spill()
 
     def __len__(self) -> int:
