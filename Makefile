@@ -3,7 +3,7 @@ PYTHON ?= python3
 PYTEST_FLAGS ?= -n 2 --dist worksteal
 BIN := .venv/bin
 
-.PHONY: demo test lint format soak kafka spark dashboards constraints clean
+.PHONY: demo test lint format soak bench kafka spark dashboards constraints clean
 
 demo: .venv-demo/installed  ## watch a model break, live
 	.venv-demo/bin/monitor demo
@@ -23,6 +23,10 @@ format: .venv/installed
 
 soak: .venv/installed kafka  ## kill the daemon 200 times at random moments
 	$(BIN)/pytest tests/daemon/test_faults.py -k kill --kills 200
+
+bench: .venv/installed kafka  ## measure speed beside the peers; about 20 minutes, on an idle machine
+	$(BIN)/python -m benchmarks.offline
+	$(BIN)/python -m benchmarks.live
 
 kafka: .cache/kafka/fetched  ## fetch Apache Kafka for the service tests; needs Maven and Java 17
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import polars as pl
 from monitor.analysis import catalog, checks, sheets, warnings
 from monitor.analysis.drift import drift
 from monitor.analysis.reader import Saved
-from monitor.analysis.readings import ALL, Block, Snapshot
+from monitor.analysis.readings import ALL, Block, Row, Snapshot
 from monitor.analysis.sheets import Reference
 from monitor.engine.deltas import tally_predictions, within
 from monitor.engine.events import Events
@@ -31,7 +32,7 @@ from monitor.stores import references
 from monitor.tally import EMPTY, Tally, merge
 from monitor.values import iso
 
-_ROWS_AT_ONCE = 2**17
+_ROWS_AT_ONCE = 2**16
 _FIXED = -FOREVER  # a fixed reference is tallied as a piece before all others
 
 
@@ -64,6 +65,7 @@ class Evaluation:
     def snapshots(self) -> Iterator[Snapshot]:
         name, settings = self.model
         saved, reference = self.reference, None
+        verdicts: dict[str | None, Row] = {}  # for each check, the first with a value, or else the last
         for piece, tally in self.pieces():
             blocks = []
             if reference is None and (saved or self.window != ALL):
@@ -77,14 +79,21 @@ class Evaluation:
             measured = [sheets.sheet(tally, settings, catalog.of_sheet(settings))]
             measured += [drift(measured[0], reference, settings.task)] if reference else []
             rows = [each.rows(piece.note) for each in measured]
-            rows += [
+            judged = [
                 checks.judge(each, measured, reference, settings.task)
                 for each in settings.all_checks
                 if each.configured
             ]
+            for row in chain(*judged):
+                if verdicts.setdefault(row.class_, row).value is None:
+                    verdicts[row.class_] = row
             self.summary.warn(warnings.of_sheet(measured[0], settings))
-            own = [Block("settled", self.window, piece.start, piece.end, each) for each in rows if each]
+            own = [
+                Block("settled", self.window, piece.start, piece.end, each) for each in rows + judged if each
+            ]
             yield Snapshot(piece.end, name, (*own, *blocks), {})
+        unjudged = [each for each in verdicts.values() if each.value is None]
+        self.summary.warn([f"check {each.class_} could not be judged: {each.reason}." for each in unjudged])
 
 
 def evaluate(

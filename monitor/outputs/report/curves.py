@@ -14,7 +14,7 @@ from monitor.tasks.curves import Ranked
 
 _POINTS = 150  # along each of a curve's measures
 _BINS = 10
-_UNIT = {"range": [-0.01, 1.01]}
+_UNIT: dict[str, Any] = {"range": [-0.01, 1.01]}
 _HOVER = "%{fullData.name}<br>threshold %{customdata:.4~g}: %{x:.3f}, %{y:.3f}<extra></extra>"
 
 

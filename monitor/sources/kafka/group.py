@@ -85,7 +85,7 @@ class Group(Consumer):
             if not consumer.subscription():
                 consumer.subscribe(self._topics)
                 self._refreshed_cluster()  # or the first assignment would be of no partitions
-            if not consumer._coordinator.poll(timeout_ms=3 * self._options["session_timeout_ms"]):
+            if not consumer._coordinator.poll(timeout_ms=3 * consumer.config["session_timeout_ms"]):
                 raise KafkaTimeoutError("its coordinator does not answer")
             return frozenset(consumer.assignment())
 
