@@ -103,6 +103,66 @@ def test_a_column_called_prediction_may_hold_the_scores():
     assert values("both.csv")["labelled"] == 600
 
 
+CHANCE, FRAUD = pl.col("risk_score"), pl.col("verdict") == "fraud"
+
+
+@pytest.mark.parametrize(
+    ("columns", "fields"),
+    [
+        (
+            {"prediction_id": "txn", "score": CHANCE, "response": "verdict"},
+            {"id": "prediction_id", "score": "score"},
+        ),
+        ({"id": "txn", "predict": CHANCE > 0.5, "p1": CHANCE}, {"prediction": "predict", "score": "p1"}),
+        ({"id": "txn", "credit_score": 850 - 400 * CHANCE, "pd": CHANCE}, {"score": "pd"}),
+        ({"id": "txn", "probabilities": pl.concat_list(1 - CHANCE, CHANCE)}, {"score": "probabilities.1"}),
+        (
+            {"id": "txn", "predicted": CHANCE > 0.5, "confidence": pl.max_horizontal(CHANCE, 1 - CHANCE)},
+            {"prediction": "predicted"},
+        ),
+    ],
+)
+def test_the_outputs_of_well_known_libraries(columns, fields):
+    made, verdicts = payments(100)
+    made.hstack(verdicts[:, 3:]).select(**{"response": FRAUD} | columns).write_ndjson("both.jsonl")
+    assert proposed("both.jsonl").fields == {"id": "id", "label": "response", **fields}
+
+
+def test_a_flag_may_name_an_item_of_a_list():
+    made, verdicts = payments(100)
+    made.select("txn", out=pl.concat_list(CHANCE, 1 - CHANCE), label=verdicts["verdict"]).write_ndjson("a")
+    assert proposed("a", "--field", "score=out.0").fields["score"] == "out.0"
+
+
+def test_a_list_of_chargebacks_says_only_that_they_came():
+    made, verdicts = payments()
+    made.write_csv("made.csv")
+    chargebacks = verdicts.filter(FRAUD).select(
+        "payment_ref", "decided_at", case_id="row", reason=pl.col("row") % 5
+    )
+    chargebacks.write_csv("chargebacks.csv")
+    model = proposed("made.csv", "chargebacks.csv")
+    assert (model.task.name, model.default_label) == ("binary", 0)
+    assert values("made.csv", "chargebacks.csv", "--as-of", "2027-01-01")["labelled"] == len(chargebacks)
+
+
+@pytest.mark.parametrize(("shops", "items"), [(1, 1), (2, 3)])
+def test_forecasts_are_joined_by_date_and_series(shops, items):
+    rows = [
+        (f"2026-01-{day:02}", shop, item)
+        for day in range(1, 29)
+        for shop in range(shops)
+        for item in "abc"[:items]
+    ]
+    series = pl.DataFrame(rows, ["date", "shop_id", "item"], orient="row")
+    sold = pl.int_range(pl.len()) * 3
+    series.with_columns(yhat_lower=sold - 9.5, yhat=sold + 0.5).write_csv("made.csv")
+    series.with_columns(sold=sold).reverse().write_csv("sold.csv")
+    proposed("made.csv", "sold.csv")
+    found = values("made.csv", "sold.csv")
+    assert (found["labelled"], found["mae"]) == (len(rows), 0.5)
+
+
 def test_sensors_are_recurring_and_a_label_is_the_next_one():
     rows = [(f"s{sensor}", START + 3600 * hour) for hour in range(50) for sensor in range(4)]
     made = pl.DataFrame(rows, ["sensor_id", "ts"], orient="row").with_columns(forecast=pl.col("ts") % 97 / 7)

@@ -66,6 +66,8 @@ class Draft:
         for each in among:
             if folded(each.name) == folded(name):
                 return each
+        if any(each.kind in ("list", "vector") and name.startswith(f"{each.name}.") for each in among):
+            return None  # an item of a list
         names = [each.name for each in among]
         raise InputError(f"--field {key[7:]}: the sample has no column {name!r}. {suggest(name, names)}")
 

@@ -67,9 +67,10 @@ def _times(draft: Draft) -> None:
 def _ids(draft: Draft) -> None:
     def likeness(column: Column) -> float:
         is_row_number = column.says("unnamed", "index", "row") or not column.words
-        if not column.is_discrete or is_row_number or column.says(*words.LABEL, *words.PREDICTION):
-            return 0
         named = column.says(*words.ID) > 0
+        is_answer = column.says(*words.LABEL, *words.PREDICTION) and not (named and column.uniqueness > 0.5)
+        if not column.is_discrete or is_row_number or is_answer:
+            return 0
         return column.uniqueness + named / 2 if column.uniqueness > 0.95 or named else 0
 
     def shared(own: Column, other: Column) -> float:
@@ -87,6 +88,9 @@ def _ids(draft: Draft) -> None:
             "it names each record",
         )
         return
+    unique = [each for each in draft.predictions if each.uniqueness > 0.5 and likeness(each)]
+    if not any(shared(own, other) > 0.5 for own in unique for other in draft.labels):
+        _series_id(draft)
     id = draft.choose(
         "id",
         draft.predictions,
@@ -102,6 +106,27 @@ def _ids(draft: Draft) -> None:
         draft.choose("label_id", draft.labels, lambda other: shared(id, other), "the labels' name for the id")
 
 
+def _series_id(draft: Draft) -> None:
+    """A forecast meets its outcome by date, and by whatever tells the series apart, such as shop and item."""
+    theirs = {each.name: each.texts for each in draft.labels}
+    both = [
+        each
+        for each in sorted(draft.predictions, key=lambda each: len(each.classes))
+        if each.name in theirs and overlap(theirs[each.name], each.texts) > 0.5
+    ]
+    chosen = [each for each in both if each.kind == "time"][-1:]
+    for each in both:
+        if chosen and each.is_discrete and _distinct([*chosen, each]) > _distinct(chosen):
+            chosen.append(each)
+    if chosen and _distinct(chosen) > 0.95 * len(chosen[0].raw):
+        draft.put("fields.id", [each.name for each in chosen], "together these join a label to its forecast")
+
+
+def _distinct(columns: list[Column]) -> int:
+    cells = [values.verbatim(each.raw).alias(str(place)) for place, each in enumerate(columns)]
+    return pl.DataFrame(cells).n_unique() if cells else 0
+
+
 def _composite_id(draft: Draft) -> None:
     """Where no column names a record, the time does, with whatever tells equal times apart."""
     if "fields.id" in draft.guesses:
@@ -115,8 +140,7 @@ def _composite_id(draft: Draft) -> None:
     ]
 
     def distinct(*more: Column) -> int:
-        cells = [values.verbatim(each.raw).alias(str(place)) for place, each in enumerate([*chosen, *more])]
-        return pl.DataFrame(cells).n_unique() if cells else 0
+        return _distinct([*chosen, *more])
 
     for columns in (discrete, numeric):
         full = [each for each in columns if len(each.given) == len(each.raw)]

@@ -23,6 +23,8 @@ def _label(draft: Draft) -> Column | None:
         if column.kind == "time" or _is_record(column):
             return 0
         named = 10 * column.says(*words.LABEL) + column.says(*words.MAYBE_LABEL)
+        if draft.apart and not named and _describes_a_positive(draft, column):
+            return 0
         if draft.apart:
             echo = any(each.name == column.name for each in draft.predictions)
             return named + (0.1 if echo else 0.5) + column.is_truth / 4
@@ -30,7 +32,10 @@ def _label(draft: Draft) -> Column | None:
             return 0
         return named + (column.is_truth and len(column.classes) > 1) / 2 + _resemblance(column, output)
 
-    output = max(draft.predictions, key=lambda each: each.says(*words.PREDICTION, *words.SCORE))
+    outputs = [
+        each for each in draft.predictions if each.kind != "time" and each.name != draft.value("fields.id")
+    ]
+    output = max(outputs or draft.predictions, key=lambda each: each.says(*words.PREDICTION, *words.SCORE))
 
     if len(hot := _one_hot(draft)) > 2 and "fields.label" not in draft.guesses:
         draft.put("task", "multiclass", "each class has a probability and an outcome")
@@ -40,6 +45,14 @@ def _label(draft: Draft) -> Column | None:
     if "fields.label" not in draft.guesses and draft.apart:
         draft.put("fields.label", {"value": 1}, "a label has no value: that it comes is the news")
     return label
+
+
+def _describes_a_positive(draft: Draft, column: Column) -> bool:
+    """Whether it is a detail, such as a chargeback's reason, in a short list of what one score foretold."""
+    outputs = [each for each in draft.free(draft.predictions) if each.says(*words.SCORE) or _predicts(each)]
+    is_chance = len(outputs) == 1 and (outputs[0].is_probability or outputs[0].says("risk") > 0)
+    is_outcome = column.is_truth or column.is_probability or len(column.classes) == 2
+    return is_chance and not is_outcome and len(column.raw) < len(outputs[0].raw) / 2
 
 
 def _resemblance(column: Column, output: Column) -> float:
@@ -136,13 +149,20 @@ def _binary(draft: Draft, label: Column | None) -> None:
         paired = label is not None and set(column.words) < set(label.words)
         if column.kind != "number" or column.is_truth or column.says(*words.ID):
             return 0
-        return named + 20 * paired + column.is_probability * (0.5 + column.says("1", "true", "positive") / 10)
+        if decides and column.is_probability and (column.numbers >= 0.5).all():
+            return 0  # the confidence in whichever class was predicted
+        chance = 0.5 + 20 * (named > 0) + column.says("1", "true", "positive") / 10
+        return named + 50 * paired + column.is_probability * chance
 
     def is_decision(column: Column) -> float:
-        alike = column.is_truth or (label is not None and set(column.classes) <= set(label.classes))
-        return alike * (_predicts(column) + (score is None) / 2)
+        alike = column.is_truth or (label is not None and set() < set(column.classes) <= set(label.classes))
+        return alike * (_predicts(column) + ("fields.score" not in draft.guesses) / 2)
 
+    decides = any(_predicts(each) and len(each.classes) == 2 for each in draft.free(draft.predictions))
     score = draft.choose("score", draft.predictions, is_score, "higher means positive")
+    for each in draft.predictions:
+        if each.kind == "vector" and each.says(*words.SCORE) and len(each.nested[0]) == 2:
+            draft.put("fields.score", f"{each.name}.1", "the second of two probabilities")
     draft.choose("prediction", draft.predictions, is_decision, "the predicted class")
     if score and not score.is_probability:
         low, high = score.numbers.to_numpy().min(), score.numbers.to_numpy().max()
@@ -205,7 +225,8 @@ def _plain_prediction(draft: Draft, label: Column | None) -> None:
         if column.kind not in kinds:
             return 0
         alike = len(set(column.words) & set(label.words)) if label else 0
-        return 2 * _predicts(column) + column.says(*words.SCORE) / 10 + alike + (column.kind == kinds[0]) / 20
+        named = 2 * _predicts(column) + column.says(*words.SCORE) / 10 + alike
+        return (named + (column.kind == kinds[0]) / 20) / (10 if column.says(*words.BOUND) else 1)
 
     draft.choose("prediction", draft.predictions, rank, "what the model answered")
     if task == "clustering":

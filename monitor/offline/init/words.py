@@ -16,9 +16,21 @@ LABEL = (
     "obs",
     "gold",
     "rating",
+    "nps",
 )
 MAYBE_LABEL = ("y", "reference", "result", "is", "real", "final", "class")
-PREDICTION = ("prediction", "predictions", "predicted", "pred", "yhat", "hat", "forecast", "estimate")
+PREDICTION = (
+    "prediction",
+    "predictions",
+    "predicted",
+    "predict",
+    "pred",
+    "yhat",
+    "hat",
+    "forecast",
+    "estimate",
+)
 MAYBE_PREDICTION = ("estimated", "expected", "eta", "hypothesis", "cluster", "recommended", "output")
-SCORE = ("score", "scores", "probability", "probabilities", "proba", "probs", "prob", "p", "confidence")
+SCORE = ("score", "scores", "probability", "probabilities", "proba", "probs", "prob", "p", "pd", "confidence")
+BOUND = ("lower", "upper", "lo", "hi", "std")
 SEGMENT = ("country", "region", "market", "device", "platform", "channel", "segment", "type", "category")
