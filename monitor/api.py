@@ -157,6 +157,8 @@ def replaying(
     except ValueError as error:
         raise InputError(f"--step: {error}.") from None
     first, last = _time(start, "--from", chosen), _time(end, "--to", chosen)
+    if first is not None and last is not None and first > last:
+        raise InputError("--from is later than --to.")
     stepping.require_wait(chosen)
     if sparks.is_asked(spark, predictions, labels):
         if state is not None:

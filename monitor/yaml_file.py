@@ -73,8 +73,12 @@ def read(path: Path, only: Where | None = None) -> Document:
 
 
 def value(text: str, flag: str) -> Any:
-    """A value that was written on the command line."""
-    return _parse(text, Document(None, Path(flag)), ())
+    """A value that was written on the command line. No YAML starts as a time format or a comma does.
+
+    >>> value("%d/%m/%Y", "--set time_format"), value(",", "--set decimal"), value("[1, a]", "--set classes")
+    ('%d/%m/%Y', ',', [1, 'a'])
+    """
+    return text if text.startswith(("%", ",")) else _parse(text, Document(None, Path(flag)), ())
 
 
 def _parse(text: str, document: Document, only: Where) -> Any:

@@ -54,6 +54,33 @@ def test_a_configured_check_sets_the_exit_status_and_replay_names_the_episode():
     assert "check misses fails from 1970-01-01 02:00 to 1970-01-01 02:00: recall is 0" in outcome.out
 
 
+@pytest.mark.parametrize(
+    ("check", "flags", "said"),
+    [
+        ("min: 0.9, min_labelled: 500", [], "120 labelled, and it needs 500"),
+        ("max_drop: 0.1", [], "there is no reference"),
+        ("min: 0.1", ["--split", "100"], None),
+    ],
+)
+def test_a_gate_that_judged_nothing_says_so(check, flags, said):
+    outcome = succeeds(*BINARY, "--set", f"checks=[{{metric: recall, name: gate, {check}}}]", *flags)
+    warnings = [line for line in outcome.err.splitlines() if "check gate" in line]
+    assert warnings == ([f"warning: check gate could not be judged: {said}."] if said else [])
+
+
+def test_a_time_format_and_a_decimal_comma_need_no_quotes():
+    Path("rows.csv").write_text("ts;prediction;label\n01/03/2024;1,250;1\n")
+    spelling = ["--set", "decimal=,", "--set", "time_format=%d/%m/%Y"]
+    succeeds("evaluate", "rows.csv", "--task", "regression", *spelling, "-o", "out.csv")
+    mae = pl.read_csv("out.csv").filter(metric="mae")
+    assert mae["start", "value"].row(0) == ("2024-03-01T00:00:00Z", 0.25)
+
+
+def test_steps_that_run_backwards_are_refused():
+    steps = ["--set", "label_wait=1m", "--from", "1970-01-02", "--to", "1970-01-01"]
+    assert "--from is later than --to" in refusal("replay", *BINARY[1:], *steps)
+
+
 def test_a_default_check_never_sets_it():
     outcome = succeeds("replay", *BINARY[1:], "--set", "label_wait=1m", "--step", "5d", "--to", "1970-01-06")
     assert "check feed_quiet fails" in outcome.out
