@@ -5,14 +5,22 @@ one, which goes only when the new one has caught up.
 """
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Generic, Protocol, TypeVar
 
 from monitor.errors import InputError, RunError
+from monitor.settings import listed, spell
 from monitor.stores.store import Store
+from monitor.values import iso
 
 FORMAT = 1
 _OWN, _KEY = 0, b"catalog"  # the catalog is the one key of generation 0
+_TIMES: dict[str, Callable[[int], str]] = {
+    "label_wait": spell,
+    "grace": spell,
+    "windows": spell,
+    "reference": iso,
+}
 
 Fingerprint = Mapping[str, Any]
 S = TypeVar("S", bound=Store, covariant=True)
@@ -127,11 +135,15 @@ def _prefix(generation: int) -> bytes:
 def _changes(before: Fingerprint, now: Fingerprint) -> list[str]:
     """A setting at its default is left out of a fingerprint, so that a later version can add more."""
 
-    def shown(value: Any) -> str:
-        return "its default" if value is None else json.dumps(value)
+    def shown(setting: str, value: Any) -> str:
+        if value is None:
+            return "its default"
+        if setting in _TIMES:
+            return ", ".join(map(_TIMES[setting], listed(value)))
+        return json.dumps(value)
 
     return [
-        f"`{setting}` was {shown(before.get(setting))} and is now {shown(now.get(setting))}"
+        f"`{setting}` was {shown(setting, before.get(setting))} and is now {shown(setting, now.get(setting))}"
         for setting in {**before, **now}
         if before.get(setting) != now.get(setting)
     ]

@@ -142,6 +142,15 @@ def test_a_changed_setting_is_named(tmp_path):
     assert use(tmp_path, OLD | {"added_later": None}) == (b"old", None)
 
 
+def test_changed_times_are_spelt_as_in_a_configuration(tmp_path):
+    hour = 3_600_000_000
+    with Database(tmp_path) as database:
+        contents = Catalog(database)
+        contents.open("fraud", {"label_wait": 168 * hour, "windows": [hour]})
+        with pytest.raises(InputError, match="was 7d and is now 2h; `windows` was 1h and is now 1h, 1d"):
+            contents.open("fraud", {"label_wait": 2 * hour, "windows": [hour, 24 * hour]})
+
+
 def test_a_rebuild_carries_on_after_a_stop_and_then_replaces_the_old_state(tmp_path):
     use(tmp_path, OLD, stage=b"old")
     assert use(tmp_path, NEW, rebuild=True, stage=b"new") == (None, b"old")
