@@ -1,6 +1,7 @@
 """Charts of ranked scores: ROC, precision and recall, calibration, and the choice of a threshold."""
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
