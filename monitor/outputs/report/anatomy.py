@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence, Sized
+from typing import Any
 
 import numpy as np
 
@@ -156,7 +157,7 @@ def _confusion(tally: Tally, title: str, across: str, classes: Sequence[str] = (
     }
     bare = {"showline": False, "ticks": ""}
     axes = named(along, across, **bare), named(down, "label", autorange="reversed", **bare)
-    layout = {"hovermode": "closest"} | ({"height": 560} if len(down) > 8 else {})
+    layout: dict[str, Any] = {"hovermode": "closest", **({"height": 560} if len(down) > 8 else {})}
     caption = "Each row is a label, shaded by where its rows went."
     yield Card(title, caption, chart([heatmap], *axes, **layout), wide=len(along) > 8)
 
@@ -226,7 +227,7 @@ def _regression(evidence: Evidence) -> Iterator[Card]:
 
 def _quantiles(histogram: Histogram, shares: Floats) -> Floats:
     through = np.cumsum(histogram.counts)
-    return histogram.values[through.searchsorted(shares * through[-1])]
+    return np.asarray(histogram.values[through.searchsorted(shares * through[-1])])
 
 
 def _histograms(title: str, caption: str, what: str, given: Mapping[str, Histogram]) -> Iterator[Card]:

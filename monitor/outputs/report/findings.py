@@ -81,8 +81,8 @@ def _tone(metric: Metric, size: float) -> Tone:
 def _of_the_headline(evidence: Evidence, metric: Metric, course: Course) -> Iterator[Finding]:
     signal = signals.of_metric(evidence, metric)
     for change in course.changes:
-        support = ["Chance does not explain it.", *_located(evidence, signal, change)]
-        yield Finding(_tone(metric, change.size), _claim(evidence, signal, change), " ".join(support))
+        support = " ".join(["Chance does not explain it.", *_located(evidence, signal, change)])
+        yield Finding(_tone(metric, change.size), _claim(evidence, signal, change), support)
     if largest := course.largest:
         scatter = f"its scatter, {course.scatter:.1f} times that of sampling alone,"
         support = (

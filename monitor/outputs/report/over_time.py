@@ -119,7 +119,7 @@ def _periods(
         + ("" if low is None else f" ({signal.spell(low)} to {signal.spell(high)})")
         for place, (each, low, high) in enumerate(zip(found, lower, upper, strict=True))
     ]
-    dots = {"mode": "lines+markers", "marker": {"size": 5 if len(x) <= 60 else 3}}
+    dots: Trace = {"mode": "lines+markers", "marker": {"size": 5 if len(x) <= 60 else 3}}
     line = plots.line(name, x, (each.value for each in found), colour, text=notes, hoverinfo="text", **dots)
     return [plots.band(name, x, lower, upper, colour), line]
 
@@ -319,5 +319,9 @@ def _draw_changes(evidence: Evidence, changes: Sequence[Change], figure: Figure)
         if evidence.steps is None:
             x = [_edge(evidence, change.start), at, None, at, _edge(evidence, change.end)]
             y = [*[change.before.value] * 2, None, *[change.after.value] * 2]
-            style = {"line": {"color": INK, "width": 1.2}, "hoverinfo": "skip", "showlegend": not place}
+            style: Trace = {
+                "line": {"color": INK, "width": 1.2},
+                "hoverinfo": "skip",
+                "showlegend": not place,
+            }
             figure["data"].append(plots.line("level", x, y, INK, legendgroup="level", **style))

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from monitor.tally import Tally
 from monitor.tasks.task import Distribution
 
 _CLASSES = 6  # the largest are followed
+
+Cell = TypeVar("Cell", bound=tuple[str, ...])
 
 
 class Signal(NamedTuple):
@@ -48,7 +50,7 @@ def of_distribution(evidence: Evidence, of: Distribution) -> list[Signal]:
     ]
 
 
-def largest(weights: Mapping[tuple[str, ...], float], count: int, side: int = 0) -> list[str]:
+def largest(weights: Mapping[Cell, float], count: int, side: int = 0) -> list[str]:
     """The heaviest classes on one side of a table, in the order of their names.
 
     >>> largest({("10",): 5, ("9",): 2, ("8",): 1}, 2)
