@@ -160,7 +160,7 @@ def test_a_changed_setting_needs_a_rebuild_and_a_changed_check_does_not(kafka, b
     daemon.start(rebuild=["m"]).loop.turn()
     assert daemon.report().rebuilding
     del settings["threshold"]
-    daemon.start().assert_as_replayed(*sent)
+    daemon.start().catch_up().assert_as_replayed(*sent)
 
     settings["threshold"] = 0.7
     daemon.start(rebuild=["m"]).catch_up()

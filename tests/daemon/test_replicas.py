@@ -26,6 +26,7 @@ def counted(monitor):
 
 
 def clock(monitor):
+    time.sleep(0.25)  # scraping without a pause would take most of the replicas' time
     return monitor.gauge("monitor_clock_timestamp_seconds") or 0
 
 
