@@ -9,9 +9,9 @@ import re
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -108,7 +108,7 @@ def with_labels_so_far(rows: pl.DataFrame, now: float) -> tuple[pl.DataFrame, pl
 def speed(rig: Rig) -> None:
     now = time.time()
     with rig.daemon() as daemon:
-        events = rig.send(*with_labels_so_far(workload.events(2 * ROWS, now - DAY, now), now))
+        events = rig.send(*with_labels_so_far(workload.events(ROWS, now - DAY, now), now))
         ours, rig.full_speed = catch_up(daemon, events)
         daemon.stop()
         polling, river = (rig.peer(name, events) for name in ("poll", "river"))
@@ -171,12 +171,13 @@ def latency(rig: Rig, seconds: int = 40) -> None:
             for topic, records, first in zip(rig.topics, (made, labels), (tick + 250, tick), strict=True):
                 for record in records[first * each_tick : (first + 1) * each_tick]:
                     producer.produce(topic, record)
+            producer.poll(0)
         producer.flush()
 
     with rig.daemon() as daemon:
         rig.kafka.send(rig.topics[0], made[: 250 * each_tick])
         until_ready(daemon.start())
-        threading.Thread(target=produce).start()
+        producing = ThreadPoolExecutor().submit(produce)
         gauge = re.compile(
             r'^model_labelled\{(?=.*"recent")(?=.*"1d")(?=.*segment="all").*\} (\S+)', re.MULTILINE
         )
@@ -184,6 +185,8 @@ def latency(rig: Rig, seconds: int = 40) -> None:
             labelled = float(gauge.search(daemon.get("/metrics")[1])[1])
             seen.append((time.monotonic(), labelled))
             time.sleep(0.1)
+            if producing.done():
+                producing.result()
     times, counts = np.array(seen).T
     delays = times[counts.searchsorted(each_tick * np.arange(1, len(sent) + 1))] - sent
     half, most = np.quantile(delays, [0.5, 0.99])

@@ -1,6 +1,7 @@
 """`monitor run`."""
 
 import gc
+import os
 import signal
 import threading
 from enum import StrEnum
@@ -36,6 +37,9 @@ def run(
     for number in (signal.SIGTERM, signal.SIGINT):
         # From a thread, since the signal may come while this one holds the event's lock.
         signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
+
+    # A batch is too small for threads to save more than they cost.
+    os.environ.setdefault("POLARS_MAX_THREADS", "1")
 
     from monitor.config import load_config
     from monitor.daemon.logs import log, start_logging

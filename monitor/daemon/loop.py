@@ -86,7 +86,7 @@ class Loop:
                 started = time.monotonic()
                 self._introduce()
                 if not self.turn():
-                    stop.wait(started + TICK - time.monotonic())
+                    stop.wait(self._next_turn(started) - time.monotonic())
             self._worker.finish()
         finally:
             self.close()
@@ -116,6 +116,11 @@ class Loop:
         finally:
             answer.cancel()
 
+    def _next_turn(self, started: float) -> float:
+        """Readings that fall due just after a turn would wait for a whole one more."""
+        due = self._next_publishing
+        return due if TICK < due - started < 1.5 * TICK else started + TICK
+
     def _now(self) -> int:
         """The wall clock, held while it is behind itself: else current events would be from the future."""
         now = time.time_ns() // 1000
@@ -139,7 +144,7 @@ class Loop:
         }
         self.status = self.status._replace(reports=reports, state_size=self._worker.size())
         cost = time.monotonic() - started
-        self._next_publishing = started + (max(30 * cost, 1) if backlog else min(4 * cost, cost + 1))
+        self._next_publishing = started + (max(30 * cost, 1) if backlog else min(3 * cost, cost + TICK))
         if not resting:
             self._rest_until = started + min(_REST * len(followers), _LONGEST_REST)
         self._warn(reports)
