@@ -14,7 +14,7 @@ from monitor.tally import EMPTY, Tally, merge
 
 _FRESH = 0  # in place of the grain, for runs that are not yet filed
 _MOST_FRESH = 2**18  # cells
-_MOST_PENDING = 2**20  # cells
+_MOST_PENDING = 2**19  # cells
 _FAN = 4
 _CHUNK_PANES = 60  # at least
 _CHUNKS = 256  # about this many to the wait

@@ -146,7 +146,7 @@ class RocksStore:
 
 
 def _options() -> rocksdict.Options:
-    """For look-ups of random keys, most of them absent, in about 400 MiB however large the state is."""
+    """For look-ups of random keys, most of them absent, in about 320 MiB however large the state is."""
     tables = rocksdict.BlockBasedOptions()
     tables.set_bloom_filter(10, False)
     tables.set_block_cache(rocksdict.Cache(192 * _MIB))
@@ -161,7 +161,7 @@ def _options() -> rocksdict.Options:
     options.set_block_based_table_factory(tables)
     options.set_compression_type(rocksdict.DBCompressionType.lz4())
     options.set_write_buffer_size(64 * _MIB)
-    options.set_max_write_buffer_number(3)
+    options.set_max_write_buffer_number(2)
     options.set_memtable_prefix_bloom_ratio(0.05)
     options.set_memtable_whole_key_filtering(True)
     options.set_level_compaction_dynamic_level_bytes(True)

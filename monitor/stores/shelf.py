@@ -15,7 +15,7 @@ from monitor.tally import Tally, codec
 
 TALLY = b"t"
 _RUN = struct.Struct(">6q")
-_CACHED_CELLS = 2**19
+_CACHED_CELLS = 2**17
 
 
 class StoredShelf(MutableMapping[Run, Tally]):
