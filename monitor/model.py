@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-import numpy as np
 import polars as pl
 
 from monitor.analysis import warnings
@@ -26,7 +25,7 @@ from monitor.stores.held import Held
 from monitor.stores.letters import DeadLetter
 from monitor.stores.shelf import StoredShelf
 from monitor.stores.store import Store
-from monitor.tally import Ints, Tally
+from monitor.tally import Tally
 
 _SUMMARY = b"m"  # the key of all that is small, as JSON
 
@@ -34,7 +33,6 @@ _SUMMARY = b"m"  # the key of all that is small, as JSON
 class Taken(NamedTuple):
     outcomes: Counter[str]  # events: used, delayed, repeat or rejected
     rejections: Counter[str]  # records, by reason
-    stamps: Ints  # in the order of the records, leaving out those in the future
 
 
 class Joined(NamedTuple):
@@ -88,7 +86,7 @@ class Model:
     def join(self, batch: Batch, records: Records, wall: int) -> Joined:
         """The part of `take` that changes nothing but the held events, so that replicas can do it at once."""
         rosters, classes = {name: dict(each) for name, each in self.rosters.items()}, dict(self.classes)
-        batch, stamps = timely(batch, self.settings, self.clock, wall)
+        batch = timely(batch, self.settings, self.clock, wall)
         batch = limits.within_class_limit(batch, self.settings, classes)
         outcomes, counts = Counter(rejected=len(batch.rejected)), Counter(rejected=len(batch.rejected))
         tallies: Mapping[str, Tally] = {}
@@ -106,7 +104,7 @@ class Model:
             delayed = min(sum(int((each["ts"] < overdue).sum()) for each in new), events - repeats)
             outcomes.update(used=events - repeats - delayed, delayed=delayed, repeat=repeats)
         return Joined(
-            Taken(+outcomes, Counter(each.reason for each in batch.rejected), stamps),
+            Taken(+outcomes, Counter(each.reason for each in batch.rejected)),
             tallies,
             [
                 DeadLetter(wall, records.place(row), reason, detail, id, excerpt(records, row))
@@ -200,22 +198,15 @@ class Model:
             yield roster, joined.rosters[name], self.settings.limits.segments
 
 
-def timely(batch: Batch, settings: EngineSettings, clock: int | None, wall: int) -> tuple[Batch, Ints]:
-    """The batch without future and late events, and the stamps that may move the clock."""
+def timely(batch: Batch, settings: EngineSettings, clock: int | None, wall: int) -> Batch:
+    """The batch without future and late events."""
 
-    def stamps(batch: Batch) -> pl.DataFrame:
-        return pl.concat(events["row", "id", "ts"] for events in (batch.predictions, batch.labels))
+    def events(batch: Batch, where: pl.Expr) -> pl.DataFrame:
+        return pl.concat(each["row", "id", "ts"] for each in (batch.predictions, batch.labels)).filter(where)
 
-    found = stamps(batch)
-    future = found.filter(pl.col("ts") > wall + HOUR)
-    if not future.is_empty():
-        batch = batch.rejecting(
-            future, "future", "it is stamped more than an hour ahead of this machine's clock"
-        )
-        found = stamps(batch)
-    if clock is not None:
-        detail = (
-            f"it came more than label_wait + grace ({spell(settings.wait + settings.grace)}) after its stamp"
-        )
-        batch = batch.rejecting(found.filter(pl.col("ts") < settings.horizon(clock)), "late", detail)
-    return batch, found["ts"].to_numpy()[np.argsort(found["row"].to_numpy(), kind="stable")]
+    detail = "it is stamped more than an hour ahead of this machine's clock"
+    batch = batch.rejecting(events(batch, pl.col("ts") > wall + HOUR), "future", detail)
+    if clock is None:
+        return batch
+    detail = f"it came more than label_wait + grace ({spell(settings.wait + settings.grace)}) after its stamp"
+    return batch.rejecting(events(batch, pl.col("ts") < settings.horizon(clock)), "late", detail)

@@ -194,7 +194,7 @@ def read_topics(
     inputs = Inputs(settings, joined=True, until=until, sources=len(settings.topics))
     for topic, records, done in backlog(kafka, settings.topics):
         batch = read_events(records, settings, settings.task, settings.roles(topic))
-        inputs.add(timely(batch, settings, None, time.time_ns() // 1000)[0], records)
+        inputs.add(timely(batch, settings, None, time.time_ns() // 1000), records)
         progress("reading the topics", done)
     vet(inputs, max_rejected)
     return inputs
