@@ -1,20 +1,28 @@
 """The events behind the stored fixtures, which later versions must open as they are.
 
-`python -m tests.formats.story` adds the fixtures of the current format. Released ones never change.
+`python -m tests.formats.story` writes the fixtures of the current format, and needs PostgreSQL.
+Released ones never change.
 """
 
+import re
 import shutil
+import subprocess
 import tempfile
+from itertools import pairwise
 from pathlib import Path
 
 import polars as pl
 
 import monitor
-from monitor.config import model_config
+from monitor.daemon.shared import SharedModel
 from monitor.model import Model
+from monitor.settings import SECOND
 from monitor.stores import catalog, references
+from monitor.stores.postgres.database import Database as PostgresDatabase
+from monitor.stores.postgres.journal import Journal, encoded
 from monitor.stores.rocks import Database
 from tests.engine.driver import Driver
+from tests.services.postgres import Postgres, programs
 
 HERE = Path(__file__).parent
 SETTINGS = {
@@ -26,6 +34,13 @@ SETTINGS = {
     "fields": {"user": "user"},
 }
 SAVED_AT = 100
+FOLDED_AT = (50, 90)  # in PostgreSQL. What comes after is only in the journal.
+TOPICS = {
+    "events": {
+        "id": None,
+        "partitions": {"0": {"offset": 393, "first": 0, "last_stamp": 99_500_000, "lost_since": None}},
+    }
+}
 
 ROWS = pl.DataFrame({"id": range(200)}).with_columns(
     ts=pl.col("id") / 2,
@@ -41,23 +56,83 @@ LABELS = ROWS.select("id", "label", ts="label_ts").to_dicts()
 
 def driver_on(database):
     driver = Driver(**SETTINGS)
-    fingerprint = model_config({"predictions": "events", **SETTINGS}).fingerprint()
-    driver.store = catalog.Catalog(database).open("model", fingerprint)
+    driver.store = catalog.Catalog(database).open("model", driver.settings.fingerprint())
     driver.model = Model("model", driver.settings, driver.store)
     return driver
 
 
-def main():
+class _LoneModel(SharedModel):
+    def take(self, batch, records, wall):
+        with self.held.claiming(alone=False):
+            joined = self.join(batch, records, wall)
+            with self.amending():
+                self.publish(joined, encoded(joined.tallies))
+        self.sync()
+        return joined.taken
+
+
+class Replica(Driver):
+    """The only one on its database."""
+
+    def __init__(self, database):
+        super().__init__(**SETTINGS)
+        with database.catalog() as opened:
+            journal = Journal(database, opened.open("model", self.settings.fingerprint()).prefix, "model")
+            opened.commit()
+        self.model = _LoneModel("model", self.settings, journal)
+        self.model.leads = True
+
+    def advance(self, clock):
+        self.model.advance(clock * SECOND)
+
+
+def events(start, end):
+    return [each for each in (*PREDICTIONS, *LABELS) if start <= each["ts"] < end]
+
+
+def write_folder(target):
     with tempfile.TemporaryDirectory() as folder:
         with Database(Path(folder)) as database:
             driver = driver_on(database)
-            driver.send(*PREDICTIONS, *(each for each in LABELS if each["ts"] < SAVED_AT), b"not JSON")
-            bookmark = {"offset": 393, "first": 0, "last_stamp": 99_500_000, "lost_since": None}
-            driver.model.marks["topics"] = {"events": {"id": None, "partitions": {"0": bookmark}}}
+            driver.send(*events(0, SAVED_AT), b"not JSON")
+            driver.model.marks["topics"] = TOPICS
             driver.advance(SAVED_AT)
-        shutil.copytree(
-            folder, HERE / f"state-{catalog.FORMAT}", ignore=shutil.ignore_patterns("LOG*", "LOCK")
-        )
+        shutil.rmtree(target, ignore_errors=True)
+        shutil.copytree(folder, target, ignore=shutil.ignore_patterns("LOG*", "LOCK"))
+
+
+def write_dump(target):
+    server = Postgres()
+    try:
+        server.start()
+        with PostgresDatabase(server.url()) as database:
+            _fill(Replica(database))
+        target.write_text(_dumped(server.url()))
+    finally:
+        server.remove()
+
+
+def _fill(replica):
+    """The second fold leaves behind runs that it replaced, and deltas that must not count again."""
+    for start, end in pairwise((0, *FOLDED_AT)):
+        replica.send(*events(start, end))
+        replica.advance(end)
+        replica.model.fold()
+    replica.send(*events(FOLDED_AT[-1], SAVED_AT), b"not JSON")
+    with replica.model.amending():
+        replica.model.marks["topics"] = TOPICS
+    replica.advance(SAVED_AT)
+
+
+def _dumped(url):
+    """Tables and rows alone: the rest of a dump is for psql, or for one version of the server."""
+    dump = subprocess.check_output([programs() / "pg_dump", "--inserts", "--no-owner", url], text=True)
+    return "".join(re.findall(r"^(?:CREATE|ALTER|INSERT) .*?;\n", dump, re.MULTILINE | re.DOTALL))
+
+
+def main():
+    write_folder(HERE / f"state-{catalog.FORMAT}")
+    write_dump(HERE / f"state-{catalog.FORMAT}.sql")
     saved = HERE / f"{references.FORMAT}.reference"
     monitor.evaluate(ROWS, task="binary", segments=["country"], save_reference=saved)
 

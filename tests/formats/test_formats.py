@@ -1,3 +1,4 @@
+import math
 import shutil
 
 import polars as pl
@@ -6,31 +7,57 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 import monitor
 from monitor.daemon.bookmarks import Bookmarks
+from monitor.settings import SECOND
 from monitor.stores import catalog, references
+from monitor.stores.postgres.database import Database as PostgresDatabase
 from monitor.stores.rocks import Database
 from tests.formats import story
 from tests.formats.story import HERE, ROWS
+from tests.services.postgres import query
+
+STATE_FORMATS = range(1, catalog.FORMAT + 1)
 
 
-@pytest.mark.parametrize("number", range(1, catalog.FORMAT + 1))
-def test_state_opens_whole_and_carries_on(number, tmp_path):
+def carry_on(driver):
+    assert driver.model.clock == story.SAVED_AT * SECOND
+    assert [each.record for each in driver.model.dead_letters()] == ["not JSON"]
+    assert Bookmarks(["events"], driver.model.marks["topics"]).marks["events", 0].offset == 393
+    taken = driver.send(*story.PREDICTIONS[-5:], *story.events(story.SAVED_AT, math.inf))
+    assert taken.outcomes["repeat"] == 5
+    assert driver.value(100, "active_users") == 7
+    assert driver.value(100, "f1", "nowcast") is not None
+
+
+def assert_settled(driver):
+    for view, start, end in (("settled", 80, 100), ("reference", 0, 80)):
+        rows = ROWS.filter(pl.col("ts").is_between(start, end, "left"), country="DE")
+        assert driver.value(112, "labelled", view, "DE") == len(rows)
+        for metric, oracle in {"roc_auc": roc_auc_score, "log_loss": log_loss}.items():
+            expected = oracle(rows["label"], rows["score"])
+            assert driver.value(112, metric, view, "DE") == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("number", STATE_FORMATS)
+def test_a_folder_opens_whole_and_carries_on(number, tmp_path):
     shutil.copytree(HERE / f"state-{number}", tmp_path / "state")
     with Database(tmp_path / "state") as database:
-        model = story.driver_on(database)
-        assert [each.record for each in model.model.dead_letters()] == ["not JSON"]
-        assert Bookmarks(["events"], model.model.marks["topics"]).marks["events", 0].offset == 393
-        taken = model.send(
-            *story.PREDICTIONS[-5:], *(each for each in story.LABELS if each["ts"] >= story.SAVED_AT)
-        )
-        assert taken.outcomes["repeat"] == 5
-        assert model.value(100, "active_users") == 7
-        assert model.value(100, "f1", "nowcast") is not None
-        for view, start, end in (("settled", 80, 100), ("reference", 0, 80)):
-            rows = ROWS.filter(pl.col("ts").is_between(start, end, "left"), country="DE")
-            for metric, oracle in {"roc_auc": roc_auc_score, "log_loss": log_loss}.items():
-                assert model.value(112, metric, view, "DE") == pytest.approx(
-                    oracle(rows["label"], rows["score"])
-                )
+        driver = story.driver_on(database)
+        carry_on(driver)
+        assert_settled(driver)
+
+
+@pytest.mark.parametrize("number", STATE_FORMATS)
+def test_a_database_opens_whole_and_carries_on(number, postgres):
+    url = postgres.database()
+    query(url, (HERE / f"state-{number}.sql").read_text())
+    with PostgresDatabase(url) as database:
+        replica = story.Replica(database)
+        head = replica.model.journal.head()
+        assert 0 < head.folded < head.serial
+        carry_on(replica)
+        assert_settled(replica)
+        replica.model.fold()
+        assert_settled(story.Replica(database))
 
 
 @pytest.mark.parametrize("number", range(1, references.FORMAT + 1))
