@@ -65,6 +65,42 @@ def series(found: Sequence[Any]) -> pl.Series:
     return pl.Series(found, dtype=pl.Object)
 
 
+def widened(raw: pl.Series) -> pl.Series:
+    """Each 32-bit float, at any depth, as the shortest decimal that gives it, which is how text holds it.
+
+    >>> widened(pl.Series([[0.7]], dtype=pl.List(pl.Float32))).to_list()
+    [[0.7]]
+    """
+    wide = _float32_as(pl.Float64(), raw.dtype)
+    return raw if wide == raw.dtype else raw.cast(_float32_as(pl.String(), raw.dtype)).cast(wide)
+
+
+def _float32_as(other: pl.DataType, dtype: Any) -> Any:
+    match dtype:
+        case pl.Float32():
+            return other
+        case pl.List():
+            return pl.List(_float32_as(other, dtype.inner))
+        case pl.Array():
+            return pl.Array(_float32_as(other, dtype.inner), dtype.size)
+        case pl.Map():
+            return pl.Map(dtype.key, _float32_as(other, dtype.value))
+        case pl.Struct():
+            return pl.Struct({each.name: _float32_as(other, each.dtype) for each in dtype.fields})
+    return dtype
+
+
+def plain(cell: Any) -> Any:
+    """NumPy's arrays and scalars, tuples and sets, at any depth, as JSON would give them."""
+    if isinstance(cell, np.ndarray | np.generic) and cell.dtype == np.float32:  # as in `widened`
+        return float(str(cell)) if not cell.ndim else list(map(plain, cell))
+    if hasattr(cell, "tolist"):
+        cell = cell.tolist()
+    if isinstance(cell, dict):
+        return {str(key): plain(value) for key, value in cell.items()}
+    return [plain(each) for each in cell] if isinstance(cell, list | tuple | set | frozenset) else cell
+
+
 def objects(raw: pl.Series) -> list[Any]:
     """A raw column as Python values, with JSON in a cell decoded."""
     if isinstance(raw.dtype, pl.Struct):  # a struct has the keys of all its rows

@@ -4,7 +4,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from monitor import yaml_file
+import numpy as np
+
+from monitor import values, yaml_file
 from monitor.config import ModelConfig, validated
 from monitor.errors import InputError, suggest
 from monitor.settings import listed
@@ -27,6 +29,7 @@ def choose(
 ) -> Chosen:
     """`exact` keeps every bit of the scores, unless a configuration file says how many to keep."""
     overrides = {**({"task": task} if task else {}), **(settings or {})}
+    overrides, segments = as_written(overrides), as_written(segments)
     if isinstance(overrides.get("reference"), str | Path):
         overrides["reference"] = Path(overrides["reference"]).expanduser().absolute()
     if config is None:
@@ -58,6 +61,18 @@ def choose(
     }
     [(name, chosen)] = validated(document).models.items()
     return Chosen(name, chosen)
+
+
+def as_written(given: Any) -> Any:
+    """Python's values, at any depth, as a flag or a configuration file would give them."""
+    match given:
+        case np.floating() | np.ndarray() if given.dtype == np.float32:
+            return values.plain(given)
+        case dict():
+            return {key: as_written(each) for key, each in given.items()}
+        case list() | tuple():
+            return list(map(as_written, given))
+    return given
 
 
 def _model(document: yaml_file.Document, name: str | None) -> tuple[str, dict[str, Any]]:

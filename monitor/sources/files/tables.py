@@ -1,5 +1,6 @@
 """Data that comes with types: Parquet files, and pandas, Polars and Arrow tables."""
 
+import re
 from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
@@ -18,6 +19,7 @@ from monitor.sources.records import Table, needed
 BATCH_ROWS = 200_000
 
 _UNREADABLE = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
+_FLOAT32_INSIDE = re.compile(r"[<:,] ?float\b.*\[pyarrow\]$")  # as in list<item: float>[pyarrow]
 
 
 def read_parquet(file: File, wanted: Wanted, only: range | None = None) -> Iterator[Table]:
@@ -49,7 +51,7 @@ def read_frame(rows: pl.DataFrame | pl.LazyFrame, wanted: Wanted) -> Iterator[Ta
     if isinstance(rows, pl.LazyFrame):
         frames = chosen.collect_batches(chunk_size=BATCH_ROWS)
     else:
-        frames = rows.iter_slices(BATCH_ROWS)
+        frames = chosen.collect().iter_slices(BATCH_ROWS)
     for frame in frames:
         yield _table(frame, rows.lazy(), start, lambda: "the table")
         start += frame.height
@@ -66,6 +68,7 @@ def _chosen(rows: pl.LazyFrame, wanted: Wanted) -> pl.LazyFrame:
 
 def _table(frame: pl.DataFrame, rows: pl.LazyFrame, start: int, name: Callable[[], str]) -> Table:
     schema = rows.collect_schema()
+    frame = pl.DataFrame({column.name: values.widened(column) for column in frame})
     whole = cache(lambda: frame if frame.width == len(schema) else rows.slice(start, frame.height).collect())
     return Table(
         frame,
@@ -100,18 +103,12 @@ def _from_pandas_column(column: Any) -> pl.Series:
         return _from_pandas_column(column.dt.tz_convert(None)).dt.replace_time_zone("UTC")
     if isinstance(column.dtype, np.dtype) and column.dtype.kind == "M":
         return pl.Series(column.to_numpy().astype("datetime64[us]"))
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+    if _FLOAT32_INSIDE.search(str(column.dtype)):
+        return pl.Series(column.array.__arrow_array__())
+    is_number = isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
+    if is_number or column.iloc[:0].to_numpy().dtype == np.float32:  # `tolist` would add digits to those
         return pl.Series(column.to_numpy(), nan_to_null=True)
     cells = zip(column.tolist(), column.isna().tolist(), strict=True)
     return values.series(
-        [None if absent else cell if type(cell) is str else _plain(cell) for cell, absent in cells]
+        [None if absent else cell if type(cell) is str else values.plain(cell) for cell, absent in cells]
     )
-
-
-def _plain(cell: Any) -> Any:
-    """NumPy's arrays and scalars, tuples and sets, at any depth, as JSON would give them."""
-    if hasattr(cell, "tolist"):
-        cell = cell.tolist()
-    if isinstance(cell, dict):
-        return {str(key): _plain(value) for key, value in cell.items()}
-    return [_plain(each) for each in cell] if isinstance(cell, list | tuple | set | frozenset) else cell
