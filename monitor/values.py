@@ -93,7 +93,7 @@ def _float32_as(other: pl.DataType, dtype: Any) -> Any:
 def plain(cell: Any) -> Any:
     """NumPy's arrays and scalars, tuples and sets, at any depth, as JSON would give them."""
     if isinstance(cell, np.ndarray | np.generic) and cell.dtype == np.float32:  # as in `widened`
-        return float(str(cell)) if not cell.ndim else list(map(plain, cell))
+        return list(map(plain, np.asarray(cell))) if cell.ndim else float(str(cell))
     if hasattr(cell, "tolist"):
         cell = cell.tolist()
     if isinstance(cell, dict):
