@@ -2,7 +2,8 @@
 
 import contextlib
 import logging
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, timedelta
 from pathlib import Path
 from typing import Any
@@ -18,13 +19,13 @@ from monitor.offline import replay as stepping
 from monitor.offline import spark as sparks
 from monitor.offline import state as states
 from monitor.offline.inputs import read_topics
-from monitor.offline.options import Chosen, choose
+from monitor.offline.options import Chosen, as_written, choose
 from monitor.offline.parts import Progress, silently
 from monitor.outputs import tables
-from monitor.settings import SECOND, duration, listed
+from monitor.settings import SECOND, duration
 from monitor.sources.files import paths_of
 from monitor.stores import references
-from monitor.values import one_time
+from monitor.values import iso, one_time
 
 Time = str | date | int | float  # a `datetime` is a `date`
 
@@ -41,7 +42,7 @@ def evaluate(
     fields: Mapping[str, Any] | None = None,
     segments: Sequence[Any] = (),
     settings: Mapping[str, Any] | None = None,
-    split: str | int | Sequence[Time] | None = None,
+    split: str | int | timedelta | date | Iterable[Time] | None = None,
     as_of: Time | None = None,
     save_reference: str | Path | None = None,
     max_rejected: float = 0.01,
@@ -60,7 +61,7 @@ def evaluate(
     0.75
     """
     chosen = choose(config, model, task, fields, segments, settings, exact=True)
-    spelt = ",".join(map(str, listed(split))) or None
+    spelt = _split(split, chosen)
     return _table(
         evaluation(chosen, predictions, labels, spelt, as_of, save_reference, max_rejected, config, spark)
     )
@@ -152,7 +153,7 @@ def replaying(
     progress: Progress = silently,
 ) -> stepping.Replay:
     try:
-        if (size := duration(step)) < SECOND:
+        if (size := duration(as_written(step))) < SECOND:
             raise ValueError("it must be at least 1s")
     except ValueError as error:
         raise InputError(f"--step: {error}.") from None
@@ -184,6 +185,22 @@ def replaying(
         if state is not None:
             states.write(database, chosen, shaped_by, inputs, progress)
     return result
+
+
+def _split(given: Any, chosen: Chosen) -> str | None:
+    """As `--split` would spell it."""
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        return ",".join(_cut(each, chosen) for each in given) or None
+    return None if given is None else str(as_written(given))
+
+
+def _cut(given: Time, chosen: Chosen) -> str:
+    """A time in ISO 8601, which nothing can take for a number of rows."""
+    try:
+        stamp = one_time(given, chosen.settings.timezone)
+    except ValueError as error:
+        raise InputError(f"--split: {error}.") from None
+    return str(given) if re.fullmatch(r"\d{4}-[^,]+", str(given)) else iso(stamp)
 
 
 def _time(given: Time | None, flag: str, chosen: Chosen) -> int | None:

@@ -1,6 +1,7 @@
 """One model's settings, from a configuration file and whatever the caller lays over it."""
 
 from collections.abc import Mapping, Sequence
+from datetime import timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -66,6 +67,8 @@ def choose(
 def as_written(given: Any) -> Any:
     """Python's values, at any depth, as a flag or a configuration file would give them."""
     match given:
+        case timedelta():
+            return _length(given)
         case np.floating() | np.ndarray() if given.dtype == np.float32:
             return values.plain(given)
         case dict():
@@ -73,6 +76,18 @@ def as_written(given: Any) -> Any:
         case list() | tuple():
             return list(map(as_written, given))
     return given
+
+
+def _length(given: timedelta) -> str:
+    """
+    >>> _length(timedelta(hours=25, microseconds=50)), _length(timedelta(0)), _length(timedelta(days=-7))
+    ('1d1h0.00005s', '0s', '-7d')
+    """
+    size = abs(given)
+    seconds = f"{size.seconds % 60}.{size.microseconds:06}".rstrip("0").rstrip(".")
+    parts = {"d": size.days, "h": size.seconds // 3600, "m": size.seconds // 60 % 60, "s": seconds}
+    spelt = "".join(f"{count}{unit}" for unit, count in parts.items() if count not in (0, "0")) or "0s"
+    return spelt if size == given else f"-{spelt}"
 
 
 def _model(document: yaml_file.Document, name: str | None) -> tuple[str, dict[str, Any]]:

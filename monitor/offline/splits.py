@@ -57,7 +57,7 @@ def by_time(spelt: str, zone: str) -> Callable[[Span], Split]:
     if found := _CALENDAR.fullmatch(spelt):
         return lambda span: _at(_calendar(int(found[1]), found[2], ZoneInfo(zone), span), span)
     try:
-        size = duration(spelt) if spelt[-1:].isalpha() and spelt[-1] != "Z" else 0
+        size = duration(spelt) if spelt.rstrip().endswith(tuple("wdhms")) else 0
         edges = [] if size or spelt == "0" else sorted({one_time(each, zone) for each in spelt.split(",")})
     except ValueError:
         size, edges = 0, []

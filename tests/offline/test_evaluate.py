@@ -1,6 +1,7 @@
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime, timedelta
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from scipy.spatial.distance import jensenshannon
@@ -50,6 +51,43 @@ def test_months_weeks_and_dates(split, maes):
         )
         == maes
     )
+
+
+@pytest.mark.parametrize(
+    ("split", "window", "maes"),
+    [
+        (timedelta(hours=1), "1h", [1.5, 4, 8]),
+        (timedelta(milliseconds=1500), "1.5s", [1, 2, 4, 8]),
+        (pd.Timedelta(days=1), "1d", [7 / 3, 8]),
+        ([10], "1970-01-01T00:00:10Z", [1, 14 / 3]),
+        (["10"], "1970-01-01T00:00:10Z", [1, 14 / 3]),
+        (np.array([10.5]), "1970-01-01T00:00:10.500000Z", [1.5, 6]),
+        ([date(1970, 1, 2)], "1970-01-02", [7 / 3, 8]),
+        (pd.date_range("1970-01-02", periods=1), "1970-01-02 00:00:00", [7 / 3, 8]),
+        ("1970-01-02 00:00 UTC", "1970-01-02 00:00 UTC", [7 / 3, 8]),
+    ],
+)
+def test_a_split_in_pythons_own_types(split, window, maes):
+    readings = errors([1, 2, 4, 8], [0, 10, 4000, 90_000], split=split)
+    assert whole(readings, "mae", window=window) == pytest.approx(maes)
+
+
+@pytest.mark.parametrize("split", [timedelta(0), timedelta(days=-1), timedelta.max, ["soon"], [None]])
+def test_a_split_that_cuts_nothing_is_refused(split):
+    with pytest.raises(monitor.InputError, match="--split"):
+        errors([1], [0], split=split)
+
+
+def test_a_timedelta_in_a_setting_is_spelt_and_limited_as_text_is():
+    rows = pl.DataFrame({"id": [1, 2], "ts": [10, 70], "prediction": [1, 3], "label": 0})
+    minute = timedelta(minutes=1)
+    settings = {"label_wait": minute, "grace": minute, "windows": [minute, 90 * minute]}
+    readings = monitor.replay(rows, task="regression", settings=settings, step=minute)
+    for window, maes in {"1m": [1, 3], "1h30m": [1, 2]}.items():
+        assert readings.filter(view="arrived", window=window, metric="mae")["value"].to_list() == maes
+    for options in ({"step": timedelta.max}, {"settings": {"label_wait": timedelta.max}}):
+        with pytest.raises(monitor.InputError, match="more than 100 years"):
+            monitor.replay(rows, task="regression", **{"settings": settings} | options)
 
 
 def test_as_of_hides_later_labels_and_leaves_out_the_unripe(caplog):
