@@ -47,8 +47,11 @@ def epoch(raw: pl.Series) -> pl.Series:
 def written(spelt: pl.Series, zone: str, time_format: str | None) -> pl.Series:
     """Text in `time_format`, or else an epoch number, or else ISO 8601."""
     if time_format:
+        in_digits = re.fullmatch("(%[YymdjHMSf])+", time_format)
+        if in_digits:  # beside a missing value pandas writes 20240301.0
+            spelt = spelt.str.replace(r"^([0-9]+)\.0$", "${1}")
         stamps = _one_by_one(spelt, zone, time_format)
-        if re.fullmatch("(%[YymdjHMSf])+", time_format):  # 20241301 is then a bad date, not a day in 1970
+        if in_digits:  # 20241301 is then a bad date, not a day in 1970
             spelt = spelt.set(spelt.cast(pl.Float64, strict=False).is_not_null(), None)
     else:
         stamps = pl.Series(dtype=pl.Int64).clear(len(spelt))

@@ -32,6 +32,13 @@ class Summary:
     def rejected(self) -> int:
         return self.reasons.total()
 
+    @property
+    def rejected_share(self) -> str:
+        return f"{self.rejected:,} of {self.rows:,} rows were rejected ({self.rejected / self.rows:.1%})"
+
+    def exceeds(self, max_rejected: float) -> bool:
+        return self.rejected > max_rejected * self.rows
+
     def reject(self, rejections: list[Rejection], records: Records) -> None:
         looked_at, kept = Counter[str](), Counter(each.reason for each in self.examples)
         details = {each.detail for each in self.examples}
@@ -58,11 +65,9 @@ class Summary:
         self.warnings += [each for each in warnings if each not in self.warnings]
 
     def enforce(self, max_rejected: float) -> None:
-        if self.rejected > max_rejected * self.rows:
-            share = f"{self.rejected:,} of {self.rows:,} rows were rejected ({self.rejected / self.rows:.1%})"
-            raise InputError(
-                "\n".join([f"{share}, and --max-rejected is {max_rejected:g}.", *self.rejections(5)])
-            )
+        if self.exceeds(max_rejected):
+            problem = f"{self.rejected_share}, and --max-rejected is {max_rejected:g}."
+            raise InputError("\n".join([problem, *self.rejections(5)]))
 
     def rejections(self, examples: int) -> list[str]:
         lines = []

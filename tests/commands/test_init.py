@@ -1,5 +1,6 @@
 import json
 import random
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import polars as pl
@@ -184,6 +185,105 @@ def test_sensors_are_recurring_and_a_label_is_the_next_one():
 def test_public_data_needs_no_flags(public_data, file, flags, metric, known):
     proposed(public_data / file)
     assert values(public_data / file, *flags)[metric] == pytest.approx(known, abs=1e-9)
+
+
+def daily(rows=300):
+    """Ten rows a day, with no id."""
+    rng = random.Random(0)
+    return pl.DataFrame(
+        {
+            "date": [datetime(2026, 1, 1, tzinfo=UTC) + timedelta(each // 10) for each in range(rows)],
+            "country": [rng.choice(["DE", "FR"]) for _ in range(rows)],
+            "score": [rng.random() for _ in range(rows)],
+            "label": [rng.randrange(2) for _ in range(rows)],
+        }
+    )
+
+
+ROW, DIGITS = pl.int_range(pl.len()), pl.col("date").dt.strftime("%Y%m%d").cast(pl.Int64)
+
+
+@pytest.mark.parametrize("name", ["date", "dt", "date_key"])
+@pytest.mark.parametrize("time_format", ["%Y%m%d", "%Y%m%d%H", "%Y%m%d%H%M%S"])
+def test_dates_in_digits_alone(name, time_format):
+    stamps = pl.col("date").dt.strftime(time_format).alias(name)
+    daily().select(stamps, "score", "label", id=ROW).write_csv("both.csv")
+    model = proposed("both.csv")
+    assert (model.fields["ts"], model.time_format) == (name, time_format)
+    assert "timezone: UTC" in Path("monitor.yaml").read_text()
+    assert values("both.csv", "--as-of", "2026-01-04")["predictions"] == 30
+
+
+def test_a_labels_date_in_digits_gives_the_wait():
+    rows = daily().with_columns(id=ROW)
+    rows.drop("label").write_csv("made.csv")
+    later = rows.with_columns(pl.col("date") + timedelta(3))
+    later.select("id", "label", known=DIGITS.cast(pl.Float64)).write_csv("labels.csv")
+    model = proposed("made.csv", "labels.csv")
+    assert (model.fields["label_ts"], model.label_wait) == ("known", 5 * DAY)
+    assert values("made.csv", "labels.csv", "--as-of", "2026-01-06")["labelled"] == 20
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        {"dt": DIGITS},
+        {"order_no": 20260101 + ROW % 28},
+        {"amount": 20260101 + ROW},
+        {"due": DIGITS + 10000},
+    ],
+)
+def test_digits_beside_an_epoch_time_leave_it_alone(other):
+    daily().select("score", "label", id=ROW, ts=pl.col("date").dt.epoch("s") + 3600, **other).write_csv(
+        "a.csv"
+    )
+    model = proposed("a.csv")
+    assert (model.fields["ts"], model.fields.get("label_ts"), model.time_format) == ("ts", None, None)
+
+
+@pytest.mark.parametrize(
+    ("more", "id", "said"),
+    [
+        ({}, ["date", "score"], "only by chance"),
+        ({"income": 20_000 + ROW * 7919 % 50_021}, ["date", "score"], "only by chance"),
+        ({"comment": pl.format("call back at {}", ROW)}, ["date", "score"], "only by chance"),
+        ({"stock": ROW * 37 % 101, "shop": ROW % 10}, ["date", "shop"], "together these do"),
+        ({"shop": ROW % 5, "version": ROW % 10 // 5}, ["date", "shop"], "together these do"),
+        ({"ticket": 5000 + ROW}, "ticket", "it names each record"),
+    ],
+)
+def test_an_id_where_no_column_is_called_one(more, id, said):
+    daily().with_columns(**more).write_csv("both.csv")
+    model = proposed("both.csv")
+    assert model.fields["id"] == id
+    assert "country" in model.dimensions
+    assert said in Path("monitor.yaml").read_text()
+    assert values("both.csv")["predictions"] == 300
+
+
+def test_rows_that_no_id_can_tell_apart_are_counted():
+    rows = daily().with_columns(pl.col("score").round(1))
+    rows.write_csv("both.csv")
+    distinct = len(set(rows.drop("label").rows()))
+    assert proposed("both.csv").fields["id"] == ["date", "score", "country"]
+    assert f"{300 - distinct} rows of the sample are repeats" in Path("monitor.yaml").read_text()
+    assert values("both.csv")["predictions"] == distinct
+
+
+def test_prices_that_all_differ_are_no_id():
+    price = 200_000 + ROW * 7919 % 50_021
+    daily().select("date", price=price, prediction=price + 0.5).write_csv("both.csv")
+    proposed("both.csv")
+    assert values("both.csv")["mae"] == 0.5
+
+
+def test_a_refusal_gives_the_share_of_rejected_rows():
+    daily().with_columns(id=ROW, score=pl.when(ROW < 75).then(pl.lit("high")).otherwise("score")).write_csv(
+        "a"
+    )
+    said = refusal("init", "a", "--task", "regression", "--field", "prediction=score")
+    assert "\n75 of 300 rows were rejected (25.0%).\n  invalid_prediction: 75\n" in said
+    assert "--max-rejected" not in said
 
 
 def test_names_stay_text_in_the_file():

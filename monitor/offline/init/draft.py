@@ -59,6 +59,11 @@ class Draft:
         taken = {folded(path) for key in keys for path in _paths(self.value(key))}
         return [each for each in among if folded(each.name) not in taken]
 
+    def columns(self, among: list[Column], *names: str) -> list[Column]:
+        """Those that these fields have taken."""
+        taken = {folded(path) for name in names for path in _paths(self.value(f"fields.{name}"))}
+        return [each for each in among if folded(each.name) in taken]
+
     def _named(self, key: str, among: list[Column]) -> Column | None:
         name = self.value(key)
         if not isinstance(name, str) or name.startswith("$"):

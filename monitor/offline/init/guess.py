@@ -9,8 +9,9 @@ from monitor import values
 from monitor.errors import InputError
 from monitor.offline.init import words
 from monitor.offline.init.draft import Draft
-from monitor.offline.init.profile import Column, overlap
+from monitor.offline.init.profile import DATE, Column, overlap
 from monitor.offline.init.task import guess_task
+from monitor.settings import DAY
 from monitor.sources.records import folded
 
 _MOST_SEGMENTS = 50  # values in a dimension
@@ -27,7 +28,6 @@ def guess(predictions: list[Column], labels: list[Column] | None, given: Mapping
         "version", predictions, lambda each: each.says("version"), "each version is judged apart too"
     )
     guess_task(draft)
-    _composite_id(draft)
     draft.choose(
         "user",
         predictions,
@@ -35,33 +35,49 @@ def guess(predictions: list[Column], labels: list[Column] | None, given: Mapping
         "counted for active_users",
     )
     _segments(draft)
+    _composite_id(draft)
     return draft
 
 
 def _times(draft: Draft) -> None:
     def is_time(column: Column) -> float:
-        return (column.kind == "time") * (1 + column.says(*words.TIME) + 20 * column.says(*words.PREDICTION))
+        return (column in times or column in own) * (
+            1 + column.says(*words.TIME) + 20 * column.says(*words.PREDICTION)
+        )
 
     def middle(column: Column) -> float:
         return float(column.stamps.to_numpy().mean()) if len(column.stamps) else 0
 
     def rank(column: Column) -> float:
         """Of two times in one record, the earlier is the prediction's."""
-        is_first = not draft.apart and column.kind == "time" and middle(column) == earliest
+        is_first = not draft.apart and column in times and middle(column) == earliest
         return is_time(column) + 15 * (is_first and len(times) == 2)
 
-    times = [each for each in draft.predictions if each.kind == "time"]
+    times, own = _times_among(draft.predictions), _times_among(draft.labels)
     earliest = min(map(middle, times), default=0)
     ts = draft.choose("ts", draft.predictions, rank, "when the prediction was made")
-    own = [each for each in draft.labels if each.kind == "time"]
     namesake = next((each for each in own if draft.apart and ts and each.name == ts.name), None)
     if ts and namesake and (len(own) == 1 or overlap(ts.stamps, namesake.stamps) < 0.5):
         return  # it is the label's own time, and no copy of the prediction's
 
     def is_later(column: Column) -> float:
+        if ts and len(ts.numbers) and len(column.numbers) and ts.time_format != column.time_format:
+            return 0  # no one `time_format` reads both
         return is_time(column) and (draft.apart or ts is None or middle(column) > middle(ts))
 
     draft.choose("label_ts", draft.labels, is_later, "when the label was known")
+
+
+def _times_among(columns: list[Column]) -> list[Column]:
+    """Without a partition such as dt=20260301, which only repeats the day of a finer time."""
+
+    def repeats(day: Column, finer: Column) -> bool:
+        if day.time_format != DATE or finer.time_format == DATE or len(day.stamps) != len(finer.stamps):
+            return False
+        return (day.stamps - finer.stamps).abs().lt(DAY).sum() > len(day.stamps) / 2
+
+    times = [each for each in columns if each.kind == "time"]
+    return [each for each in times if not any(repeats(each, other) for other in times)]
 
 
 def _ids(draft: Draft) -> None:
@@ -84,7 +100,7 @@ def _ids(draft: Draft) -> None:
         draft.choose(
             "id",
             draft.predictions,
-            lambda each: likeness(each) * (each.uniqueness > 0.4),
+            lambda each: likeness(each) * (each.uniqueness > 0.4) * _is_name(each),
             "it names each record",
         )
         return
@@ -104,6 +120,13 @@ def _ids(draft: Draft) -> None:
         )
     if id and folded(id.name) not in {folded(each.name) for each in draft.labels if shared(id, each)}:
         draft.choose("label_id", draft.labels, lambda other: shared(id, other), "the labels' name for the id")
+
+
+def _is_name(column: Column) -> bool:
+    """Amounts and free text seldom repeat either, but they name nothing."""
+    if column.says(*words.ID) or column.kind == "class":
+        return True
+    return column.kind == "number" and column.numbers.is_sorted()
 
 
 def _series_id(draft: Draft) -> None:
@@ -131,23 +154,38 @@ def _composite_id(draft: Draft) -> None:
     """Where no column names a record, the time does, with whatever tells equal times apart."""
     if "fields.id" in draft.guesses:
         return
-    chosen = [each for each in draft.predictions if each.name == draft.value("fields.ts")]
-    discrete = [each for each in draft.free(draft.predictions) if each.is_discrete]
-    numeric = [
+    columns, rows = draft.predictions, len(draft.predictions[0].raw)
+    stamp, version = draft.columns(columns, "ts"), draft.columns(columns, "version")
+    outputs = draft.columns(columns, "score", "scores", "prediction")
+    others = sorted(draft.free(columns) + draft.columns(columns, "user"), key=lambda each: len(each.classes))
+    usable = [each for each in outputs + others if len(each.texts) == len(each.given) == rows]
+    keys = [
         each
-        for each in draft.predictions
-        if each.kind == "number" and each.name != draft.value("fields.label")
+        for each in usable
+        if each in others and each.is_discrete and (_is_name(each) or each.uniqueness <= 0.5)
     ]
+    known = stamp + version
+    most = _distinct(known + usable)
+    has_key = _distinct(known + keys) == most
+    if chosen := stamp + _fewest(keys if has_key else usable, known):
+        draft.put("fields.id", [each.name for each in chosen], _composite_why(has_key, rows - most))
 
-    def distinct(*more: Column) -> int:
-        return _distinct([*chosen, *more])
 
-    for columns in (discrete, numeric):
-        full = [each for each in columns if len(each.given) == len(each.raw)]
-        while full and distinct(best := max(full, key=distinct)) > distinct():
-            chosen.append(best)
-    if chosen:
-        draft.put("fields.id", [each.name for each in chosen], "no column names a record; together these do")
+def _fewest(among: list[Column], known: list[Column]) -> list[Column]:
+    """A few that tell as many rows apart as all of them, beside the `known` columns."""
+    chosen: list[Column] = []
+    most = _distinct(known + among)
+    while _distinct(known + chosen) < most:
+        chosen.append(max(among, key=lambda each: _distinct([*known, *chosen, each])))
+    return chosen
+
+
+def _composite_why(has_key: bool, alike: int) -> str:
+    if alike:
+        return f"CHECK: no column names a record, and by these {alike:,} rows of the sample are repeats"
+    if has_key:
+        return "no column names a record; together these do"
+    return "CHECK: no column names a record. These differ only by chance, so log an id if you can"
 
 
 def _segments(draft: Draft) -> None:

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import polars as pl
 
 from monitor import values
-from monitor.offline.init.words import TIME
+from monitor.offline.init.words import ID, TIME
 from monitor.sources.files import dates, numbers
 from monitor.sources.records import Records
 
@@ -22,6 +22,9 @@ _NEARLY_ALL = 0.9
 _MISSING = ["NA", "N/A", "#N/A", "NaN", "nan", "NaT", "<NA>", "NULL", "null", "None", "\\N"]
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+|[^\W\dA-Za-z_]+")
 _EPOCHS = (946_684_800_000_000, 4_102_444_800_000_000)  # the years 2000 to 2099
+DATE = "%Y%m%d"
+_DATE_DIGITS = r"(?:199|20[0-9])[0-9](?:0[1-9]|1[0-2])[0-3][0-9]"
+_CLOCK_DIGITS = {"": 0, "%H": 2, "%H%M": 4, "%H%M%S": 6}
 
 
 @dataclass(eq=False)
@@ -65,10 +68,21 @@ class Column:
         return [each for each in values.objects(self.given.head(2000)) if isinstance(each, list | dict)]
 
     @cached_property
+    def time_format(self) -> str | None:
+        """That of dates in digits alone. As epoch numbers they would be in the 1970s, or after 2032."""
+        if self.says(*ID) and not self.says(*TIME):
+            return None
+        for clock, digits in _CLOCK_DIGITS.items():
+            fitting = self.texts.filter(self.texts.str.contains(f"^{_DATE_DIGITS}[0-9]{{{digits}}}$"))
+            if values.time(fitting, time_format=DATE + clock).count() >= _NEARLY_ALL * len(self.given):
+                return DATE + clock
+        return None
+
+    @cached_property
     def stamps(self) -> pl.Series:
         """Roughly: a date may be read day first where the month is."""
-        if self.given.dtype.is_temporal():
-            return values.time(self.given).drop_nulls()
+        if self.given.dtype.is_temporal() or self.time_format:
+            return values.time(self.given, time_format=self.time_format).drop_nulls()
         cells = values.verbatim(self.given)
         spellings = (dates.iso_dates(cells, order) for order in (dates.DAY_FIRST, dates.MONTH_FIRST))
         return max((values.time(each).drop_nulls() for each in (cells, *spellings)), key=len)
@@ -80,7 +94,7 @@ class Column:
             return _nested_kind(self.nested)
         if len(self.numbers) >= most and self.given.dtype != pl.Boolean:
             is_epoch = self.says(*TIME) and self.stamps.is_between(*_EPOCHS).sum() >= most
-            return "time" if is_epoch else "number"
+            return "time" if is_epoch or self.time_format else "number"
         if self.texts.str.contains("[0-9]").sum() >= most and len(self.stamps) >= most:
             return "time"
         spaced = (values.verbatim(self.given).str.count_matches(" ") > 0).sum()
@@ -89,6 +103,11 @@ class Column:
     @property
     def uniqueness(self) -> float:
         return len(self.classes) / max(len(self.texts), 1)
+
+    @property
+    def is_epoch(self) -> bool:
+        """Of a time, whether it is a count since 1970."""
+        return len(self.numbers) > 0 and not self.time_format
 
     @property
     def is_whole(self) -> bool:

@@ -71,14 +71,17 @@ def _draft(samples: Sequence[list[Column]], names: Sequence[str], given: Mapping
         if not sample:
             raise InputError(f"{name}: it holds no records that can be read.")
     draft = guess(samples[0], samples[1] if len(samples) > 1 else None, given)
-    stamps = [each for each in draft.predictions if each.name == draft.value("fields.ts")]
+    stamps = draft.columns(draft.predictions, "ts")
+    for each in stamps + draft.columns(draft.labels, "ts", "label_ts"):
+        if each.time_format:
+            draft.put("time_format", each.time_format, f"as in {each.texts[0]}")
     if any(map(_is_local, stamps)):
         draft.put("timezone", "UTC", "CHECK: the times have no offset. If they are local, name their zone")
     return draft
 
 
 def _is_local(column: Column) -> bool:
-    return not len(column.numbers) and not column.texts.str.contains(_OFFSET).any()
+    return not column.is_epoch and not column.texts.str.contains(_OFFSET).any()
 
 
 def _name_topics(draft: Draft, topics: Sequence[Any], why: str) -> None:
@@ -96,14 +99,14 @@ def _settings(draft: Draft) -> ModelConfig:
 
 
 def _measured(draft: Draft, inputs: Inputs) -> dict[str, Guess]:
-    try:
-        reading.vet(inputs, _MAX_REJECTED)
-    except InputError as error:
+    summary = inputs.summary
+    if summary.exceeds(_MAX_REJECTED) or not inputs.predictions:
         guessed = ", ".join(f"{key}={each.value}" for key, each in draft.guesses.items() if "." in key)
-        raise InputError(
+        advice = (
             f"the sample cannot be read as a {draft.value('task')} model with {guessed}. "
-            f"Correct that with --task, --field or --set.\n{str(error).partition(', and --max')[0]}"
-            + "".join(f"\n{line}" for line in inputs.summary.rejections(3) if inputs.predictions)
-        ) from None
+            "Correct that with --task, --field or --set."
+        )
+        cause = summary.rejected_share if summary.exceeds(_MAX_REJECTED) else "It has no predictions"
+        raise InputError("\n".join([advice, f"{cause}.", *summary.rejections(3)]))
     measure(draft, next(iter(inputs.held)), inputs.predictions)
     return draft.guesses

@@ -10,7 +10,7 @@ from monitor.offline.init.propose import Proposal
 from monitor.tasks import TASKS
 from monitor.terminal import printable
 
-_ORDER = ("task", "predictions", "labels", "fields", "timezone", "label_wait")
+_ORDER = ("task", "predictions", "labels", "fields", "time_format", "timezone", "label_wait")
 _COMMENTS_AT = 40
 _PLAIN = re.compile(r"(?!(?:true|false|null|yes|no|on|off|y|n)$)(?:[a-z_][\w.-]*|\d+[wdhms])", re.I | re.A)
 
