@@ -1,6 +1,7 @@
 import json
 from contextlib import closing
 from datetime import UTC, datetime
+from functools import partial
 
 import polars as pl
 import pytest
@@ -13,7 +14,7 @@ from monitor.errors import InputError, RunError
 from monitor.offline.send import Message, gather, send
 from monitor.sources.kafka.consumer import Consumer
 from monitor.sources.kafka.settings import KafkaSettings
-from tests.services import free_port
+from tests.services import free_port, wait_until
 
 MODEL = {"task": "binary", "predictions": "p", "labels": "l", "label_wait": "1h"}
 
@@ -100,8 +101,12 @@ def test_records_reach_the_broker_with_their_envelope_and_todays_timestamp(embed
     assert "set `clock: events`" in result.stderr
     with closing(Consumer(KafkaSettings(**embedded.settings), [topic])) as consumer:
         ends = consumer.survey().ends
-        stretches = consumer.read({partition: 0 for partition, end in ends.items() if end}, ends).values()
-    records = {record.value: record for stretch in stretches for record in stretch.records}
+        records = {
+            record.value: record
+            for partition, end in ends.items()
+            if end
+            for record in wait_until(partial(consumer.read, {partition: 0}, ends))[partition].records
+        }
     assert records.keys() == {b'{"ts":1,"score":0.5}', b'{"cut'}
     good = records[b'{"ts":1,"score":0.5}']
     assert (good.key, good.headers) == (b"k", [("model", b"v1")])
