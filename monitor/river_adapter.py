@@ -132,4 +132,4 @@ def _plain(value: Any) -> Any:
     """NumPy's numbers as Python's, and a map's classes as text."""
     if isinstance(value, dict):
         return {values.one_text(_plain(name)): _plain(each) for name, each in value.items()}
-    return value.item() if isinstance(value, np.generic) else value
+    return values.plain(value) if isinstance(value, np.generic) else value

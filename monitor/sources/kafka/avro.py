@@ -12,6 +12,7 @@ from urllib.parse import quote, unquote, urlsplit
 from urllib.request import Request, urlopen
 
 import fastavro
+import numpy as np
 from fastavro import _read_py
 
 from monitor.sources.kafka.client import Unavailable
@@ -22,6 +23,9 @@ _NO_SUCH_SCHEMA = 40403  # the registry's own code; a bare 404 only says that th
 _MAX_DEPTH = 100  # well inside Python's recursion limit, so that the caller's own depth cannot matter
 
 Reader = Callable[[BytesIO], Any]
+
+# A 32-bit float is the shortest decimal that gives it, as in `values.widened`.
+fastavro.read.LOGICAL_READERS["float-shortest"] = lambda value, *schemas: float(str(np.float32(value)))
 
 
 class Registry:
@@ -100,7 +104,7 @@ class Registry:
                     f"/subjects/{quote(reference['subject'], safe='')}/versions/{int(reference['version'])}"
                 )
                 self._parse(self._get(f"{path}?deleted=true") or {}, named)
-        return fastavro.parse_schema(json.loads(found["schema"]), named)
+        return fastavro.parse_schema(_with_short_floats(json.loads(found["schema"])), named)
 
     def _get(self, path: str) -> dict[str, Any] | None:
         request = Request(self._url + path, headers={"Accept": "application/vnd.schemaregistry.v1+json"})
@@ -122,6 +126,19 @@ class Registry:
         except (OSError, HTTPException, ValueError) as error:
             raise Unavailable(f"the schema registry at {self._url} is not available: {error}") from None
         return found
+
+
+def _with_short_floats(schema: Any) -> Any:
+    if isinstance(schema, list):
+        return list(map(_with_short_floats, schema))
+    if not isinstance(schema, dict):
+        return _with_short_floats({"type": schema}) if schema == "float" else schema
+    if schema.get("type") == "float":
+        return schema | {"logicalType": "shortest"}
+    parts = {part: _with_short_floats(schema[part]) for part in ("items", "values") if part in schema}
+    if "fields" in schema:
+        parts["fields"] = [each | {"type": _with_short_floats(each["type"])} for each in schema["fields"]]
+    return schema | parts
 
 
 def _read_recursive(body: BytesIO, writer_schema: Any) -> Any:

@@ -96,6 +96,14 @@ def test_endless_nesting_and_endless_arrays_are_refused(server):
     assert records.broken.keys() == {1, 2}
 
 
+@pytest.mark.parametrize("more", [{}, {"next": ["null", "Event"]}])
+def test_a_32_bit_float_is_the_decimal_that_was_written(server, more):
+    scores = {"type": "map", "values": {"type": "array", "items": {"type": "float"}}}
+    encode = server.register(record_schema("Event", p="float", q=["null", "float"], scores=scores, **more))
+    event = {"p": 0.7, "q": 0.1, "scores": {"a": [0.9]}, **dict.fromkeys(more)}
+    assert avro(server, encode(event)).documents == [event]
+
+
 def test_avro_has_limits_on_nesting_and_size(server):
     chain = server.register(record_schema("Link", next=["null", "Link"]))
     large = server.register(record_schema(id="bytes"))({"id": bytes(2**24)})
