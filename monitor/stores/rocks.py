@@ -49,7 +49,7 @@ class Database:
                 folder.mkdir(parents=True, exist_ok=True)
                 # A folder that has lost its index must not pass for a new one.
                 options.create_if_missing(not any(folder.glob("[0-9]*.[sl][so][tg]")))
-                self.db = rocksdict.Rdict(str(folder), options)
+                self.db = _open(folder, options, rocksdict.AccessType.read_write())
                 self._seal.renew()
 
     def store(self, prefix: bytes) -> "RocksStore":
@@ -146,16 +146,14 @@ class RocksStore:
 
 
 def _options() -> rocksdict.Options:
-    """For look-ups of random keys, most of them absent, in about 320 MiB however large the state is."""
+    """For look-ups of random keys, most of them absent.
+
+    Memory holds two write buffers, and each table's filter and index: about 2 bytes a key. Blocks are left to
+    the system's cache, since random keys seldom read one twice.
+    """
     tables = rocksdict.BlockBasedOptions()
     tables.set_bloom_filter(10, False)
-    tables.set_block_cache(rocksdict.Cache(192 * _MIB))
-    # Filters and indexes grow with the state. In pieces, they can share the bounded cache.
-    tables.set_cache_index_and_filter_blocks(True)
-    tables.set_index_type(rocksdict.BlockBasedIndexType.two_level_index_search())
-    tables.set_partition_filters(True)
-    tables.set_pin_top_level_index_and_filter(True)
-    tables.set_pin_l0_filter_and_index_blocks_in_cache(True)
+    tables.disable_cache()
 
     options = rocksdict.Options(raw_mode=True)
     options.set_block_based_table_factory(tables)
@@ -174,9 +172,14 @@ def _options() -> rocksdict.Options:
     return options
 
 
+def _open(folder: Path, options: rocksdict.Options, access: rocksdict.AccessType) -> rocksdict.Rdict:
+    """Unless the column family is named, rocksdict reopens it with other options, and without filters."""
+    return rocksdict.Rdict(str(folder), options, {"default": options}, access)
+
+
 def _open_beside_writer(folder: Path, options: rocksdict.Options) -> rocksdict.Rdict:
     def attempt() -> rocksdict.Rdict:
-        return rocksdict.Rdict(str(folder), options, access_type=rocksdict.AccessType.read_only(False))
+        return _open(folder, options, rocksdict.AccessType.read_only(False))
 
     for _ in range(4):
         with contextlib.suppress(Exception):  # the writer may replace a file while the list is being read

@@ -66,6 +66,24 @@ def test_a_lost_file_is_not_taken_for_an_empty_state(tmp_path, lost):
         Database(tmp_path)
 
 
+def test_absent_keys_cost_no_block_after_a_restart(tmp_path):
+    chance = random.Random(0)
+    write(tmp_path, [(b"first", b"1")])
+    write(tmp_path, [((2 * number).to_bytes(4), chance.randbytes(100)) for number in range(2000)])
+    with max(tmp_path.glob("*.sst"), key=os.path.getsize).open("r+b") as table:
+        table.write(bytes(190_000))  # nine tenths of the blocks, which come before the filter and the index
+
+    def looks_at_a_block(key):
+        try:
+            assert database.store(b"m").get([key]) == [None]
+        except RunError:
+            return True
+        return False
+
+    with Database(tmp_path) as database:
+        assert sum(looks_at_a_block((2 * number + 1).to_bytes(4)) for number in range(1000)) < 50
+
+
 def test_a_damaged_block_is_neither_a_missing_key_nor_the_end_of_a_scan(tmp_path):
     chance = random.Random(0)
     entries = [(number.to_bytes(4), chance.randbytes(100)) for number in range(2000)]
