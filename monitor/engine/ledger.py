@@ -1,7 +1,6 @@
 """All that a model's windows remember: its timelines and its feeds."""
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import asdict
 from typing import Any
 
 from monitor.engine import feeds
@@ -37,15 +36,16 @@ class Ledger:
             name: Timeline(shelf(name), settings.wait // SECOND, subtracts=name != "samples")
             for name in TIMELINES
         }
-        self._tidied: int | None = None
         self.revision = 0  # how often it has been added to
         saved = saved or {"feeds": {"prediction": {}, "label": {}}, "gaps": []}
+        self._tidied: int | None = saved.get("tidied")
         self.feeds = {name: Feed(**feed) for name, feed in saved["feeds"].items()}
         self.gaps = [Span(*gap) for gap in saved["gaps"]]  # where events were skipped
 
     def saved(self) -> dict[str, Any]:
         """What is not on the shelves, as JSON."""
-        return {"feeds": {name: asdict(feed) for name, feed in self.feeds.items()}, "gaps": self.gaps}
+        both = {name: {"earliest": each.earliest, "scales": each.scales} for name, each in self.feeds.items()}
+        return {"feeds": both, "gaps": self.gaps, "tidied": self._tidied}
 
     def add(self, deltas: Mapping[str, Tally]) -> None:
         self.revision += 1

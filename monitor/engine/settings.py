@@ -117,7 +117,7 @@ class EngineSettings(Settings):
     def wait(self) -> int:
         return FOREVER if self.label_wait is None else self.label_wait
 
-    @property
+    @cached_property
     def longest(self) -> Window:
         return max(self.windows, key=lambda each: each.size)
 

@@ -14,8 +14,10 @@ from monitor.tally import EMPTY, Tally, merge
 
 _FRESH = 0  # in place of the grain, for runs that are not yet filed
 _MOST_FRESH = 2**18  # cells
-_MOST_PENDING = 2**19  # cells
+_MOST_LOOSE = 2**19  # cells that are filed, or added up, at a time
+_MOST_PENDING = 2**17  # cells that each running total keeps apart between two readings
 _FAN = 4
+_REWRITES = 4  # cells that may be folded, for each that is filed
 _CHUNK_PANES = 60  # at least
 _CHUNKS = 256  # about this many to the wait
 
@@ -37,15 +39,15 @@ Shelf = MutableMapping[Run, Tally]
 @dataclass
 class _Total:
     span: Span
-    tally: Tally = EMPTY
+    tally: Tally = field(default_factory=lambda: EMPTY)
     pending: list[Tally] = field(default_factory=list)
     cells: int = 0
 
-    def add(self, parts: Iterable[Tally]) -> None:
+    def add(self, parts: Iterable[Tally], room: int) -> None:
         for part in filter(None, parts):
             self.pending.append(part.pooled())
             self.cells += len(part)
-            if self.cells > max(_MOST_PENDING, len(self.tally)) or len(self.pending) > 500:
+            if self.cells > max(room, len(self.tally)) or len(self.pending) > 500:
                 self.fold()
 
     def fold(self) -> Tally:
@@ -63,15 +65,15 @@ class Timeline:
 
     def add(self, delta: Tally) -> None:
         for total in self._totals.values():
-            total.add([delta.between(*total.span)])
-        self._append([delta], _FRESH, 0)
+            total.add([delta.between(*total.span)], _MOST_PENDING)
+        self._append(delta)
 
     def reshelve(self, shelf: Shelf, since: Iterable[Tally]) -> None:
         """Go over to other runs. With the deltas `since`, they add up to the same, so the totals stay."""
         self._shelf, self._runs = shelf, sorted(shelf)
         self._serial = max((run.serial for run in self._runs), default=0)
         for delta in since:
-            self._append([delta], _FRESH, 0)
+            self._append(delta)
 
     def total(self, name: Hashable, span: Span) -> Tally:
         """The sum over a span that only moves forward. While nothing in it changes, it is the same object."""
@@ -95,7 +97,7 @@ class Timeline:
         loose: list[Tally] = []
         for run in [run for run in self._runs if run.end <= needed.get(run.grain, FOREVER)]:
             loose.append(self._remove(run))
-            if sum(map(len, loose)) > _MOST_PENDING:
+            if sum(map(len, loose)) > _MOST_LOOSE:
                 self._file(loose, needed)
                 loose = []
         self._file(loose, needed)
@@ -104,34 +106,43 @@ class Timeline:
         if total is not None and total.span.overlaps(span):
             left = self.panes(Span(total.span.start, span.start))
             if self._subtracts or next(left, None) is None:
-                total.add(-part for part in left)
-                total.add(self.panes(Span(total.span.end, span.end)))
+                total.add((-part for part in left), _MOST_LOOSE)
+                total.add(self.panes(Span(total.span.end, span.end)), _MOST_LOOSE)
                 total.span = span
                 return total
         total = _Total(span)
-        total.add(self.panes(span))
+        total.add(self.panes(span), _MOST_LOOSE)
         return total
 
     def _file(self, loose: list[Tally], needed: Mapping[int, int]) -> None:
-        until = FOREVER
+        """Scattered labels bring all chunks to a fold at once. Those past the allowance fold next time."""
+        until, allowance = FOREVER, _REWRITES * max(_MOST_FRESH, sum(map(len, loose)))
         for grain, earliest in needed.items():
             width = grain * max(_CHUNK_PANES, self._wait // grain // _CHUNKS)
             kept = [part.between(earliest, until) for part in loose]
             for chunk in sorted({pane // width for part in kept for pane in part.leading()}):
                 parts = [part.between(chunk * width, (chunk + 1) * width) for part in kept]
-                self._append(
-                    parts if until == FOREVER else [part.floored(grain) for part in parts], grain, chunk
-                )
+                parts = parts if until == FOREVER else [part.floored(grain) for part in parts]
+                folded = self._take_like(sum(map(len, parts)), grain, chunk) if allowance > 0 else []
+                allowance -= sum(map(len, folded))
+                self._shelve(merge(parts + folded), grain, chunk)
             until = earliest
 
-    def _append(self, parts: list[Tally], grain: int, chunk: int) -> None:
+    def _append(self, delta: Tally) -> None:
+        folded = self._take_like(len(delta), _FRESH, 0)
+        self._shelve(merge([delta, *folded]) if folded else delta, _FRESH, 0)
+
+    def _take_like(self, cells: int, grain: int, chunk: int) -> list[Tally]:
         """Runs fold when `_FAN` of like size have gathered, so a cell is rewritten only a few times."""
-        cells, neighbours = sum(map(len, parts)), [run for run in self._runs if run[1:3] == (grain, chunk)]
+        taken, neighbours = [], [run for run in self._runs if run[1:3] == (grain, chunk)]
         while len(small := [run for run in neighbours if run.cells <= _FAN * cells // 2]) >= _FAN - 1:
             neighbours = [run for run in neighbours if run not in small]
-            parts = parts + [self._remove(run) for run in small]
+            taken += [self._remove(run) for run in small]
             cells += sum(run.cells for run in small)
-        if tally := merge(parts) if len(parts) > 1 or grain != _FRESH else parts[0]:
+        return taken
+
+    def _shelve(self, tally: Tally, grain: int, chunk: int) -> None:
+        if tally:
             self._serial += 1
             run = Run(self._serial, grain, chunk, *tally.extent(), len(tally))
             self._shelf[run] = tally

@@ -15,7 +15,7 @@ from monitor.tally import Tally, codec
 
 TALLY = b"t"
 _RUN = struct.Struct(">6q")
-_CACHED_CELLS = 2**17
+_CACHED_CELLS, _UNSAVED_CELLS = 2**17, 2**19
 
 
 class StoredShelf(MutableMapping[Run, Tally]):
@@ -49,6 +49,8 @@ class StoredShelf(MutableMapping[Run, Tally]):
         return tally
 
     def __setitem__(self, run: Run, tally: Tally) -> None:
+        if sum(each.cells for each in self._unsaved) > _UNSAVED_CELLS:
+            self.save()  # as bytes they take a sixth of the memory
         self._runs.add(run)
         self._unsaved[run] = tally
 

@@ -35,10 +35,10 @@ def decode(data: bytes) -> Tally:
         arrays = []
         for lows, widths in shapes:
             rows = np.empty((len(lows), cells), np.int64)
-            for row, width in zip(rows, widths, strict=True):
-                row[:] = np.frombuffer(data, f"<u{width}", cells, offset) if width else 0
+            for row, low, width in zip(rows, lows, widths, strict=True):
+                narrow = np.frombuffer(data, f"<u{width}", cells, offset) if width else 0
+                np.add(narrow, low, out=row, dtype=np.int64, casting="unsafe")
                 offset += cells * width
-            rows += np.array(lows)[:, None]
             arrays.append(rows)
         decoded[name] = Series(Kind(*kind), texts, *arrays)
     return Tally(tuple(words), decoded)

@@ -41,6 +41,13 @@ class Series(NamedTuple):
     def cells(self, chosen: slice | Ints) -> "Series":
         return Series(self.kind, self.texts, self.keys[:, chosen], self.n[:, chosen])
 
+    def equals(self, other: "Series") -> bool:
+        return (
+            (self.kind, self.texts, self.keys.shape) == (other.kind, other.texts, other.keys.shape)
+            and self.n.tobytes() == other.n.tobytes()
+            and self.keys.tobytes() == other.keys.tobytes()
+        )
+
     def amounts(self) -> Floats:
         if self.kind.unit == "count":
             return np.asarray(self.n[0], float)
@@ -52,7 +59,9 @@ class Histogram(NamedTuple):
     counts: Floats
 
 
-_NO_VALUES = Histogram(np.zeros(0), np.zeros(0))
+class _Histograms(dict[Classes, Histogram]):
+    def __missing__(self, classes: Classes) -> Histogram:
+        return Histogram(np.zeros(0), np.zeros(0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +69,14 @@ class Tally:
     words: tuple[str, ...]  # sorted, so that keys sort as their text does
     series: Mapping[str, Series]
     loose: bool = False  # whether keys may be out of order or repeated, until it is merged
+
+    def __eq__(self, other: object) -> bool:
+        """Whether they have the same words and cells."""
+        return (
+            isinstance(other, Tally)
+            and (self.words, self.series.keys()) == (other.words, other.series.keys())
+            and all(series.equals(other.series[name]) for name, series in self.series.items())
+        )
 
     def __len__(self) -> int:
         return sum(series.n.shape[1] for series in self.series.values())
@@ -104,8 +121,9 @@ class Tally:
         return {key: Tally(self.words, parts[key]) for key in sorted(parts)}
 
     def pooled(self) -> "Tally":
-        """The cells without their leading key. `merge` makes a proper tally of them."""
-        return Tally(self.words, {name: _without_leading(each) for name, each in self.series.items()}, True)
+        """A copy of the cells without their leading key. `merge` makes a proper tally of them."""
+        series = {name: _owned(_without_leading(each)) for name, each in self.series.items()}
+        return Tally(self.words, series, loose=True)
 
     def floored(self, grain: int) -> "Tally":
         """The cells with their leading key rounded down. `merge` makes a proper tally of them."""
@@ -178,8 +196,17 @@ class Tally:
         return self.table(f"{name}^2" if f"{name}^2" in self else name)
 
     def histograms(self, name: str) -> dict[Classes, Histogram]:
-        """The bins for each combination of classes. Missing classes give an empty histogram."""
-        found: dict[Classes, Histogram] = defaultdict(lambda: _NO_VALUES)
+        """The bins for each combination of classes, empty for those that are missing. These are kept too."""
+        if name not in self._kept_histograms:
+            self._kept_histograms[name] = self._histograms(name)
+        return self._kept_histograms[name]
+
+    @cached_property
+    def _kept_histograms(self) -> dict[str, dict[Classes, Histogram]]:
+        return {}
+
+    def _histograms(self, name: str) -> dict[Classes, Histogram]:
+        found = _Histograms()
         if (series := self.series.get(name)) is not None:
             bins, bits, counts = series.keys[-1], series.kind.bits, series.amounts()
             values = bins.astype(float) if bits is None else floats.from_bins(bins, bits)

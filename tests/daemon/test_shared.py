@@ -111,6 +111,7 @@ def count(url, rows):
 def test_replicas_that_take_turns_and_fold_read_as_one_process(hand, url, monkeypatch):
     monkeypatch.setattr(timeline, "_MOST_FRESH", 500)
     monkeypatch.setattr(shelf, "_CACHED_CELLS", 0)
+    monkeypatch.setattr(shelf, "_UNSAVED_CELLS", 300)
     chance, alone, hands = random.Random(0), Driver(**SETTINGS), [hand() for _ in range(3)]
     feed = sorted(chain(*events(600, apart=400)), key=lambda event: event["ts"])
     deltas, runs = [], []

@@ -9,6 +9,7 @@ from polars.testing import assert_frame_equal
 import monitor
 from monitor.engine import timeline
 from monitor.offline import spill
+from monitor.stores import shelf
 from tests.engine import oracle
 from tests.engine.driver import Driver
 
@@ -82,7 +83,10 @@ def deliver(driver, events, rng, until, on_turn=lambda clock, sent: None):
 def cramped(monkeypatch):
     """Sizes at which a hundred events take the paths of a hundred million."""
     monkeypatch.setattr(timeline, "_MOST_FRESH", 200)
-    monkeypatch.setattr(timeline, "_MOST_PENDING", 300)
+    monkeypatch.setattr(timeline, "_MOST_PENDING", 100)
+    monkeypatch.setattr(timeline, "_MOST_LOOSE", 300)
+    monkeypatch.setattr(timeline, "_REWRITES", 0.5)
+    monkeypatch.setattr(shelf, "_UNSAVED_CELLS", 300)
     monkeypatch.setattr(timeline, "_CHUNK_PANES", 5)
     monkeypatch.setattr(spill, "MOST_BYTES", 1)
     monkeypatch.setattr(spill, "_BUCKETS", 3)
