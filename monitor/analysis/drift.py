@@ -7,10 +7,12 @@ import numpy as np
 
 from monitor import stats
 from monitor.analysis import catalog
+from monitor.analysis.cache import Each, afresh
 from monitor.analysis.sheets import Reference, Sheet
+from monitor.engine.segments import Segment
 from monitor.metric import Values
-from monitor.stats import Estimate, dot, undefined
-from monitor.tally import Floats, Histogram, Tally, floats
+from monitor.stats import Estimate, undefined
+from monitor.tally import Histogram, Tally
 from monitor.tasks import Task
 from monitor.tasks.task import Distribution
 
@@ -20,21 +22,25 @@ _DECILES = np.arange(1, 10)
 class Counts(NamedTuple):
     """The same bins, or classes, on both sides. None is empty on both."""
 
-    reference: Floats
-    window: Floats
+    reference: list[float]
+    window: list[float]
 
 
-def drift(window: Sheet, reference: Reference, task: Task) -> Sheet:
+def drift(window: Sheet, reference: Reference, task: Task, each: Each = afresh) -> Sheet:
     """Distances for the distributions that the window's sheet can show."""
     with_labels = any(metric.labels and metric.name in window.metrics for metric in task.metrics)
-    watched = [each for each in task.distributions if with_labels or not each.labels]
-    values: dict[object, Values] = {segment: {} for segment in window.tallies}
-    for each in watched:
-        before = reference.of(each.labels)
-        for segment, tally in window.tallies.items():
-            values[segment] |= _distances(each, before.tallies[before.like(segment)], tally)
+    watched = [of for of in task.distributions if with_labels or not of.labels]
+
+    def measure(segment: Segment, tally: Tally, reference: Reference) -> Values:
+        values: Values = {}
+        for of in watched:
+            before = reference.of(of.labels)
+            values |= _distances(of, before.tallies[before.like(segment)], tally)
+        return values
+
+    inputs = {segment: (segment, tally, reference) for segment, tally in window.tallies.items()}
     metrics = {metric.name: metric for metric in catalog.distances(task) if with_labels or not metric.labels}
-    return Sheet(metrics, window.tallies, {segment: values[segment] for segment in window.tallies})
+    return Sheet(metrics, window.tallies, each(measure, inputs))
 
 
 def _distances(of: Distribution, reference: Tally, window: Tally) -> Values:
@@ -54,36 +60,39 @@ def counts(of: Distribution, reference: Tally, window: Tally) -> Counts:
     if not of.numeric:
         tables = reference.table(of.name), window.table(of.name)
         classes = sorted(tables[0].keys() | tables[1].keys())
-        return Counts(*(np.array([table.get(each, 0.0) for each in classes]) for table in tables))
+        return Counts(*([table.get(each, 0.0) for each in classes] for table in tables))
     before, now = reference.histogram(of.name), window.histogram(of.name)
-    through = np.cumsum(before.counts)
-    edges = np.unique(before.values[(10 * through).searchsorted(_DECILES * through[-1])])
-    sides = np.array(
-        [np.bincount(edges.searchsorted(each.values), each.counts, 10) for each in (before, now)]
-    )
-    return Counts(*sides[:, sides.any(axis=0)])
+    through = before.counts.cumsum()
+    edges = before.values[(10 * through).searchsorted(_DECILES * through[-1])]
+    sides = [np.bincount(edges.searchsorted(each.values), each.counts, 10).tolist() for each in (before, now)]
+    held = [place for place, pair in enumerate(zip(*sides, strict=True)) if any(pair)]
+    return Counts(*([side[place] for place in held] for side in sides))
 
 
 def psi(both: Counts) -> float:
-    before, now = ((side + 0.5) / (side + 0.5).sum() for side in both)
-    return dot(now - before, floats.log(now / before))
+    return math.fsum((now - before) * math.log(now / before) for before, now in _shares(both, added=0.5))
 
 
 def js(both: Counts) -> float:
-    shares = np.array([side / side.sum() for side in both])
-    held = shares > 0
-    divergence = dot(shares[held], floats.log((shares / shares.mean(axis=0))[held])) / 2 / math.log(2)
-    return math.sqrt(min(1.0, max(0.0, divergence)))
+    divergence = math.fsum(
+        share * math.log2(2 * share / sum(pair)) for pair in _shares(both) for share in pair if share > 0
+    )
+    return math.sqrt(min(1.0, max(0.0, divergence / 2)))
+
+
+def _shares(both: Counts, added: float = 0.0) -> list[tuple[float, float]]:
+    before, now = (math.fsum(side) + added * len(side) for side in both)
+    return [((one + added) / before, (other + added) / now) for one, other in zip(*both, strict=True)]
 
 
 def ks(reference: Histogram, window: Histogram) -> float:
-    def furthest(ahead: Histogram, behind: Histogram) -> float:
-        own, other = np.cumsum(ahead.counts), np.append(0, np.cumsum(behind.counts))
-        return float(
-            (own / own[-1] - other[behind.values.searchsorted(ahead.values, "right")] / other[-1]).max()
-        )
-
-    return max(furthest(reference, window), furthest(window, reference))
+    """The window is furthest ahead at one of its own values, and furthest behind just before one."""
+    before, now = (np.concatenate([[0], each.counts]).cumsum() for each in (reference, window))
+    below, through = (
+        before[reference.values.searchsorted(window.values, side)] / before[-1] for side in ("left", "right")
+    )
+    now /= now[-1]
+    return float(np.maximum(now[1:] - through, below - now[:-1]).max())
 
 
 def chance_psi(bins: int, rows: float, reference_rows: float, tail: float) -> float:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from monitor.analysis import catalog, checks, feeds, sheets, warnings
-from monitor.analysis.cache import Cache
+from monitor.analysis.cache import Cache, Each
 from monitor.analysis.drift import drift
 from monitor.analysis.nowcast import Nowcaster
 from monitor.analysis.readings import ALL, Block, Row, Snapshot
@@ -66,9 +66,9 @@ class Reader:
         note = INCOMPLETE if ledger.incomplete(span) else None
         measured = [sheet]
         if view != "nowcast":
-            measured.append(self._cached(("drift", slot), drift, sheet, reference, settings.task))
+            measured.append(self._cached.by_key(("drift", slot), drift, sheet, reference, settings.task))
         for place, each in enumerate(measured):
-            yield () if sheet.empty else self._cached(("rows", slot, place), Sheet.rows, each, note)
+            yield () if sheet.empty else self._cached.by_key(("rows", slot, place), Sheet.rows, each, note)
         of_feeds = []
         if view == "recent":
             of_feeds = [feeds.feed_sheet(ledger.total("feed", slot, span), ledger.feeds, clock)]
@@ -101,19 +101,15 @@ class Reader:
             "settled": _OUTPUTS + _LABELLED,
         }[view]
 
-        def make(*totals: Tally) -> Sheet:
-            metrics = [each for each in catalog.of_sheet(settings) if settings.shows(view, each)]
-            sampled = {catalog.ACTIVE_USERS, *(each for each in settings.task.metrics if not each.labels)}
-            # Samples are kept by the prediction's own time, which is not what `arrived` goes by.
-            return sheets.sheet(
-                merge(totals),
-                settings,
-                (each for each in metrics if view != "arrived" or each not in sampled),
-            )
+        def make(*totals: Tally, each: Each) -> Sheet:
+            metrics = [metric for metric in catalog.of_sheet(settings) if settings.shows(view, metric)]
+            if view == "arrived":  # samples are kept by the prediction's own time, which it does not go by
+                sampled = {catalog.ACTIVE_USERS, *(one for one in settings.task.metrics if not one.labels)}
+                metrics = [metric for metric in metrics if metric not in sampled]
+            return sheets.sheet(merge(totals), settings, metrics, each)
 
-        return self._cached(
-            ("sheet", slot), make, *(self._ledger.total(name, slot, span) for name in timelines)
-        )
+        totals = (self._ledger.total(name, slot, span) for name in timelines)
+        return self._cached.by_key(("sheet", slot), make, *totals)
 
     def _reference(self, clock: int) -> tuple[Reference, list[Block]]:
         settings, ledger = self._settings, self._ledger

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from monitor import stats
 from monitor.analysis import catalog
+from monitor.analysis.cache import Each, afresh
 from monitor.analysis.readings import Row
 from monitor.engine import segments
 from monitor.engine.deltas import USERS_KEPT
@@ -36,22 +38,11 @@ class Sheet:
         """What a segment is compared with, when this sheet is the reference."""
         return segment if segment in self.values else WHOLE
 
-    def rows(self, note: str | None = None) -> tuple[Row, ...]:
+    def rows(self, note: str | None = None, each: Each = afresh) -> tuple[Row, ...]:
         """`note` goes beside every value."""
         place = {name: index for index, name in enumerate(self.metrics)}
-        rows = []
-        for (dimension, segment), values in self.values.items():
-            keyed = [
-                (place[key[0]], key, each)
-                for key, each in zip(map(parts, values), values.values(), strict=True)
-            ]
-            for _, key, estimate in sorted(keyed, key=lambda each: each[:2]):
-                value, _, reason = estimate
-                if note and value is not None:
-                    reason = f"{note}; {reason}" if reason else note
-                lower, upper = estimate.bounds() or (None, None)
-                rows.append(Row(dimension, segment, *key, value, lower, upper, reason))
-        return tuple(rows)
+        found = each(_rows, {segment: (segment, own, place, note) for segment, own in self.values.items()})
+        return tuple(chain.from_iterable(found.values()))
 
 
 class Reference(NamedTuple):
@@ -62,12 +53,12 @@ class Reference(NamedTuple):
         return self.labelled if needs_labels else self.outputs
 
 
-def sheet(tally: Tally, settings: EngineSettings, metrics: Iterable[Metric]) -> Sheet:
+def sheet(tally: Tally, settings: EngineSettings, metrics: Iterable[Metric], each: Each = afresh) -> Sheet:
     """These metrics of a tally that is keyed by segment."""
     wanted = {metric.name: metric for metric in metrics}
     tallies = shown(tally, settings)
     with np.errstate(all="ignore"):
-        values = {segment: _values(each, settings, wanted) for segment, each in tallies.items()}
+        values = each(partial(_values, settings, wanted), {key: (own,) for key, own in tallies.items()})
     return Sheet(wanted, tallies, values)
 
 
@@ -91,7 +82,18 @@ def shown(tally: Tally, settings: EngineSettings) -> dict[Segment, Tally]:
     return ordered
 
 
-def _values(tally: Tally, settings: EngineSettings, wanted: Mapping[str, Metric]) -> Values:
+def _rows(segment: Segment, values: Values, place: Mapping[str, int], note: str | None) -> list[Row]:
+    rows = []
+    for key, estimate in values.items():
+        value, _, reason = estimate
+        if note and value is not None:
+            reason = f"{note}; {reason}" if reason else note
+        lower, upper = estimate.bounds() or (None, None)
+        rows.append(Row(segment.dimension, segment.value, *parts(key), value, lower, upper, reason))
+    return sorted(rows, key=lambda row: (place[row.metric], row.class_, row.predicted_class))
+
+
+def _values(settings: EngineSettings, wanted: Mapping[str, Metric], tally: Tally) -> Values:
     task = settings.task
     values = _common(tally) | task.output_metrics(tally)
     if any(metric.labels and metric.name in wanted for metric in task.metrics):

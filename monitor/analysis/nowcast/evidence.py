@@ -27,10 +27,11 @@ class Moment(NamedTuple):
     width: int  # of a cohort
 
 
-def moment(both: Mapping[str, Feed], span: Span, clock: int, settings: EngineSettings) -> Moment:
+def moment(both: Mapping[str, Feed], span: Span, pane: int, clock: int, settings: EngineSettings) -> Moment:
     """Ages stop growing soon after the newest label, so labels that are held up do not count as absent."""
     labels, width = both["label"], cohorts.width(settings)
-    newest, tick = -FOREVER if labels.newest is None else labels.newest, width // 60
+    newest = -FOREVER if labels.newest is None else labels.newest
+    tick = min(pane, width // 4)  # while no label comes, each tick is one more nowcast to work out
     slack = min(labels.longest_pause // 2, 2 * width)  # which gets past the hour of a daily loader
     now = max(newest, min(clock // tick * tick, newest + slack))
     made = Span(span.start, min(span.end, (both["prediction"].newest or 0) + 1))

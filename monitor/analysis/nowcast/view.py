@@ -63,7 +63,7 @@ class Nowcaster:
             # A running total that is not asked for would fall behind the panes that are kept.
             needed = _NOWHERE if reason or start >= span.end else Span(start, span.end)
             cohorts = self._ledger.total("cohorts", name, needed)
-            return _Waiting(cohorts, moment(self._ledger.feeds, span, clock, settings))
+            return _Waiting(cohorts, moment(self._ledger.feeds, span, window.pane, clock, settings))
 
         longest, start = settings.longest, settings.longest.until(clock).start
         lead_in = waiting("lead-in", longest, Span(start - longest.size, start))
