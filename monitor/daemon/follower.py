@@ -1,5 +1,6 @@
 """One model, following its topics."""
 
+import time
 from collections import Counter
 from collections.abc import Container, Mapping, Sequence
 from itertools import accumulate, pairwise
@@ -48,8 +49,9 @@ class Follower:
         self._kafka, self._by_events = config.kafka, config.clock == "events"
         self._rejected = Rejections(model)
         self._snapshot = Snapshot(None, self.name, (), {})
-        self._reported: tuple[int, int] | None = None
-        self._asked = 0.0
+        self._intake: tuple[int, int] | None = None  # it changes with every event, whoever took it
+        # By the monotonic clock:
+        self._asked = self._stirred = self._reported = self.read_at = 0.0
         self._reached: float | None = None
         self.covered: float | None = None
         self._from_latest = False
@@ -91,13 +93,12 @@ class Follower:
 
     @property
     def is_idle(self) -> bool:
-        """Whether the last report was of a model that had caught up, and only the time has moved since."""
-        return self._reported == (self.model.ledger.revision, self._outcomes.total())
+        """Whether the last report covered every event so far, so that only the time has moved since."""
+        return self._reported > self._stirred
 
     def report(self) -> Report:
         self._rejected.flush()
-        caught_up = self.covered is not None and not any(self._lag().values())
-        self._reported = (self.model.ledger.revision, self._outcomes.total()) if caught_up else None
+        self._reported, self.read_at = self.covered or 0.0, time.monotonic()
         before, self._snapshot = self._snapshot, self.model.read()
         keep_nowcast(self.model, before, self._snapshot)
         return Report(
@@ -163,8 +164,10 @@ class Follower:
         self.changed = True
 
     def _move_clock(self) -> None:
-        if (time := self.bookmarks.time) is not None:
-            self.model.advance(time)
+        if (intake := (self.model.ledger.revision, self._outcomes.total())) != self._intake:
+            self._intake, self._stirred = intake, time.monotonic()
+        if (clock := self.bookmarks.time) is not None:
+            self.model.advance(clock)
         if (asked := self._passed()) is not None:
             # A clock made of events passes them only with the survey after the one that led to them.
             self.covered = self._reached if self._by_events else asked
@@ -197,7 +200,7 @@ class Follower:
 
     def _lost_since(self, mark: Bookmark) -> int:
         known = (mark.lost_since, mark.last_stamp, self.model.clock)
-        return next((time for time in known if time is not None), 0)
+        return next((stamp for stamp in known if stamp is not None), 0)
 
     def _close_gaps(self) -> None:
         if self.bookmarks.time is not None:

@@ -4,7 +4,7 @@ import queue
 import re
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -17,8 +17,9 @@ from monitor.settings import MINUTE, spell
 from monitor.stores.store import Away
 
 DATABASE = "the database"
-TICK = 0.5  # seconds between turns, outside a backlog
-_REST, _LONGEST_REST = 0.05, 2  # seconds between the readings of idle models: for each model, and in all
+TICK, _IDLE_TICK = 0.5, 1  # seconds between turns: outside a backlog, and while no model has events
+_REST, _LONGEST_REST = 0.1, 5  # seconds between an idle model's readings: for each other model, and at most
+_IDLE_SHARE = 0.5  # seconds of a turn, after which the other idle models wait for the next
 _MOST_WARNINGS = 1000
 
 T = TypeVar("T")
@@ -65,7 +66,7 @@ class Loop:
         self._worker, self._by_wall = worker, config.clock == "wall"
         self._wall = 0
         self._stepped_back = self._introduced = False
-        self._next_publishing = self._rest_until = time.monotonic()
+        self._next_publishing = time.monotonic()
         self._problems = Problems()
         self._warned: set[tuple[str, str]] = set()
         self._questions: queue.SimpleQueue[tuple[Callable[..., Any], Future[Any]]] = queue.SimpleQueue()
@@ -118,6 +119,8 @@ class Loop:
 
     def _next_turn(self, started: float) -> float:
         """Readings that fall due just after a turn would wait for a whole one more."""
+        if (followers := self._worker.followers) and all(each.is_idle for each in followers):
+            return started + _IDLE_TICK
         due = self._next_publishing
         return due if TICK < due - started < 1.5 * TICK else started + TICK
 
@@ -137,29 +140,34 @@ class Loop:
         is_due = started >= self._next_publishing or not (backlog or self._was_current(self.status))
         if not (followers and is_due):
             return
-        resting = started < self._rest_until
-        reports = {
-            each.name: self.status.reports[each.name] if resting and each.is_idle else each.report()
-            for each in followers
-        }
+        reports = {**self.status.reports, **dict(self._reports(followers))}
         self.status = self.status._replace(reports=reports, state_size=self._worker.size())
         cost = time.monotonic() - started
         self._next_publishing = started + (max(30 * cost, 1) if backlog else min(3 * cost, cost + TICK))
-        if not resting:
-            self._rest_until = started + min(_REST * len(followers), _LONGEST_REST)
-        self._warn(reports)
+
+    def _reports(self, followers: Sequence[Follower]) -> Iterator[tuple[str, Report]]:
+        """Every window slides at the same moment. Idle models then take turns, lest they hold up the rest."""
+        rested = time.monotonic() - min(_REST * (len(followers) - 1), _LONGEST_REST)
+        spent = 0.0
+        for follower in sorted(followers, key=lambda each: (not each.is_idle, each.read_at)):
+            if follower.is_idle and (follower.read_at > rested or spent > _IDLE_SHARE):
+                yield follower.name, self.status.reports[follower.name]._replace(covered=follower.covered)
+                continue
+            report = follower.report()
+            spent += time.monotonic() - follower.read_at
+            self._warn(follower, report.snapshot)
+            yield follower.name, report
 
     @staticmethod
     def _was_current(status: Status) -> bool:
         return not any(any(report.lag.values()) for report in status.reports.values())
 
-    def _warn(self, reports: Mapping[str, Report]) -> None:
-        for follower in self._worker.followers:
-            for warning in reports[follower.name].snapshot.warnings:
-                kind = follower.name, re.sub(r"[\d.,]+", "", warning)  # its figures change with every batch
-                if kind not in self._warned and len(self._warned) < _MOST_WARNINGS:
-                    self._warned.add(kind)
-                    follower.log.warning("%s", warning)
+    def _warn(self, follower: Follower, snapshot: Snapshot) -> None:
+        for warning in snapshot.warnings:
+            kind = follower.name, re.sub(r"[\d.,]+", "", warning)  # its figures change with every batch
+            if kind not in self._warned and len(self._warned) < _MOST_WARNINGS:
+                self._warned.add(kind)
+                follower.log.warning("%s", warning)
 
     def _answer(self) -> None:
         for _ in range(self._questions.qsize()):

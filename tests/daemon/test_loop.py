@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from monitor.daemon import routes
+from monitor.daemon import loop, routes
 from monitor.errors import InputError
 from monitor.settings import HOUR
 from monitor.sources.kafka import consumer
@@ -176,6 +176,29 @@ def test_an_idle_loop_writes_nothing_and_a_stalled_one_is_unhealthy(embedded, be
     assert daemon.routes["/healthz"]({}).status == 200
     monkeypatch.setattr(routes, "_STALLED", 0)
     assert daemon.routes["/healthz"]({}).status == 503
+
+
+def test_idle_models_take_turns_and_one_with_events_does_not_wait(embedded, bench, monkeypatch):
+    quiet, busy = model(embedded), model(embedded)
+    daemon = bench(embedded, quiet, clock="wall")
+    daemon.config["models"] = {"a": quiet, "b": dict(quiet), "c": dict(quiet), "busy": busy}
+    daemon.start().turn_until(lambda: all(each.is_idle for each in daemon.worker.followers))
+    monkeypatch.setattr(loop, "_REST", 0)
+    monkeypatch.setattr(loop, "_IDLE_SHARE", 0)
+
+    def moved():
+        before = {name: daemon.report(name).snapshot for name in daemon.config["models"]}
+        daemon.turn_until(lambda: any(daemon.report(name).snapshot is not before[name] for name in before))
+        return [name for name in before if daemon.report(name).snapshot is not before[name]]
+
+    assert sorted(moved() for _ in range(4)) == [["a"], ["b"], ["busy"], ["c"]]
+    monkeypatch.setattr(loop, "_REST", 3600)
+    monkeypatch.setattr(loop, "_LONGEST_REST", 3600)
+    predictions, labels = just_now(20)
+    send(embedded, busy, predictions, labels)
+    assert moved() == ["busy"]
+    daemon.catch_up().assert_as_replayed(predictions, labels, "busy")
+    assert not daemon.complaints()
 
 
 def test_another_thread_can_ask_about_the_models(embedded, bench):
