@@ -91,6 +91,18 @@ def until_ready(daemon: Daemon) -> None:
     daemon.wait_until(lambda: daemon.get("/readyz")[0] == 200 or time.sleep(0.25), PATIENCE)
 
 
+def until_quiet(daemon: Daemon) -> None:
+    """Until RocksDB has done the compactions that it was left with."""
+
+    def is_quiet() -> bool:
+        before = cpu(daemon)
+        time.sleep(2)
+        return cpu(daemon) - before < 0.4
+
+    until_ready(daemon)
+    daemon.wait_until(is_quiet, PATIENCE)
+
+
 def catch_up(daemon: Daemon, events: int) -> tuple[float, float]:
     """Events a CPU-second and events a second, from when it has loaded until it has read the topics."""
     daemon.start().wait_until(lambda: daemon.get("/healthz")[0] == 200, PATIENCE)
@@ -130,6 +142,8 @@ def waiting(rig: Rig) -> None:
             new = workload.events(ROWS, now - HOUR, now, seed=1)
             labels = workload.labels(old.sample(ROWS, seed=0).with_columns(label_ts=new["ts"]))
             del old
+            until_quiet(daemon.start())
+            daemon.stop()
             rates.append(catch_up(daemon, rig.send(workload.predictions(new), labels))[0])
             resident, size = peak_mib(daemon), daemon.gauge("monitor_state_size_bytes") / 2**20
             daemon.kill()
@@ -195,23 +209,29 @@ def latency(rig: Rig, seconds: int = 40) -> None:
     )
 
 
-def models(rig: Rig, seconds: int = 60) -> None:
-    """A minute with no events, and four scrapes. Old events make the one-hour windows slide once in it."""
-    for history, rows, age in (("ten minutes", 2000, 600), ("four days", 20_000, 4 * DAY)):
-        now = time.time()
+def models(rig: Rig, seconds: int = 120) -> None:
+    """Two minutes with no events. Each minute, those one-hour windows slide that have events to lose."""
+    for history, rows, age, silence in (
+        ("ten minutes of events", 2000, 600, 0),
+        ("four days of events, until two hours ago", 20_000, 4 * DAY, 2 * HOUR),
+        ("four days of events, until now", 20_000, 4 * DAY, 0),
+    ):
+        last = time.time() - silence
         with rig.daemon(models=50, label_wait="1d") as daemon:
-            rig.send(*with_labels_so_far(workload.events(rows, now - age, now), now))
-            until_ready(daemon.start())
+            rig.send(*with_labels_so_far(workload.events(rows, last - age, last), last))
+            until_quiet(daemon.start())
             daemon.get("/metrics")
-            before, scrapes = cpu(daemon), []
-            for _ in range(seconds // 15):
-                started = time.monotonic()
-                series = daemon.get("/metrics")[1].count("\nmodel_")
-                scrapes.append(time.monotonic() - started)
-                time.sleep(15 - scrapes[-1])
-            share = (cpu(daemon) - before) / seconds
-        print(f"50 models with {history} of events, {series:,} series: idle {share:.1%} of a core")
+            before, started, scrapes, ready = cpu(daemon), time.monotonic(), [], []
+            for second in range(seconds):
+                ready.append(daemon.get("/readyz")[0] == 200)
+                if second % 15 == 0:
+                    asked, page = time.monotonic(), daemon.get("/metrics")[1]
+                    scrapes.append(time.monotonic() - asked)
+                time.sleep(max(0, started + second + 1 - time.monotonic()))
+            share, series = (cpu(daemon) - before) / seconds, page.count("\nmodel_")
+        print(f"50 models with {history}, {series:,} series: {share:.1%} of a core")
         print(f"  a scrape: median {np.median(scrapes):.2f} s, slowest {max(scrapes):.2f} s")
+        print(f"  ready in {sum(ready)} of {seconds} probes")
 
 
 def main(names: list[str]) -> None:
