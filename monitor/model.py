@@ -12,13 +12,14 @@ from monitor.analysis.reader import Reader
 from monitor.analysis.readings import Snapshot
 from monitor.analysis.settings import AnalysisSettings
 from monitor.engine import limits
+from monitor.engine.clock import LEAD
 from monitor.engine.deltas import deltas
 from monitor.engine.events import Batch, Events
 from monitor.engine.join import join
 from monitor.engine.ledger import TIMELINES, Ledger
 from monitor.engine.settings import EngineSettings
 from monitor.engine.windows import FOREVER, Span
-from monitor.settings import HOUR, spell
+from monitor.settings import spell
 from monitor.sources.records import Records, excerpt
 from monitor.stores import letters, references
 from monitor.stores.held import Held
@@ -205,7 +206,7 @@ def timely(batch: Batch, settings: EngineSettings, clock: int | None, wall: int)
         return pl.concat(each["row", "id", "ts"] for each in (batch.predictions, batch.labels)).filter(where)
 
     detail = "it is stamped more than an hour ahead of this machine's clock"
-    batch = batch.rejecting(events(batch, pl.col("ts") > wall + HOUR), "future", detail)
+    batch = batch.rejecting(events(batch, pl.col("ts") > wall + LEAD), "future", detail)
     if clock is None:
         return batch
     detail = f"it came more than label_wait + grace ({spell(settings.wait + settings.grace)}) after its stamp"

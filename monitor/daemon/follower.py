@@ -14,10 +14,10 @@ from monitor.daemon.bookmarks import Bookmark, Bookmarks, Loss
 from monitor.daemon.history import keep_nowcast
 from monitor.daemon.logs import Rejections, about
 from monitor.daemon.rebuild import Rebuild
+from monitor.engine.clock import LEAD
 from monitor.engine.events import Batch
 from monitor.errors import RunError
 from monitor.model import Model, Taken
-from monitor.settings import HOUR
 from monitor.sources.kafka.consumer import Partition, Stretch, Survey
 from monitor.sources.records import Records
 from monitor.values import iso
@@ -227,5 +227,5 @@ def _stamps(batch: Batch, edges: Sequence[int], wall: int) -> list[list[int]]:
         for name in ("row", "ts")
     )
     order = np.argsort(rows, kind="stable")
-    order = order[stamps[order] <= wall + HOUR]
+    order = order[stamps[order] <= wall + LEAD]
     return [stamps[order[low:high]].tolist() for low, high in pairwise(rows[order].searchsorted(edges))]

@@ -102,7 +102,7 @@ class Intake:
                 if key not in decoded:
                     records = [record for stretch in unread.values() for record in stretch.records]
                     decoded[key] = decode(records, self._registry if config.topics[topic] == "avro" else None)
-                batch = read_events(decoded[key], config, config.task, config.roles(topic))
+                batch = read_events(decoded[key], config, config.roles(topic))
             except Unavailable as error:  # the bookmarks stay where they are, so these records come again
                 self._undecodable[topic] = time.monotonic() + _RETRY, str(error)
                 return

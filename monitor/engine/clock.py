@@ -8,6 +8,7 @@ from typing import NamedTuple
 from monitor.settings import HOUR
 
 RECENT = 101  # events whose median stamp dates a backlog
+LEAD = HOUR  # how long before its stamp an event may come. One that comes sooner is from the future.
 
 
 class End(NamedTuple):
@@ -46,7 +47,7 @@ class Progress:
         if stamps:
             self.recent = [*self.recent, *stamps[-RECENT:]][-RECENT:]
             if len(self.recent) == RECENT:
-                self._reach(median_low(self.recent) - HOUR)
+                self._reach(median_low(self.recent) - LEAD)
         self._arrive()
 
     def _arrive(self) -> None:

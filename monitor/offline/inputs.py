@@ -127,7 +127,7 @@ class Source:
         origin = settings.fields.get("label", "label")
         for records in batches:
             self.search.look(records)
-            inputs.add(read_events(records, settings, settings.task, self.roles), records)
+            inputs.add(read_events(records, settings, self.roles), records)
             if self.roles.labels and settings.task.class_names and len(self.labels) < _MOST_LABELS:
                 raw = records.column(origin) if isinstance(origin, str) else None
                 if raw is not None and not raw.dtype.is_nested():
@@ -193,7 +193,7 @@ def read_topics(
     _require_fraction(max_rejected)
     inputs = Inputs(settings, joined=True, until=until, sources=len(settings.topics))
     for topic, records, done in backlog(kafka, settings.topics):
-        batch = read_events(records, settings, settings.task, settings.roles(topic))
+        batch = read_events(records, settings, settings.roles(topic))
         inputs.add(timely(batch, settings, None, time.time_ns() // 1000), records)
         progress("reading the topics", done)
     vet(inputs, max_rejected)

@@ -41,7 +41,7 @@ class Outbox:
 
     def add(self, records: Records, roles: Roles) -> None:
         config = self.config
-        batch = read_events(records, config, config.task, roles)
+        batch = read_events(records, config, roles)
         self.summary.rows += len(records)
         self.summary.reject(batch.rejected, records)
         documents = _documents(records, sorted(columns.wanted(config, roles).paths))
@@ -97,14 +97,14 @@ class Outbox:
         topics = [sources[0].topic if sources else ""] * len(records)
         for source in reversed(sources) if len(sources) > 1 and getattr(roles, role) else ():
             only = roles._replace(**{role: (source.where,)})  # type: ignore[arg-type]
-            for row in getattr(read_events(records, self.config, self.config.task, only), role)["row"]:
+            for row in getattr(read_events(records, self.config, only), role)["row"]:
                 topics[row] = source.topic
         return topics
 
     def _stamps_regardless(self, records: Records, roles: Roles) -> dict[int, int]:
         """The records' stamps with no `where`."""
         everything = roles._replace(predictions=roles.predictions and ({},), labels=roles.labels and ({},))
-        batch = read_events(records, self.config, self.config.task, everything)
+        batch = read_events(records, self.config, everything)
         return dict(
             pl.concat([batch.labels["row", "ts"], batch.predictions["row", "ts"]]).drop_nulls().rows()
         )

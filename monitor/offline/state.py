@@ -10,6 +10,7 @@ import polars as pl
 
 from monitor.config import ModelConfig
 from monitor.engine import limits
+from monitor.engine.clock import LEAD
 from monitor.engine.deltas import deltas
 from monitor.engine.events import Events
 from monitor.engine.join import join
@@ -20,7 +21,6 @@ from monitor.offline import joining
 from monitor.offline.inputs import Inputs
 from monitor.offline.options import Chosen
 from monitor.offline.parts import Progress
-from monitor.settings import HOUR
 from monitor.stores.catalog import Catalog
 from monitor.stores.rocks import Database
 from monitor.values import iso
@@ -67,7 +67,7 @@ def write(
     for part in map(
         joining.preparation(inputs, settings.longest.size), inputs.held.shown("saving", progress)
     ):
-        timely = Events(*(each.filter(pl.col("ts") <= wall + HOUR) for each in part))
+        timely = Events(*(each.filter(pl.col("ts") <= wall + LEAD) for each in part))
         future += sum(map(len, part)) - sum(map(len, timely))
         _absorb(model, timely, clock)
         model.advance(clock)

@@ -15,15 +15,14 @@ from monitor.sources.records import Records
 from monitor.sources.settings import EventSettings, Roles, Where
 from monitor.tally import Bools
 from monitor.tally.floats import MAX_WEIGHT
-from monitor.tasks import Task
 from monitor.values import NUMBER, TEXT, Rule
 
 _WEIGHT = values.between(0, MAX_WEIGHT)
 
 
-def read_events(records: Records, settings: EventSettings, task: Task, roles: Roles) -> Batch:
+def read_events(records: Records, settings: EventSettings, roles: Roles) -> Batch:
     """The records' events. One that breaks rules gives none, and is rejected for the first of them."""
-    reader = _Reader(records, settings)
+    reader, task = _Reader(records, settings), settings.task
     is_prediction, is_label = _kinds(reader, roles)
     ids = reader.ids("id", is_prediction, roles.joined)
     label_ids = reader.ids("label_id", is_label, roles.joined, instead="id")

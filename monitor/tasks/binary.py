@@ -19,7 +19,7 @@ from monitor.tasks.classifier import Classifier
 from monitor.tasks.confusion import NO_LABELS, f_score
 from monitor.tasks.probabilities import BRIER, LOG_LOSS, NO_SCORES, log_loss
 from monitor.tasks.river_metrics import OfBinary
-from monitor.tasks.task import Distribution
+from monitor.tasks.task import LABEL_RATIO, PREDICTED_RATIO, SCORE
 from monitor.values import Rule, Text
 
 METRICS = (
@@ -69,11 +69,7 @@ class Binary(Classifier):
     name: ClassVar = "binary"
     free: ClassVar = frozenset({"beta", "costs", "river_metrics"})
     ranked: ClassVar = ("score", "scores")
-    distributions: ClassVar = (
-        Distribution("score", "scores", labels=False, numeric=True),
-        Distribution("predicted_ratio", "predicted classes", labels=False, numeric=False),
-        Distribution("label_ratio", "labels", labels=True, numeric=False),
-    )
+    distributions: ClassVar = (SCORE, PREDICTED_RATIO, LABEL_RATIO)
 
     positive: Text | None = None
     negative: Text | None = None

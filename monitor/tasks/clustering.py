@@ -19,7 +19,7 @@ from monitor.tasks.classes import named_class, one_class
 from monitor.tasks.confusion import NO_LABELS, Matrix
 from monitor.tasks.lists import MAX_ITEMS
 from monitor.tasks.river_metrics import OfClustering
-from monitor.tasks.task import Distribution, Task
+from monitor.tasks.task import LABEL_RATIO, PREDICTED_RATIO, Task
 from monitor.values import Rule
 
 SAMPLE = 2000
@@ -45,10 +45,7 @@ class Clustering(Task):
     free: ClassVar = frozenset({"river_metrics"})
     needs_labels: ClassVar = False
     extras: ClassVar = frozenset({"features"})
-    distributions: ClassVar = (
-        Distribution("predicted_ratio", "predicted classes", labels=False, numeric=False),
-        Distribution("label_ratio", "labels", labels=True, numeric=False),
-    )
+    distributions: ClassVar = (PREDICTED_RATIO, LABEL_RATIO)
 
     # Without it no single vector has the wrong length: that would depend on which events came first.
     n_features: int | None = Field(None, ge=1, le=MAX_ITEMS)

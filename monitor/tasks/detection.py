@@ -35,7 +35,7 @@ from monitor.tasks import boxes, confusion, curves
 from monitor.tasks.boxes import HIT, MISS, SIZES, THRESHOLDS, BoxFormat, Outcomes
 from monitor.tasks.curves import Area
 from monitor.tasks.lists import exploded
-from monitor.tasks.task import Distribution, Task
+from monitor.tasks.task import LABEL_RATIO, PREDICTED_RATIO, SCORE, Task
 from monitor.values import Rule
 
 RECALLS = np.linspace(0, 1, 101)
@@ -62,11 +62,7 @@ _NO_BOXES = "no true boxes"
 class Detection(Task):
     name: ClassVar = "detection"
     ranked: ClassVar = ("score", "scores")
-    distributions: ClassVar = (
-        Distribution("predicted_ratio", "predicted classes", labels=False, numeric=False),
-        Distribution("score", "scores", labels=False, numeric=True),
-        Distribution("label_ratio", "labels", labels=True, numeric=False),
-    )
+    distributions: ClassVar = (PREDICTED_RATIO, SCORE, LABEL_RATIO)
 
     box_format: BoxFormat = "xywh"
 

@@ -33,7 +33,7 @@ from monitor.tasks.curves import Ranked, Scored
 from monitor.tasks.lists import exploded
 from monitor.tasks.probabilities import BRIER, LOG_LOSS, NO_SCORES, log_loss
 from monitor.tasks.river_metrics import OfMulticlass
-from monitor.tasks.task import Distribution
+from monitor.tasks.task import LABEL_RATIO, PREDICTED_RATIO, SCORE
 from monitor.values import Rule, Text
 
 METRICS = (
@@ -59,11 +59,7 @@ class Multiclass(Classifier):
     name: ClassVar = "multiclass"
     free: ClassVar = frozenset({"costs", "river_metrics"})
     ranked: ClassVar = ("score", "scores", "class_scores")
-    distributions: ClassVar = (
-        Distribution("predicted_ratio", "predicted classes", labels=False, numeric=False),
-        Distribution("score", "scores", labels=False, numeric=True),
-        Distribution("label_ratio", "labels", labels=True, numeric=False),
-    )
+    distributions: ClassVar = (PREDICTED_RATIO, SCORE, LABEL_RATIO)
 
     classes: Classes | None = None
     costs: dict[Text, dict[Text, float]] | None = None  # by class, then by predicted class

@@ -17,7 +17,7 @@ from monitor.tasks.classes import Classes, flagged, named_class, scores
 from monitor.tasks.confusion import F_SCORES, NO_LABELS, f_score
 from monitor.tasks.lists import exploded
 from monitor.tasks.probabilities import NO_SCORES
-from monitor.tasks.task import Distribution, Task
+from monitor.tasks.task import LABEL_RATIO, PREDICTED_RATIO, Task
 from monitor.values import Rule
 
 OUTCOMES = ("tp", "fp", "fn")
@@ -37,10 +37,7 @@ _NO_CLASSES = "no class was predicted or labelled"
 class Multilabel(Task):
     name: ClassVar = "multilabel"
     ranked: ClassVar = ("scores",)
-    distributions: ClassVar = (
-        Distribution("predicted_ratio", "predicted classes", labels=False, numeric=False),
-        Distribution("label_ratio", "labels", labels=True, numeric=False),
-    )
+    distributions: ClassVar = (PREDICTED_RATIO, LABEL_RATIO)
 
     classes: Classes | None = None
     threshold: float = Field(0.5, ge=0, le=1)

@@ -21,6 +21,11 @@ class Distribution(NamedTuple):
     numeric: bool  # a `histogram` of numbers, rather than classes counted by `weighed`
 
 
+PREDICTED_RATIO = Distribution("predicted_ratio", "predicted classes", labels=False, numeric=False)
+SCORE = Distribution("score", "scores", labels=False, numeric=True)
+LABEL_RATIO = Distribution("label_ratio", "labels", labels=True, numeric=False)
+
+
 class Task(Settings):
     """A task's fields are its settings.
 

@@ -61,7 +61,7 @@ class Hand:
             for offset, each in enumerate(sent, first)
         ]
         documents = decode(records)
-        batch = read_events(documents, self.settings, self.settings.task, self.settings.roles("events"))
+        batch = read_events(documents, self.settings, self.settings.roles("events"))
         self.follower.take(
             batch, documents, {PARTITIONS[partition]: Stretch(records, first + len(sent))}, WALL
         )

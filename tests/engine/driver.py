@@ -23,7 +23,7 @@ class Driver:
         """Each event is a dict, or the bytes of a record."""
         lines = [each if not isinstance(each, dict) else json.dumps(each).encode() for each in events]
         records = decode_json(lines, lambda row: f"offset {row}")
-        batch = read_events(records, self.settings, self.settings.task, self.settings.roles("events"))
+        batch = read_events(records, self.settings, self.settings.roles("events"))
         return self.model.take(batch, records, wall)
 
     def advance(self, clock):

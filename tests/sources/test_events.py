@@ -13,7 +13,7 @@ def read(documents, topic="events", envelope=None, **settings):
     config = model_config({"task": "binary", "predictions": "events", "label_wait": "1h", **settings})
     records = decode_json([json.dumps(each).encode() for each in documents], str)
     records.envelope = (envelope or {}).get
-    return read_events(records, config, config.task, config.roles(topic))
+    return read_events(records, config, config.roles(topic))
 
 
 def test_in_a_shared_source_a_record_is_what_it_holds():

@@ -165,9 +165,7 @@ def test_live_equals_offline(task, columns, tmp_path):
             Model("model", config, store),
             decode_json([json.dumps(each).encode() for each in events], str),
         )
-        assert not model.take(
-            read_events(records, config, task, config.roles(topic)), records, DAY
-        ).rejections
+        assert not model.take(read_events(records, config, config.roles(topic)), records, DAY).rejections
         model.save()
         store.commit()
     model.advance(132 * SECOND)

@@ -59,7 +59,7 @@ def from_topics(topics: Sequence[str], kafka: KafkaSettings, given: Mapping[str,
     settings = _settings(draft)
     inputs = Inputs(settings, joined=True)
     for topic, records, _ in batches:
-        inputs.add(read_events(records, settings, settings.task, settings.roles(topic)), records)
+        inputs.add(read_events(records, settings, settings.roles(topic)), records)
     model = _measured(draft, inputs)
     age = time.time_ns() // 1000 - (inputs.span.end if inputs.span else 0)
     old = Guess("events", f"the newest event is {spell(age)} old. For live topics, use wall")

@@ -160,7 +160,7 @@ def test_random_bytes_in_any_part_of_a_record_harm_no_other(server, format_):
             good._replace(key=damaged(good.key), headers=[("model", chance.choice([None, damaged(b"v1")]))]),
         ]
     decoded = decode(records, Registry(server.url) if format_ == "avro" else None)
-    batch = read_events(decoded, config, config.task, config.roles("t"))
+    batch = read_events(decoded, config, config.roles("t"))
     assert len(batch.rejected) > 500
     assert all(excerpt(decoded, each.row).encode() for each in batch.rejected)
     assert sorted([*batch.predictions["row"], *(each.row for each in batch.rejected)]) == list(range(4500))
