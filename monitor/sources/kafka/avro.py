@@ -137,7 +137,10 @@ def _with_short_floats(schema: Any) -> Any:
         return schema | {"logicalType": "shortest"}
     parts = {part: _with_short_floats(schema[part]) for part in ("items", "values") if part in schema}
     if "fields" in schema:
-        parts["fields"] = [each | {"type": _with_short_floats(each["type"])} for each in schema["fields"]]
+        # Defaults go: a writer's schema has no use for them, and fastavro would now refuse a float's `0`.
+        parts["fields"] = [
+            {"name": each["name"], "type": _with_short_floats(each["type"])} for each in schema["fields"]
+        ]
     return schema | parts
 
 

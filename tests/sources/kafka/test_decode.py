@@ -104,6 +104,13 @@ def test_a_32_bit_float_is_the_decimal_that_was_written(server, more):
     assert avro(server, encode(event)).documents == [event]
 
 
+@pytest.mark.parametrize("default", [0, 0.5, "NaN"])
+def test_a_float_may_have_any_valid_default(server, default):
+    fields = [{"name": "p", "type": "float", "default": default}]
+    encode = server.register({"type": "record", "name": "Event", "fields": fields})
+    assert avro(server, encode({"p": 0.7})).documents == [{"p": 0.7}]
+
+
 def test_avro_has_limits_on_nesting_and_size(server):
     chain = server.register(record_schema("Link", next=["null", "Link"]))
     large = server.register(record_schema(id="bytes"))({"id": bytes(2**24)})
