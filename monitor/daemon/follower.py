@@ -49,9 +49,9 @@ class Follower:
         self._kafka, self._by_events = config.kafka, config.clock == "events"
         self._rejected = Rejections(model)
         self._snapshot = Snapshot(None, self.name, (), {})
-        self._intake: tuple[int, int] | None = None  # it changes with every event, whoever took it
-        # By the monotonic clock:
-        self._asked = self._stirred = self._reported = self.read_at = 0.0
+        self._news: tuple[int, ...] = ()  # it changes with every event and gap, whichever replica took it
+        self._news_at = self._asked = self.read_at = 0.0  # by the monotonic clock
+        self._read_through = 0.0  # what was `covered` at the last report
         self._reached: float | None = None
         self.covered: float | None = None
         self._from_latest = False
@@ -94,11 +94,12 @@ class Follower:
     @property
     def is_idle(self) -> bool:
         """Whether the last report covered every event so far, so that only the time has moved since."""
-        return self._reported > self._stirred
+        newest, clock = self.model.newest, self._snapshot.at
+        return self._read_through > self._news_at and (newest is None or newest < (clock or 0))
 
     def report(self) -> Report:
         self._rejected.flush()
-        self._reported, self.read_at = self.covered or 0.0, time.monotonic()
+        self._read_through, self.read_at = self.covered or 0.0, time.monotonic()
         before, self._snapshot = self._snapshot, self.model.read()
         keep_nowcast(self.model, before, self._snapshot)
         return Report(
@@ -164,8 +165,8 @@ class Follower:
         self.changed = True
 
     def _move_clock(self) -> None:
-        if (intake := (self.model.ledger.revision, self._outcomes.total())) != self._intake:
-            self._intake, self._stirred = intake, time.monotonic()
+        if (news := (self.model.ledger.revision, self._outcomes.total(), self._gaps)) != self._news:
+            self._news, self._news_at = news, time.monotonic()
         if (clock := self.bookmarks.time) is not None:
             self.model.advance(clock)
         if (asked := self._passed()) is not None:

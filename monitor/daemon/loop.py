@@ -17,9 +17,12 @@ from monitor.settings import MINUTE, spell
 from monitor.stores.store import Away
 
 DATABASE = "the database"
-TICK, _IDLE_TICK = 0.5, 1  # seconds between turns: outside a backlog, and while no model has events
-_REST, _LONGEST_REST = 0.1, 5  # seconds between an idle model's readings: for each other model, and at most
-_IDLE_SHARE = 0.5  # seconds of a turn, after which the other idle models wait for the next
+# In seconds:
+TICK, _IDLE_TICK = 0.5, 1  # between turns, outside a backlog; and while all models rest
+_REST, _LONGEST_REST = 0.1, 5  # between an idle model's readings: this much for each other model, up to that
+_IDLE_SHARE = 0.5  # for idle models in one turn
+_STALEST = 20  # after its last reading, an idle model no longer counts as covering its topics
+
 _MOST_WARNINGS = 1000
 
 T = TypeVar("T")
@@ -119,7 +122,7 @@ class Loop:
 
     def _next_turn(self, started: float) -> float:
         """Readings that fall due just after a turn would wait for a whole one more."""
-        if (followers := self._worker.followers) and all(each.is_idle for each in followers):
+        if (followers := self._worker.followers) and all(map(self._rests, followers)):
             return started + _IDLE_TICK
         due = self._next_publishing
         return due if TICK < due - started < 1.5 * TICK else started + TICK
@@ -146,17 +149,21 @@ class Loop:
         self._next_publishing = started + (max(30 * cost, 1) if backlog else min(3 * cost, cost + TICK))
 
     def _reports(self, followers: Sequence[Follower]) -> Iterator[tuple[str, Report]]:
-        """Every window slides at the same moment. Idle models then take turns, lest they hold up the rest."""
-        rested = time.monotonic() - min(_REST * (len(followers) - 1), _LONGEST_REST)
+        """Every window slides at the same moment, so idle models are read a few at a time, oldest first."""
         spent = 0.0
         for follower in sorted(followers, key=lambda each: (not each.is_idle, each.read_at)):
-            if follower.is_idle and (follower.read_at > rested or spent > _IDLE_SHARE):
-                yield follower.name, self.status.reports[follower.name]._replace(covered=follower.covered)
+            if self._rests(follower) or (follower.is_idle and spent > _IDLE_SHARE):
+                covered = min(follower.covered or 0, follower.read_at + _STALEST)
+                yield follower.name, self.status.reports[follower.name]._replace(covered=covered)
                 continue
             report = follower.report()
             spent += time.monotonic() - follower.read_at
             self._warn(follower, report.snapshot)
             yield follower.name, report
+
+    def _rests(self, follower: Follower) -> bool:
+        rest = min(_REST * (len(self.status.reports) - 1), _LONGEST_REST)
+        return follower.is_idle and time.monotonic() < follower.read_at + rest
 
     @staticmethod
     def _was_current(status: Status) -> bool:

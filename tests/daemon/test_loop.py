@@ -199,6 +199,8 @@ def test_idle_models_take_turns_and_one_with_events_does_not_wait(embedded, benc
     assert moved() == ["busy"]
     daemon.catch_up().assert_as_replayed(predictions, labels, "busy")
     assert not daemon.complaints()
+    monkeypatch.setattr(loop, "_STALEST", -60)
+    daemon.turn_until(lambda: "a: catching up" in daemon.complaints())
 
 
 def test_another_thread_can_ask_about_the_models(embedded, bench):
