@@ -5,6 +5,7 @@ reach across the whole wait, are filed into chunks of neighbouring panes, so tha
 reading one chunk. Panes that only the coarser windows still need are added up into theirs.
 """
 
+from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, MutableMapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -17,7 +18,7 @@ _MOST_FRESH = 2**18  # cells
 _MOST_LOOSE = 2**19  # cells that are filed, or added up, at a time
 _MOST_PENDING = 2**17  # cells that each running total keeps apart between two readings
 _FAN = 4
-_REWRITES = 4  # cells that may be folded, for each that is filed
+_REWRITES = 8  # cells that may be folded, for each that is filed
 _CHUNK_PANES = 60  # at least
 _CHUNKS = 256  # about this many to the wait
 
@@ -115,12 +116,14 @@ class Timeline:
         return total
 
     def _file(self, loose: list[Tally], needed: Mapping[int, int]) -> None:
-        """Scattered labels bring all chunks to a fold at once. Those past the allowance fold next time."""
+        """Scattered labels bring all chunks to a fold at once. Those with the most runs get the allowance."""
         until, allowance = FOREVER, _REWRITES * max(_MOST_FRESH, sum(map(len, loose)))
+        runs = Counter((run.grain, run.chunk) for run in self._runs)
         for grain, earliest in needed.items():
             width = grain * max(_CHUNK_PANES, self._wait // grain // _CHUNKS)
             kept = [part.between(earliest, until) for part in loose]
-            for chunk in sorted({pane // width for part in kept for pane in part.leading()}):
+            chunks = {pane // width for part in kept for pane in part.leading()}
+            for _, chunk in sorted((-runs[grain, chunk], chunk) for chunk in chunks):
                 parts = [part.between(chunk * width, (chunk + 1) * width) for part in kept]
                 parts = parts if until == FOREVER else [part.floored(grain) for part in parts]
                 folded = self._take_like(sum(map(len, parts)), grain, chunk) if allowance > 0 else []
