@@ -20,7 +20,10 @@ def afresh(make: Callable[..., T], inputs: Mapping[K, Inputs], /) -> dict[K, T]:
 
 
 class Cache:
-    """The last results in each slot. Inputs that are the same object cost next to nothing to compare."""
+    """The last results in each slot. Whatever a slot's `make` uses, besides its inputs, must never change.
+
+    Inputs that are the same object cost next to nothing to compare.
+    """
 
     def __init__(self) -> None:
         self._last: dict[Hashable, tuple[Mapping[Any, Inputs], dict[Any, Any]]] = {}
@@ -30,7 +33,8 @@ class Cache:
 
     def by_key(self, slot: Hashable, make: Callable[..., T], *inputs: Any) -> T:
         """For a `make` that takes `each`. Called again, it does only the keys that have changed."""
-        return self(slot, partial(make, each=partial(self._each, (slot, Each))), *inputs)
+        each = partial(self._each, (slot, "by key"))
+        return self(slot, partial(make, each=each), *inputs)
 
     def _each(self, slot: Hashable, make: Callable[..., T], inputs: Mapping[K, Inputs]) -> dict[K, T]:
         before, made = self._last.get(slot, ({}, {}))

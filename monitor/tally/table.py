@@ -172,7 +172,7 @@ class Tally:
         return floats.exact_sum(series.keys[-1].tolist(), series.n.tolist())
 
     def table(self, name: str) -> dict[Classes, float]:
-        """`amount` for each combination of classes, in order. It is kept, so leave it as it is."""
+        """`amount` for each combination of classes, in order. Do not change the result."""
         if name not in self._tables:
             self._tables[name] = self._table(self.series[name]) if name in self.series else {}
         return self._tables[name]
@@ -196,7 +196,7 @@ class Tally:
         return self.table(f"{name}^2" if f"{name}^2" in self else name)
 
     def histograms(self, name: str) -> dict[Classes, Histogram]:
-        """The bins for each combination of classes, empty for those that are missing. These are kept too."""
+        """The bins for each combination of classes, empty for missing ones. Do not change the result."""
         if name not in self._kept_histograms:
             self._kept_histograms[name] = self._histograms(name)
         return self._kept_histograms[name]
