@@ -23,6 +23,7 @@ _ADVICE = {
     ("Permission denied", "Read-only file system", "Not a directory", "File exists"): (
         "Set `state` to a folder that this user can write to."
     ),
+    ("Column families not opened",): "It holds another program's database. Set `state` to an empty folder.",
     ("Too many open files",): "Raise the limit (ulimit -n) and start again: nothing is lost.",
     ("Corruption", "No such file", "does not exist"): f"The state is damaged. {_RESTORE}",
 }

@@ -124,6 +124,13 @@ def test_random_damage_gives_an_error_or_a_whole_commit(tmp_path):
     assert refused >= 16
 
 
+def test_a_database_with_other_column_families_is_left_alone(tmp_path):
+    with rocksdict.Rdict(str(tmp_path), rocksdict.Options(raw_mode=True)) as other:
+        other.create_column_family("theirs", rocksdict.Options(raw_mode=True))
+    with pytest.raises(RunError, match="another program's database"):
+        Database(tmp_path)
+
+
 def test_another_programs_database_is_left_alone(tmp_path):
     with rocksdict.Rdict(str(tmp_path), rocksdict.Options(raw_mode=True)) as other:
         other[b"theirs"] = b"1"
