@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 Ints = NDArray[np.int64]
@@ -11,6 +12,7 @@ Bools = NDArray[np.bool_]
 
 _ROOM = 2**62
 _FEW = 400  # columns, below which the number of calls to NumPy costs more than their work
+_FEW_RUNS = 16  # already in order, below which merging them beats sorting afresh
 
 
 def pack(keys: Ints | Sequence[Ints]) -> tuple[Ints, int]:
@@ -43,7 +45,10 @@ def _sort(code: Ints, span: int) -> tuple[Ints, Ints]:
         return order, code[order]
     # Sorting codes with their index in the low bits is several times faster than argsort.
     tagged = (code << shift) | np.arange(len(code))
-    tagged.sort()
+    if np.count_nonzero(code[1:] < code[:-1]) < _FEW_RUNS:
+        tagged.sort(kind="stable")
+    else:  # NumPy's default sort uses AVX-512, and takes three times as long as this on an AMD Zen 4
+        tagged = pl.Series(tagged).sort(multithreaded=False).to_numpy()
     return tagged & ((1 << shift) - 1), tagged >> shift
 
 
