@@ -40,6 +40,8 @@ def run(
 
     # A batch is too small for threads to save more than they cost.
     os.environ.setdefault("POLARS_MAX_THREADS", "1")
+    # Polars' allocator would hand its pages back between batches, and fault them all in again.
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:5000")
 
     from monitor.config import load_config
     from monitor.daemon.logs import log, start_logging
