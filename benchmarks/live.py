@@ -6,6 +6,7 @@ python -m benchmarks.live [speed] [waiting] [disk] [latency] [models]
 import contextlib
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -104,11 +105,16 @@ def until_quiet(daemon: Daemon) -> None:
 
 
 def catch_up(daemon: Daemon, events: int) -> tuple[float, float]:
-    """Events a CPU-second and events a second, from when it has loaded until it has read the topics."""
+    """Events a CPU-second and events a second, from when it has loaded until it has read the topics.
+
+    The CPU-seconds include the compactions that follow.
+    """
     daemon.start().wait_until(lambda: daemon.get("/healthz")[0] == 200, PATIENCE)
     before, started = cpu(daemon), time.monotonic()
     until_ready(daemon)
-    rates = events / (cpu(daemon) - before), events / (time.monotonic() - started)
+    elapsed = time.monotonic() - started
+    until_quiet(daemon)
+    rates = events / (cpu(daemon) - before), events / elapsed
     assert not daemon.gauge("monitor_rejections_total")
     return rates
 
@@ -117,16 +123,26 @@ def with_labels_so_far(rows: pl.DataFrame, now: float) -> tuple[pl.DataFrame, pl
     return workload.predictions(rows), workload.labels(rows).filter(pl.col("ts") < now * 1000)
 
 
-def speed(rig: Rig) -> None:
-    now = time.time()
+def speed(rig: Rig, rounds: int = 3) -> None:
+    """Each round reads the same topics, since a shared machine's speed changes by the minute."""
+    now, rates = time.time(), []
     with rig.daemon() as daemon:
         events = rig.send(*with_labels_so_far(workload.events(ROWS, now - DAY, now), now))
-        ours, rig.full_speed = catch_up(daemon, events)
-        daemon.stop()
-        polling, river = (rig.peer(name, events) for name in ("poll", "river"))
-    print(f"events a CPU-second: {ours:,.0f} ({rig.full_speed:,.0f} a second)")
-    print(f"  polling alone: {polling:,.0f}; ours is {ours / polling:.0%} of that")
-    print(f"  a river script: {river:,.0f}; ours is {ours / river:.2f}x that")
+        for _ in range(rounds):
+            polling = rig.peer("poll", events)
+            ours, each_second = catch_up(daemon, events)
+            daemon.stop()
+            shutil.rmtree(daemon.folder / "state")
+            rates.append((ours, each_second, polling, rig.peer("river", events)))
+    ours, each_second, polling, river = np.array(rates).T
+    rig.full_speed = float(np.median(each_second))
+    print(f"events a CPU-second: {spread(ours, ',.0f')}; a second: {rig.full_speed:,.0f}")
+    print(f"  polling alone: {spread(polling, ',.0f')}; ours is {spread(ours / polling, '.1%')} of that")
+    print(f"  a river script: {spread(river, ',.0f')}; ours is {spread(ours / river, '.2f')} times that")
+
+
+def spread(values: np.ndarray, form: str) -> str:
+    return f"{np.median(values):{form}} ({values.min():{form}} to {values.max():{form}})"
 
 
 def waiting(rig: Rig) -> None:
