@@ -88,9 +88,9 @@ def _shares(both: Counts, added: float = 0.0) -> list[tuple[float, float]]:
 def ks(reference: Histogram, window: Histogram) -> float:
     """The window is furthest ahead at one of its own values, and furthest behind just before one."""
     before, now = (np.concatenate([[0], each.counts]).cumsum() for each in (reference, window))
-    below, through = (
-        before[reference.values.searchsorted(window.values, side)] / before[-1] for side in ("left", "right")
-    )
+    place = reference.values.searchsorted(window.values)
+    shared = reference.values.take(place, mode="clip") == window.values
+    below, through = before[place] / before[-1], before[place + shared] / before[-1]
     now /= now[-1]
     return float(np.maximum(now[1:] - through, below - now[:-1]).max())
 

@@ -39,17 +39,16 @@ def _rank(key: Ints) -> Ints:
 
 
 def _sort(code: Ints, span: int) -> tuple[Ints, Ints]:
+    """NumPy's default sorts use AVX-512, and take two or three times as long as Polars' on an AMD Zen 4."""
     shift = len(code).bit_length()
-    if span << shift >= _ROOM:
-        order = np.argsort(code)
-        return order, code[order]
-    # Sorting codes with their index in the low bits is several times faster than argsort.
-    tagged = (code << shift) | np.arange(len(code))
     if np.count_nonzero(code[1:] < code[:-1]) < _FEW_RUNS:
-        tagged.sort(kind="stable")
-    else:  # NumPy's default sort uses AVX-512, and takes three times as long as this on an AMD Zen 4
-        tagged = pl.Series(tagged).sort(multithreaded=False).to_numpy()
-    return tagged & ((1 << shift) - 1), tagged >> shift
+        order = code.argsort(kind="stable")
+    elif span << shift >= _ROOM:
+        order = pl.Series(code).arg_sort().to_numpy().astype(np.int64)
+    else:  # sorting codes with their index in the low bits is twice as fast as that
+        tagged = pl.Series((code << shift) | np.arange(len(code))).sort(multithreaded=False).to_numpy()
+        return tagged & ((1 << shift) - 1), tagged >> shift
+    return order, code[order]
 
 
 def starts(code: Ints) -> Ints:
@@ -67,7 +66,13 @@ def runs(keys: Ints | Sequence[Ints]) -> tuple[Ints, Ints]:
 
 def distinct(keys: Ints) -> tuple[Ints, Ints]:
     """The distinct columns in order, and each column's index among them."""
-    order, first = runs(keys)
+    code, span = pack(keys)
+    if span <= len(code):
+        example = np.full(span, -1)
+        example[code] = np.arange(len(code))
+        return keys.take(example[example >= 0], axis=1), np.cumsum(example >= 0)[code] - 1
+    order, code = _sort(code, span)
+    first = starts(code)
     index = np.empty(len(order), np.int64)
     index[order] = np.repeat(np.arange(len(first)), np.diff(first, append=len(order)))
     return keys.take(order[first], axis=1), index

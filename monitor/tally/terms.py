@@ -34,6 +34,8 @@ class Terms(NamedTuple):
 
 def words(column: pl.Series) -> Words:
     vocabulary = column.unique()
+    if len(vocabulary) == 1:
+        return Words(vocabulary.to_list(), np.zeros(len(column), np.int64))
     codes = column.cast(pl.Enum(vocabulary)).to_physical().to_numpy()
     return Words(vocabulary.to_list(), codes.astype(np.int64))
 

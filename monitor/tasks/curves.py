@@ -8,6 +8,7 @@ import numpy as np
 from monitor import stats
 from monitor.stats import Estimate, dot, undefined
 from monitor.tally import Floats, Histogram, Tally
+from monitor.tally.arrays import starts
 
 
 class Ranked(NamedTuple):
@@ -40,11 +41,13 @@ class Area(NamedTuple):
 
 
 def ranked(positive: Histogram, negative: Histogram, *spreads: float) -> Ranked:
-    scores = np.union1d(positive.values, negative.values)
-    columns = np.zeros((2, len(scores)))
-    for column, each in zip(columns, (positive, negative), strict=True):
-        column[scores.searchsorted(each.values)] = each.counts
-    return Ranked(scores[::-1], columns[0, ::-1], columns[1, ::-1], *spreads)
+    values = np.concatenate([positive.values, negative.values])
+    order = values.argsort(kind="stable")  # which merges the two sorted runs
+    values, columns = values[order], np.zeros((2, len(values)))
+    columns[0, : len(positive.values)], columns[1, len(positive.values) :] = positive.counts, negative.counts
+    first = starts(values)
+    columns = np.add.reduceat(columns.take(order, axis=1), first, axis=1)
+    return Ranked(values[first][::-1], columns[0, ::-1], columns[1, ::-1], *spreads)
 
 
 def scored(rows: Histogram, positive: Histogram, negative: Histogram) -> Scored:
