@@ -32,6 +32,8 @@ def typed(raw: pl.Series, zone: str) -> pl.Series:
 
 def epoch(raw: pl.Series) -> pl.Series:
     """Seconds, milliseconds, microseconds or nanoseconds, by their size, as numbers or as text."""
+    if raw.dtype == pl.Int64 and raw.is_between(10**11, 10**14, closed="left").all():  # the common case
+        return raw * 1000
     real = raw.cast(pl.Float64, strict=False).to_numpy()
     valid = np.abs(real) < 9e18
     real = np.where(valid, real, 0.0)

@@ -59,7 +59,8 @@ class Buckets:
         self._bytes = Counter[int]()
 
     def add(self, events: Events) -> None:
-        self._waiting.append(events)
+        # Where columns are chunked unevenly, Polars would later copy the whole part to add one.
+        self._waiting.append(Events(*(frame.rechunk() for frame in events)))
         self._waiting_bytes += _size(events)
         if self._waiting_bytes > self._most:
             self._spill()

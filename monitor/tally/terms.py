@@ -113,7 +113,7 @@ def gather(
     tallied = {}
     for name in sorted(terms):
         kind, classes, bins, n, rows = terms[name]
-        slot = slot_of if rows is None else slot_of[:, rows]
+        slot = slot_of if rows is None else slot_of.take(rows, axis=1)
         n = np.ones((1, slot.shape[1]), np.int64) if n is None else n
         if sign is not None:
             n = n * (sign if rows is None else sign[rows])
