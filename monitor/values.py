@@ -251,6 +251,8 @@ def time(raw: pl.Series, zone: str = "UTC", time_format: str | None = None) -> p
 
 def one_time(value: Any, zone: str = "UTC") -> int:
     """`time` for a single value: a setting or a flag."""
+    if date := re.fullmatch(r"(20\d\d)(0[1-9]|1[0-2])([0-2]\d|3[01])", str(value)):
+        raise ValueError(f"{value} would be seconds since 1970. Write the date as {'-'.join(date.groups())}")
     stamp: int | None = time(series([value]), zone).item()
     if stamp is None:
         raise ValueError(f"{shown(value)} is not a time. Write it as in 2026-01-31 or 2026-01-31T12:00:00Z")

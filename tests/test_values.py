@@ -74,6 +74,14 @@ def test_each_way_to_write_a_time(value):
     assert values.one_time(value, "Europe/Berlin") == micros(2024, 3, 1, 12)
 
 
+@pytest.mark.parametrize(
+    ("other", "stamp"),
+    [(10**11 - 1, (10**11 - 1) * 10**6), (10**11, 10**14), (10**14, 10**14), (None, None)],
+)
+def test_one_stamp_among_milliseconds_keeps_its_own_unit(other, stamp):
+    assert values.time(pl.Series([1709290800123, other])).to_list() == [1709290800123000, stamp]
+
+
 def test_a_time_format_leaves_room_for_the_standard_forms():
     raw = series(["01/02/2024", "2024-02-01", 1706745600, "31/02/2024"])
     assert values.time(raw, "UTC", "%d/%m/%Y").to_list() == [*[micros(2024, 2, 1)] * 3, None]

@@ -96,6 +96,8 @@ def test_a_default_check_never_sets_it():
         (["--set", "treshold=1"], "Did you mean 'threshold'?"),
         (["--split", "daily"], "--split: 'daily' is not a length"),
         (["--as-of", "noon"], "--as-of: 'noon' is not a time"),
+        (["--as-of", "20260301"], "seconds since 1970. Write the date as 2026-03-01"),
+        (["--split", "20260301,20260401"], "--split: '20260301,20260401' is not a length"),
         (["--max-rejected", "5"], "is not a fraction"),
         (["-o", "out.txt"], "must end in one of"),
         (["-o", "rows.csv"], "is also an input"),
