@@ -126,7 +126,7 @@ class Table:
         while steps and isinstance(column.dtype, pl.Struct) and steps[0] in column.struct.fields:
             column = column.struct.unnest().get_column(steps.pop(0))
         if not steps:
-            return column
+            return column.alias("")  # Polars would take a name like `^a$` for a pattern
         found = _follow(values.objects(column), ".".join(steps))
         return None if found.count(None) == len(found) else values.series(found)
 

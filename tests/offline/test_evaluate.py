@@ -30,6 +30,18 @@ def test_an_unsorted_file_is_split_by_time():
     assert whole(readings, "mae", "start") == [utc(2026, 1, 1, 10), utc(2026, 1, 1, 12)]
 
 
+@pytest.mark.parametrize("name", ["rows.csv", "rows.parquet"])
+def test_columns_named_like_patterns_are_columns(tmp_path, name):
+    rows = pl.DataFrame(
+        {"^p$": [1, 5], "*": [0, 0], "^t.*$": ["2026-01-01", "2026-01-02"], "^s$": ["a", "b"]}
+    )
+    (rows.write_csv if name == "rows.csv" else rows.write_parquet)(tmp_path / name)
+    settings = {"fields": {"prediction": "^p$", "label": "*", "ts": "^t.*$"}, "segments": ["^s$"]}
+    readings = monitor.evaluate(tmp_path / name, task="regression", split="1d", settings=settings)
+    assert whole(readings, "mae") == [1, 5]
+    assert readings.filter(view="settled", dimension="^s$", metric="mae")["segment"].to_list() == ["a", "b"]
+
+
 def test_the_last_split_may_be_short():
     assert whole(errors([1, 1, 2, 2, 8], split=2), "mae") == [1, 2, 8]
 
