@@ -1,5 +1,6 @@
 """The `monitor` command. Each subcommand is a file, and imports its work when it is called."""
 
+import io
 import sys
 from typing import Annotated
 
@@ -49,8 +50,13 @@ def _monitor(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # for a terminal that lacks some of the users' letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="monitor")
     except (InputError, RunError) as error:
         print(f"error: {printable(str(error))}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 3)
+    except Exception as error:  # Python's own exit status, 1, would pass for a failed check
+        sys.excepthook(type(error), error, error.__traceback__)
+        sys.exit(3)

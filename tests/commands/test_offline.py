@@ -2,6 +2,9 @@
 
 import csv
 import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import polars as pl
@@ -30,6 +33,20 @@ def test_a_table_for_a_person_keeps_text_as_text():
     assert ["recall", "0.6667"] in [line.split()[:2] for line in outcome.out.splitlines()]
     assert "\\x1b[2J[bold]x" in outcome.out
     assert outcome.err.endswith("120 rows read: 0 rejected, 0 repeated, 0 unmatched\n")
+
+
+def test_a_terminal_that_lacks_a_letter_gets_it_spelt_out():
+    Path("rows.csv").write_text("score,label,shop\n0.9,1,España\n0.1,0,Köln\n", encoding="utf-8")
+    command = [sys.executable, "-m", "monitor", *BINARY, "--segment", "shop"]
+    shown = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert rb"Espa\xf1a" in shown
+
+
+def test_a_bug_does_not_pass_for_a_failed_check(monkeypatch):
+    monkeypatch.setattr("monitor.api.evaluation", lambda *_: 1 / 0)
+    outcome = monitor(*BINARY)
+    assert outcome.status == 3
+    assert "ZeroDivisionError" in outcome.err
 
 
 def test_each_output_holds_the_same_table():
