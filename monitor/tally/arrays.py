@@ -51,7 +51,7 @@ def _sort(code: Ints, span: int) -> tuple[Ints, Ints]:
     return order, code[order]
 
 
-def starts(code: Ints) -> Ints:
+def starts(code: Ints | Floats) -> Ints:
     """Where each run of equal codes begins."""
     first = np.ones(len(code), bool)
     np.not_equal(code[1:], code[:-1], out=first[1:])
