@@ -36,7 +36,7 @@ def feed_sheet(tally: Tally, both: Mapping[str, Feed], clock: int) -> Sheet:
 
 def allowed_silence(feed: Feed, settings: EngineSettings) -> int:
     patience = feeds.patience(settings)
-    young = (feed.newest or 0) - (feed.earliest or 0) < 2 * patience
+    young = feed.age < 2 * patience
     return settings.grace + 2 * max(feed.longest_pause, patience if young else feeds.slots(settings)[0])
 
 

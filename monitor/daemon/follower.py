@@ -16,6 +16,7 @@ from monitor.daemon.logs import Rejections, about
 from monitor.daemon.rebuild import Rebuild
 from monitor.engine.clock import LEAD
 from monitor.engine.events import Batch
+from monitor.engine.feeds import STRAY
 from monitor.errors import RunError
 from monitor.model import Model, Taken
 from monitor.sources.kafka.consumer import Partition, Stretch, Survey
@@ -161,7 +162,8 @@ class Follower:
         for (partition, stretch), stamps in zip(stretches.items(), _stamps(batch, edges, wall), strict=True):
             self.bookmarks.move(partition, stretch.next_offset, stamps)
             if stamps:
-                self._close_gap(self.bookmarks.marks[partition], stamps[0])
+                first = next(each for each in stamps if max(stamps[:10]) - each < STRAY)
+                self._close_gap(self.bookmarks.marks[partition], first)
         self.changed = True
 
     def _move_clock(self) -> None:
@@ -186,7 +188,7 @@ class Follower:
             raise RunError(
                 f"{self.name}: {loss}. To carry on without what is lost, set `kafka.on_gap: skip`; the "
                 "windows that it touches are then marked incomplete. "
-                f"To start afresh, use `--rebuild {self.name}`."
+                f"To start afresh from what the topics hold, use `--rebuild {self.name} --discard-history`."
             )
         self.log.warning("Skipping a gap: %s.", loss)
         self._gaps += 1

@@ -14,6 +14,7 @@ from monitor.tally import Ints
 from monitor.tally.arrays import starts
 
 _SLOTS_KEPT = 400  # as hours, they span two weekends
+STRAY = 400 * DAY  # a stamp so long before the next, such as 0, says nothing about its feed
 
 
 def patience(settings: EngineSettings) -> int:
@@ -60,4 +61,10 @@ class Feed:
         fine, hourly = self.scales
         pauses = [later - earlier for earlier, later in pairwise(fine)]
         pauses += [later - earlier for earlier, later in pairwise(hourly) if later // HOUR > earlier // HOUR]
-        return max(pauses, default=0)
+        return max((pause for pause in pauses if pause < STRAY), default=0)
+
+    @cached_property
+    def age(self) -> int:
+        """From its first stamp that is no stray, to its newest."""
+        resumed = [later for earlier, later in pairwise(self.scales[1]) if later - earlier >= STRAY]
+        return (self.newest or 0) - max(resumed, default=self.earliest or 0)

@@ -94,6 +94,16 @@ def test_a_nightly_loader_is_quiet_only_when_it_misses_its_rhythm():
     assert failing["reason"][0].startswith("no label for 2d4h")
 
 
+@pytest.mark.parametrize(("days", "quiet_after"), [(1, 48), (5, 2)])
+def test_a_stray_stamp_is_no_part_of_a_feeds_rhythm(days, quiet_after):
+    """A young feed may pause for twice a day, and this one later for twice the hour between its events."""
+    stamps = [0, *range(1000 * DAY, (1000 + days) * DAY + 1, HOUR)]
+    rows = pl.DataFrame({"id": range(len(stamps)), "ts": stamps, "score": 0.5, "label": 1})
+    due = stamps[-1] + (quiet_after + 1) * HOUR  # with an hour of grace
+    readings = replayed(rows, label_wait="1d", grace="1h", step="1h", start=due, end=due + HOUR)
+    assert verdicts(readings, "feed_quiet") == [0, 1]
+
+
 def test_the_trailing_reference_is_the_seven_windows_before_the_settled_one():
     rows = traffic(100, [1.4] * 10)
     readings = replayed(rows, start=10 * DAY, score_bits=52)

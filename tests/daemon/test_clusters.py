@@ -121,6 +121,16 @@ def test_a_rebuild_asks_before_it_loses_history(kafka, bench, deleted, history_i
     assert not daemon.report().rebuilding
 
 
+def test_a_stray_stamp_does_not_pass_for_history(kafka, bench):
+    settings, (predictions, labels) = one_partition_each(kafka, windows=["1h"]), events(300, delay=1)
+    predictions[200]["ts"] = 0
+    send(kafka, settings, predictions, labels)
+    daemon = bench(kafka, settings).start().catch_up()
+    kafka.delete_records(settings["predictions"], 0, before=200)
+    with pytest.raises(InputError, match="--discard-history"):
+        daemon.start(rebuild=["m"]).catch_up()
+
+
 def test_a_broker_away_for_longer_than_the_wait_stops_the_clock_and_loses_nothing(kafka, bench, monkeypatch):
     monkeypatch.setattr(consumer, "_PATIENCE", 2)
     settings = model(kafka, label_wait="1s", grace="1s", windows=["1h"])
