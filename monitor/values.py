@@ -23,6 +23,7 @@ from monitor import times
 
 MAX_TEXT = 1000  # characters in an id, a class or a segment value
 EPOCH = times.EPOCH
+DATE_DIGITS = r"(?:199|20[0-9])[0-9](?:0[1-9]|1[0-2])[0-3][0-9]"
 
 _PLAIN: dict[type, type[pl.DataType]] = {str: pl.String, float: pl.Float64, int: pl.Int64, bool: pl.Boolean}
 _TRUTHS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
@@ -251,12 +252,18 @@ def time(raw: pl.Series, zone: str = "UTC", time_format: str | None = None) -> p
 
 def one_time(value: Any, zone: str = "UTC") -> int:
     """`time` for a single value: a setting or a flag."""
-    if date := re.fullmatch(r"(20\d\d)(0[1-9]|1[0-2])([0-2]\d|3[01])", str(value)):
-        raise ValueError(f"{value} would be seconds since 1970. Write the date as {'-'.join(date.groups())}")
+    refuse_date_in_digits(value)
     stamp: int | None = time(series([value]), zone).item()
     if stamp is None:
         raise ValueError(f"{shown(value)} is not a time. Write it as in 2026-01-31 or 2026-01-31T12:00:00Z")
     return stamp
+
+
+def refuse_date_in_digits(value: Any) -> None:
+    """Ten digits pass, since epoch seconds look like that from 2033 on."""
+    if re.fullmatch(DATE_DIGITS + "(?:[0-9]{4}|[0-9]{6})?", spelt := str(value)):
+        date = f"{spelt[:4]}-{spelt[4:6]}-{spelt[6:8]}"
+        raise ValueError(f"{spelt} could be a date or a number. Write a time as in {date} or {date}T12:00")
 
 
 def iso(stamp: int) -> str:

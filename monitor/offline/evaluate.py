@@ -109,6 +109,7 @@ def evaluate(
 ) -> Evaluation:
     """`in_periods` keeps the time of the predictions, for a report, even where there is no split."""
     settings = model.settings
+    splits.refuse_ambiguous(split or "")
     by_time = splits.by_time(split, settings.timezone) if split and not splits.is_rows(split) else None
     saved = references.load(settings)
     roles = reading.roles_of(

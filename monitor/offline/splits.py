@@ -16,7 +16,7 @@ from monitor.errors import InputError
 from monitor.offline.parts import PLACE, Parts
 from monitor.settings import duration
 from monitor.tally import Ints
-from monitor.values import EPOCH, one_time
+from monitor.values import EPOCH, one_time, refuse_date_in_digits
 
 _CALENDAR = re.compile(r"([1-9]\d{0,3}) *(d|w|mo|y)")
 _FIRST_DAY, _FIRST_MONDAY = date(1970, 1, 1).toordinal(), date(1970, 1, 5).toordinal()
@@ -46,6 +46,14 @@ class Split:
 
 def whole(span: Span | None) -> Split:
     return Split(lambda rows: np.zeros(len(rows), np.int64), lambda number: Piece(*(span or (None, None))))
+
+
+def refuse_ambiguous(spelt: str) -> None:
+    for each in spelt.split(","):
+        try:
+            refuse_date_in_digits(each)
+        except ValueError as error:
+            raise InputError(f"--split: {error}.") from None
 
 
 def is_rows(spelt: str) -> bool:

@@ -214,6 +214,15 @@ def test_dates_in_digits_alone(name, time_format):
     assert values("both.csv", "--as-of", "2026-01-04")["predictions"] == 30
 
 
+@pytest.mark.parametrize("day", [20251215, 20260415])
+@pytest.mark.parametrize(("name", "version"), [("model_version", "model_version"), ("signup", "version")])
+def test_digits_beside_a_written_time_are_not_a_time(name, version, day):
+    daily().select("score", "label", id=ROW, ts="date", **{name: day + ROW % 2}).write_csv("a.csv")
+    model = proposed("a.csv")
+    assert (model.fields["ts"], model.fields.get("label_ts"), model.time_format) == ("ts", None, None)
+    assert model.origin("version") == version
+
+
 def test_a_labels_date_in_digits_gives_the_wait():
     rows = daily().with_columns(id=ROW)
     rows.drop("label").write_csv("made.csv")

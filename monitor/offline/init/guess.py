@@ -69,7 +69,10 @@ def _times(draft: Draft) -> None:
 
 
 def _times_among(columns: list[Column]) -> list[Column]:
-    """Without a partition such as dt=20260301, which only repeats the day of a finer time."""
+    """Without a partition such as dt=20260301, which only repeats the day of a finer time.
+
+    Beside a time that is spelt out, digits are a time only if their name says so.
+    """
 
     def repeats(day: Column, finer: Column) -> bool:
         if day.time_format != DATE or finer.time_format == DATE or len(day.stamps) != len(finer.stamps):
@@ -77,6 +80,8 @@ def _times_among(columns: list[Column]) -> list[Column]:
         return (day.stamps - finer.stamps).abs().lt(DAY).sum() > len(day.stamps) / 2
 
     times = [each for each in columns if each.kind == "time"]
+    if not all(each.time_format for each in times):
+        times = [each for each in times if not each.time_format or each.says(*words.TIME)]
     return [each for each in times if not any(repeats(each, other) for other in times)]
 
 

@@ -23,7 +23,6 @@ _MISSING = ["NA", "N/A", "#N/A", "NaN", "nan", "NaT", "<NA>", "NULL", "null", "N
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+|[^\W\dA-Za-z_]+")
 _EPOCHS = (946_684_800_000_000, 4_102_444_800_000_000)  # the years 2000 to 2099
 DATE = "%Y%m%d"
-_DATE_DIGITS = r"(?:199|20[0-9])[0-9](?:0[1-9]|1[0-2])[0-3][0-9]"
 _CLOCK_DIGITS = {"": 0, "%H": 2, "%H%M": 4, "%H%M%S": 6}
 
 
@@ -70,10 +69,10 @@ class Column:
     @cached_property
     def time_format(self) -> str | None:
         """That of dates in digits alone. As epoch numbers they would be in the 1970s, or after 2032."""
-        if self.says(*ID) and not self.says(*TIME):
+        if self.says("version") or (self.says(*ID) and not self.says(*TIME)):
             return None
         for clock, digits in _CLOCK_DIGITS.items():
-            fitting = self.texts.filter(self.texts.str.contains(f"^{_DATE_DIGITS}[0-9]{{{digits}}}$"))
+            fitting = self.texts.filter(self.texts.str.contains(f"^{values.DATE_DIGITS}[0-9]{{{digits}}}$"))
             if values.time(fitting, time_format=DATE + clock).count() >= _NEARLY_ALL * len(self.given):
                 return DATE + clock
         return None
