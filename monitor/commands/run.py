@@ -22,7 +22,9 @@ def run(
     config: Annotated[Path, typer.Option(metavar="FILE", help="The configuration.")] = Path("monitor.yaml"),
     rebuild: Annotated[
         list[str] | None,
-        typer.Option(metavar="MODEL", help="Read this model's topics again, after its settings changed."),
+        typer.Option(
+            metavar="MODEL", help="Read this model's topics again, after its settings changed. Repeatable."
+        ),
     ] = None,
     discard_history: Annotated[
         bool,

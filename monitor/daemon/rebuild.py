@@ -32,5 +32,6 @@ class Rebuild:
             raise InputError(
                 f"--rebuild {self._name}: the state reaches back to {iso(self._reach)}, and the topics "
                 f"{topics}. Add --discard-history to rebuild without the difference, or build the state from "
-                "your logs with `monitor replay --state`. The old state is untouched."
+                "your logs with `monitor replay --state`. The old state is untouched: to go back to it, "
+                "restore the old settings and leave out --rebuild."
             )

@@ -150,8 +150,8 @@ class Replica:
     def _open(self) -> None:
         journals = {}
         with self._database.catalog() as catalog:
-            for name, settings in self._config.models.items():
-                store = catalog.open(name, settings.fingerprint(), rebuild=name in self._rebuild)
+            fingerprints = {name: model.fingerprint() for name, model in self._config.models.items()}
+            for name, store in catalog.open_all(fingerprints, self._rebuild).items():
                 stores = filter(None, (store, catalog.replaced(name)))
                 journals[name] = [Journal(self._database, each.prefix, name) for each in stores]
             catalog.commit()

@@ -19,10 +19,8 @@ class Solo:
         self, config: Config, database: Database, rebuild: Collection[str], discard_history: bool
     ) -> None:
         self._database, self._catalog = database, Catalog(database)
-        self._stores = {
-            name: self._catalog.open(name, model.fingerprint(), rebuild=name in rebuild)
-            for name, model in config.models.items()
-        }
+        fingerprints = {name: model.fingerprint() for name, model in config.models.items()}
+        self._stores = self._catalog.open_all(fingerprints, rebuild)
         self.followers = []
         for name, settings in config.models.items():
             old = self._catalog.replaced(name)

@@ -5,7 +5,7 @@ one, which goes only when the new one has caught up.
 """
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, Generic, Protocol, TypeVar
 
 from monitor.errors import InputError, RunError
@@ -79,6 +79,20 @@ class Catalog(Generic[S]):
             )
         self._stage()
         return self._store(model.get("next", model["current"])["number"])
+
+    def open_all(self, fingerprints: Mapping[str, Fingerprint], rebuild: Collection[str]) -> dict[str, S]:
+        """One error names every model that needs a rebuild."""
+        stores, refusals = {}, []
+        for name, fingerprint in fingerprints.items():
+            try:
+                stores[name] = self.open(name, fingerprint, rebuild=name in rebuild)
+            except InputError as error:
+                refusals.append(str(error))
+        flags = [f"--rebuild {name}" for name in fingerprints if name in rebuild or name not in stores]
+        if refusals:
+            together = [f"Rebuild them together: `monitor run {' '.join(flags)}`."] if len(flags) > 1 else []
+            raise InputError("\n".join(refusals + together))
+        return stores
 
     def current(self, name: str) -> S | None:
         """A model's store whatever its settings, to look at."""

@@ -124,6 +124,17 @@ def test_random_damage_gives_an_error_or_a_whole_commit(tmp_path):
     assert refused >= 16
 
 
+def test_one_error_names_every_model_that_needs_a_rebuild(tmp_path):
+    with Database(tmp_path) as database:
+        catalog = Catalog(database)
+        catalog.open_all({name: {"threshold": 0.5} for name in "abcd"}, ())
+        changed = {name: {"threshold": 0.5 if name == "d" else 0.6} for name in "abcd"}
+        with pytest.raises(
+            InputError, match=r"(?s)models\.a: .*models\.c: .*run --rebuild a --rebuild b --rebuild c`"
+        ):
+            catalog.open_all(changed, ["b"])
+
+
 def test_a_database_with_other_column_families_is_left_alone(tmp_path):
     with rocksdict.Rdict(str(tmp_path), rocksdict.Options(raw_mode=True)) as other:
         other.create_column_family("theirs", rocksdict.Options(raw_mode=True))

@@ -93,6 +93,8 @@ class Causes(logging.Handler):
         cause = str(self._last if self._last and isinstance(error, _CONSEQUENCES) else error)
         if any(sign in cause for sign in ("disconnected", "reset by peer", "Authentication", "ALERT")):
             cause += " (a broker hangs up like this if kafka.tls or kafka.sasl is wrong or missing)"
+        if "ECONNREFUSED" in cause:
+            cause += " (nothing listens there: check the broker, and kafka.bootstrap_servers)"
         for secret in self._secrets:
             cause = cause.replace(secret, "***")
         return f"Kafka at {self._servers}: {cause.replace('KafkaConnectionError: ', '')}"
