@@ -78,6 +78,9 @@ class Tally:
             and all(series.equals(other.series[name]) for name, series in self.series.items())
         )
 
+    def __hash__(self) -> int:
+        return hash(frozenset((name, int(series.n.sum())) for name, series in self.series.items()))
+
     def __len__(self) -> int:
         return sum(series.n.shape[1] for series in self.series.values())
 

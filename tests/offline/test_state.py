@@ -77,9 +77,10 @@ def test_state_is_replaced_only_when_asked_and_only_by_a_whole_one(monkeypatch):
     succeeds(*REPLAY, "--model", "other")
     assert "already holds the model m. Add --discard-history" in refusal(*REPLAY)
     second = [*first, {"id": 2, "ts": 6, "prediction": 1, "label": 1}]
-    with monkeypatch.context() as patched, pytest.raises(ZeroDivisionError):  # noqa: PT012
+    with monkeypatch.context() as patched:
         patched.setattr(state.Catalog, "adopt", lambda *_, **__: 1 / 0)
-        replayed(second, "--discard-history")
+        with pytest.raises(AssertionError, match="ZeroDivisionError"):
+            replayed(second, "--discard-history")
     assert predictions_in_state() == 1
     replayed(second, "--discard-history")
     assert (predictions_in_state(), predictions_in_state("other")) == (2, 1)
