@@ -2,6 +2,7 @@
 
 import io
 import sys
+import traceback
 from typing import Annotated
 
 import typer
@@ -57,6 +58,6 @@ def main() -> None:
     except (InputError, RunError) as error:
         print(f"error: {printable(str(error))}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 3)
-    except Exception as error:  # Python's own exit status, 1, would pass for a failed check
-        sys.excepthook(type(error), error, error.__traceback__)
+    except Exception:  # Python's own exit status, 1, would pass for a failed check
+        traceback.print_exc()
         sys.exit(3)

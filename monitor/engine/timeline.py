@@ -40,7 +40,7 @@ Shelf = MutableMapping[Run, Tally]
 @dataclass
 class _Total:
     span: Span
-    tally: Tally = field(default_factory=lambda: EMPTY)
+    tally: Tally = EMPTY
     pending: list[Tally] = field(default_factory=list)
     cells: int = 0
 

@@ -18,14 +18,15 @@ from fastavro import _read_py
 from monitor.sources.kafka.client import Unavailable
 from monitor.sources.kafka.decode import FRAME, text
 from monitor.sources.records import MAX_RECORD_BYTES, TOO_LARGE, Documents
+from monitor.values import plain
 
 _NO_SUCH_SCHEMA = 40403  # the registry's own code; a bare 404 only says that the URL is wrong
 _MAX_DEPTH = 100  # well inside Python's recursion limit, so that the caller's own depth cannot matter
 
 Reader = Callable[[BytesIO], Any]
 
-# A 32-bit float is the shortest decimal that gives it, as in `values.widened`.
-fastavro.read.LOGICAL_READERS["float-shortest"] = lambda value, *schemas: float(str(np.float32(value)))
+# A 32-bit float is the shortest decimal that gives it, as in every other source.
+fastavro.read.LOGICAL_READERS["float-shortest"] = lambda value, *schemas: plain(np.float32(value))
 
 
 class Registry:
