@@ -21,9 +21,12 @@ _ALL = {"multi": True, "includeAll": True, "current": {"text": "All", "value": "
 def overview() -> Json:
     recent = _MODELS, 'window="$window"', 'view="recent"', WHOLE
     failing = reading("check_failing", _MODELS, by="model, check")
+    incomplete = reading("window_incomplete", _MODELS, by="model, view, window")
     task_of = f"max by (model, task) ({gauges.MODEL.name}{{{_MODELS}}})"
     columns = {
         "failing checks": f"sum by (model) ({failing})",
+        "unjudged checks": f"sum by (model) ({reading('check_undefined', _MODELS, by='model, check')})",
+        "incomplete windows": f"sum by (model) ({incomplete})",
         "predictions": reading("predictions", *recent, by="model"),
         "labelled": reading("label_coverage", *recent, by="model"),
         "newest prediction": reading("prediction_age_seconds", *recent, by="model"),
@@ -35,6 +38,7 @@ def overview() -> Json:
     styles: dict[str, Json] = {
         "model": {"links": [link("Open", url=opened + "&${datasource:queryparam}&${__url_time_range}")]},
         "failing checks": signal("green", "red") | coloured,
+        "incomplete windows": signal("green", "orange") | coloured,
         "labelled": {"unit": "percentunit"},
         "newest prediction": {"unit": "s"},
         "newest label": {"unit": "s"},
@@ -124,6 +128,7 @@ def health() -> Json:
         "": [
             light("ready", gauges.READY, "min", good),
             light("Kafka answers", gauges.KAFKA_UP, "min", good),
+            light("models paused", gauges.PAUSED, "sum", bad),
             light("models rebuilding", gauges.REBUILDING, "sum", bad),
             light("warnings", gauges.WARNINGS, "sum", bad),
             light("gaps skipped", gauges.GAPS, "sum", bad),

@@ -20,6 +20,8 @@ from monitor.values import Text
 
 
 class ModelConfig(AnalysisSettings, EventSettings, ExportSettings):
+    on_gap: Literal["stop", "skip"] | None = None  # by default, as under `kafka`
+
     def fingerprint(self) -> dict[str, Any]:
         """The settings that shape the state, by name. Defaults are left out, so that more can be added."""
         shaping = {"fields", "timezone", "time_format", "label_wait", "grace", "ids"}

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -11,14 +11,15 @@ from monitor.analysis import warnings
 from monitor.analysis.reader import Reader
 from monitor.analysis.readings import Snapshot
 from monitor.analysis.settings import AnalysisSettings
-from monitor.engine import limits
-from monitor.engine.clock import LEAD
+from monitor.engine import limits, losses
+from monitor.engine.clock import LEAD, RECENT
 from monitor.engine.deltas import deltas
 from monitor.engine.events import Batch, Events
-from monitor.engine.join import join
+from monitor.engine.join import Changes, join
 from monitor.engine.ledger import TIMELINES, Ledger
+from monitor.engine.losses import Loss
 from monitor.engine.settings import EngineSettings
-from monitor.engine.windows import FOREVER, Span
+from monitor.engine.windows import FOREVER
 from monitor.settings import spell
 from monitor.sources.records import Records, excerpt
 from monitor.stores import letters, references
@@ -32,8 +33,9 @@ _SUMMARY = b"m"  # the key of all that is small, as JSON
 
 
 class Taken(NamedTuple):
-    outcomes: Counter[str]  # events: used, delayed, repeat or rejected
+    outcomes: Counter[str]  # events: used, delayed, repeat or rejected; and records with no_label
     rejections: Counter[str]  # records, by reason
+    ages: dict[str, list[int]]  # by feed
 
 
 class Joined(NamedTuple):
@@ -46,6 +48,9 @@ class Joined(NamedTuple):
     rosters: dict[str, limits.Roster]  # here and in `classes`, only the entries that are new or changed
     classes: limits.Roster
     overflowing: set[str]
+    full_ids: dict[str, int]
+    losses: list[Loss]
+    lead: int
 
 
 class Model:
@@ -66,6 +71,7 @@ class Model:
         self.ledger = Ledger(settings, self._shelves.__getitem__, saved.get("ledger"))
         self._reader = Reader(name, settings, self.ledger, references.load(settings))
         self._overflowing: set[str] = set()
+        self._full_ids: dict[str, int] = {}  # each is closed until the horizon passes its stamp
         self._read_at: int | None = None
         self._saved_horizon = self.horizon
 
@@ -77,6 +83,11 @@ class Model:
     def newest(self) -> int | None:
         return self.ledger.newest
 
+    @property
+    def replayed_until(self) -> int:
+        """Older events came from logs, by `replay --state`. Those in the topics are taken for copies."""
+        return int(self.marks.get("replayed_until", -FOREVER))
+
     def take(self, batch: Batch, records: Records, wall: int) -> Taken:
         """Join a batch of events with the held ones, and tally what that changes."""
         joined = self.join(batch, records, wall)
@@ -86,26 +97,33 @@ class Model:
 
     def join(self, batch: Batch, records: Records, wall: int) -> Joined:
         """The part of `take` that changes nothing but the held events, so that replicas can do it at once."""
+        settings, horizon = self.settings, self.horizon
         rosters, classes = {name: dict(each) for name, each in self.rosters.items()}, dict(self.classes)
-        batch = timely(batch, self.settings, self.clock, wall)
-        batch = limits.within_class_limit(batch, self.settings, classes)
-        outcomes, counts = Counter(rejected=len(batch.rejected)), Counter(rejected=len(batch.rejected))
+        lost = list(self._late(batch))
+        batch = limits.without_ids(timely(batch, settings, self.clock, wall), self._full_ids, settings)
+        batch = limits.within_class_limit(batch, settings, classes)
+        outcomes, counts = Counter(no_label=len(batch.blank)), Counter[str]()
         tallies: Mapping[str, Tally] = {}
         overflowing: set[str] = set()
-        if events := len(batch.predictions) + len(batch.labels):
-            predictions, overflowing = limits.within_segment_limits(batch.predictions, self.settings, rosters)
-            ids = pl.concat([predictions["id"], batch.labels["id"]]).unique()
-            new = Events(predictions, batch.labels)
-            after, changes = join(new, self.held.get(ids, self.horizon), self.settings)
+        full_ids: dict[str, int] = {}
+        ages, lead = {}, self.ledger.lead
+        if len(ids := batch.events()["id"].unique()):
+            held = self.held.get(ids, horizon)
+            batch, full_ids = limits.within_id_limit(batch, held, settings)
+            predictions, overflowing = limits.within_segment_limits(batch.predictions, settings, rosters)
+            after, changes = join(new := Events(predictions, batch.labels), held, settings)
             self.held.put(after)
-            tallies = deltas(changes, self.settings)
+            tallies, lead = deltas(changes, settings), max(lead, losses.lead(changes))
             counts.update(predictions=len(predictions), differing=changes.differing)
-            overdue = -FOREVER if self.clock is None else self.clock - self.settings.grace
-            repeats = events - int(changes.made["sign"].sum()) - len(changes.received)
-            delayed = min(sum(int((each["ts"] < overdue).sum()) for each in new), events - repeats)
-            outcomes.update(used=events - repeats - delayed, delayed=delayed, repeat=repeats)
+            outcomes.update(
+                _outcomes(new, changes, -FOREVER if self.clock is None else self.clock - settings.grace)
+            )
+            if self.clock is not None:
+                lost += losses.of_delayed(changes, settings, self.clock, lead, self.replayed_until)
+                ages = _ages(changes, self.clock, self.replayed_until)
+        outcomes["rejected"] = counts["rejected"] = len(batch.rejected)
         return Joined(
-            Taken(+outcomes, Counter(each.reason for each in batch.rejected)),
+            Taken(+outcomes, Counter(each.reason for each in batch.rejected), ages),
             tallies,
             [
                 DeadLetter(wall, records.place(row), reason, detail, id, excerpt(records, row))
@@ -115,6 +133,9 @@ class Model:
             {name: dict(each.items() - self.rosters[name].items()) for name, each in rosters.items()},
             dict(classes.items() - self.classes.items()),
             overflowing,
+            full_ids,
+            lost,
+            lead,
         )
 
     def note(self, joined: Joined, store: Store) -> None:
@@ -122,6 +143,10 @@ class Model:
         self.counts.update(joined.counts)
         letters.keep(store, joined.letters, self.counts["rejected"])
         self._overflowing |= joined.overflowing
+        self._full_ids |= joined.full_ids
+        self.ledger.lead = max(self.ledger.lead, joined.lead)
+        if joined.losses:
+            self.ledger.lose(joined.losses, self.clock)
         for roster, changed, _ in self._rosters_with(joined):
             roster.update({name: max(stamp, roster.get(name, stamp)) for name, stamp in changed.items()})
 
@@ -132,11 +157,8 @@ class Model:
     def advance(self, clock: int) -> None:
         """Move the clock, which never goes back."""
         self.clock = clock if self.clock is None else max(self.clock, clock)
-        self.ledger.tidy(self.clock if self._read_at is None else self._read_at)
-
-    def skip_gap(self, start: int, end: int) -> None:
-        """Note that events of this span were lost, so that the windows across it say `incomplete`."""
-        self.ledger.gaps.append(Span(start, end))
+        self._full_ids = {id_: stamp for id_, stamp in self._full_ids.items() if stamp >= self.horizon}
+        self._tidy(self.clock if self._read_at is None else self._read_at)
 
     def save(self) -> None:
         """Stage all that has changed. The store's next commit makes it durable."""
@@ -145,7 +167,16 @@ class Model:
         self._release()
         self._stage()
 
+    def _tidy(self, clock: int) -> None:
+        self.ledger.tidy(clock)
+
+    def _late(self, batch: Batch) -> Iterator[Loss]:
+        late = pl.col("ts").is_between(self.replayed_until, self.horizon, "left")
+        yield from losses.of_late("prediction", batch.predictions[["ts"]].filter(late)["ts"], self.settings)
+        yield from losses.of_late("label", batch.labels[["ts"]].filter(late)["ts"], self.settings)
+
     def _release(self) -> None:
+        self.ledger.lose([], self.clock)
         if self.clock is not None:
             for roster in (self.classes, *self.rosters.values()):
                 limits.release(roster, self.ledger.start(self.clock) - self.settings.wait)
@@ -164,10 +195,11 @@ class Model:
         }
         self.store.stage([(_SUMMARY, json.dumps(summary).encode())])
 
-    def read(self) -> Snapshot:
+    def read(self, open_gaps: Sequence[Loss] = ()) -> Snapshot:
+        """`open_gaps` are losses whose end is not known yet."""
         if self.clock is None:
             return Snapshot(None, self.name, (), {})
-        snapshot = self._reader.read(self.clock)
+        snapshot = self._reader.read(self.clock, open_gaps)
         self._read_at = self.clock
         limit = self.settings.limits.segments
         found = [
@@ -175,6 +207,8 @@ class Model:
             for name in sorted(self._overflowing)
             if len(self.rosters[name]) >= limit
         ]
+        if self._full_ids:
+            found.append(limits.full_id_warning(self._full_ids, self.settings.limits.events_per_id))
         found += warnings.of_repeats(self.counts["differing"], self.counts["predictions"])
         return snapshot._replace(warnings=(*snapshot.warnings, *found))
 
@@ -201,13 +235,26 @@ class Model:
 
 def timely(batch: Batch, settings: EngineSettings, clock: int | None, wall: int) -> Batch:
     """The batch without future and late events."""
-
-    def events(batch: Batch, where: pl.Expr) -> pl.DataFrame:
-        return pl.concat(each["row", "id", "ts"] for each in (batch.predictions, batch.labels)).filter(where)
-
     detail = "it is stamped more than an hour ahead of this machine's clock"
-    batch = batch.rejecting(events(batch, pl.col("ts") > wall + LEAD), "future", detail)
+    batch = batch.rejecting(batch.events().filter(pl.col("ts") > wall + LEAD), "future", detail)
     if clock is None:
         return batch
     detail = f"it came more than label_wait + grace ({spell(settings.wait + settings.grace)}) after its stamp"
-    return batch.rejecting(events(batch, pl.col("ts") < settings.horizon(clock)), "late", detail)
+    return batch.rejecting(batch.events().filter(pl.col("ts") < settings.horizon(clock)), "late", detail)
+
+
+def _outcomes(new: Events, changes: Changes, overdue: int) -> dict[str, int]:
+    events = sum(map(len, new))
+    repeats = events - int(changes.made["sign"].sum()) - len(changes.received)
+    delayed = min(sum(int((each["ts"] < overdue).sum()) for each in new), events - repeats)
+    return {"used": events - repeats - delayed, "delayed": delayed, "repeat": repeats}
+
+
+def _ages(changes: Changes, clock: int, since: int) -> dict[str, list[int]]:
+    """How old the new events of each feed are: some from all over the batch."""
+    found = {}
+    for feed, rows in {"prediction": changes.made, "label": changes.received}.items():
+        stamps = rows["ts"].to_numpy()[rows["sign"].to_numpy() > 0]
+        stamps = stamps[stamps >= since]
+        found[feed] = (clock - stamps[:: 1 + len(stamps) // RECENT]).tolist()
+    return found

@@ -62,11 +62,15 @@ def embedded():
 
 
 @pytest.fixture(scope="session")
-def _kafka_node(program, tmp_path_factory):
+def kafka_programs(program):
     program("java")
     program("openssl")
     if not (JARS / "fetched").exists():
         pytest.skip("Apache Kafka is not fetched: run `make kafka`")
+
+
+@pytest.fixture(scope="session")
+def _kafka_node(kafka_programs, tmp_path_factory):
     node = ApacheKafka(tmp_path_factory.mktemp("kafka"))
     yield node
     node.kill()

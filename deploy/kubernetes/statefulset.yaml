@@ -46,8 +46,8 @@ spec:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 20
             timeoutSeconds: 10
-          readinessProbe:
-            httpGet: {path: /readyz, port: http}
+          readinessProbe: # a model that is paused or behind must not take the others out of service
+            httpGet: {path: "/readyz?models=any", port: http}
             timeoutSeconds: 5
             failureThreshold: 6
           resources:

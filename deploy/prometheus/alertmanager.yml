@@ -18,6 +18,9 @@ inhibit_rules:
   - source_matchers: ['alertname="ModelFeedQuiet"']
     target_matchers: ['alertname="ModelCheckFailing"', 'check!="prediction_drift"']
     equal: [job, namespace, model]
+  - source_matchers: ['alertname=~"ModelFeedQuiet|ModelFeedIncomplete"']
+    target_matchers: ['alertname="ModelCheckUndefined"']
+    equal: [job, namespace, model]
   # Frozen readings say nothing about the present.
   - source_matchers: ['alertname="MonitorClockStopped"']
     target_matchers: ['alertname=~"Model.*|MonitorLagging"']

@@ -15,6 +15,18 @@ groups:
             model_check_failing unless on (job, instance, model) instance:monitor_behind_replica:seconds
           )
 
+      - record: check:model_check_undefined:min
+        expr: >-
+          min by (job, namespace, model, check, severity) (
+            model_check_undefined unless on (job, instance, model) instance:monitor_behind_replica:seconds
+          )
+
+      - record: model:model_window_incomplete:max
+        expr: >-
+          max by (job, namespace, model) (
+            model_window_incomplete unless on (job, instance, model) instance:monitor_behind_replica:seconds
+          )
+
       - alert: ModelCheckFailing
         expr: check:model_check_failing:max{check!="feed_quiet", severity="critical"} == 1
         for: 5m
@@ -47,6 +59,38 @@ groups:
           description: Predictions or labels have stopped for longer than their rhythm allows.
           runbook_url: docs/runbook.md#modelfeedquiet
 
+      # It takes the place of the checks that rest on the lost events, so it pages if one of those would.
+      - alert: ModelFeedIncomplete
+        expr: >-
+          model:model_window_incomplete:max == 1
+          and on (job, namespace, model) check:model_check_undefined:min{severity="critical"} == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations: &incomplete
+          summary: Windows of {{ $labels.model }} have lost events
+          description: >-
+            Over 1% of their predictions or labels may be missing, so the checks that rest on them are not judged.
+            The daemon's page gives the windows and the cause.
+          runbook_url: docs/runbook.md#modelfeedincomplete
+
+      - alert: ModelFeedIncomplete
+        expr: >-
+          model:model_window_incomplete:max == 1
+          unless on (job, namespace, model) check:model_check_undefined:min{severity="critical"} == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations: *incomplete
+
+      - alert: ModelCheckUndefined
+        expr: >-
+          check:model_check_undefined:min == 1 and min_over_time(check:model_check_undefined:min[7d]) == 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: The check {{ $labels.check }} of {{ $labels.model }} can no longer be judged
+          description: It would stay silent if the model broke now. The daemon's page says what it lacks.
+          runbook_url: docs/runbook.md#modelcheckundefined
+
       - alert: MonitorRejections
         expr: >-
           max by (job, namespace, model) (
@@ -60,6 +104,45 @@ groups:
           summary: "{{ $labels.model }} rejects {{ $value | humanizePercentage }} of its events"
           description: Over the last hour. Rejected events are in no reading.
           runbook_url: docs/runbook.md#monitorrejections
+
+      - alert: MonitorDelayedEvents
+        expr: >-
+          max by (job, namespace, model) (
+            (increase(monitor_events_total{outcome="delayed"}[1h]) >= 5)
+            / ignoring (outcome) sum without (outcome) (increase(monitor_events_total[1h]))
+            unless on (job, instance, model) max_over_time(instance:monitor_behind_replica:seconds[1h])
+          ) > 0.1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the events of {{ $labels.model }} are delayed"
+          description: Over the last hour. They came more than `grace` after their stamps.
+          runbook_url: docs/runbook.md#monitordelayedevents
+
+      # Gaps follow long outages, over which `increase` would see nothing.
+      - alert: MonitorGapSkipped
+        expr: >-
+          max by (job, namespace, model) (monitor_gaps_total) > 0
+          unless max by (job, namespace, model) (monitor_gaps_total)
+          <= max by (job, namespace, model) (last_over_time(monitor_gaps_total[30d] offset 1h))
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.model }} has skipped records that it could not read"
+          description: They are in no reading. The log gives the topic and the offsets.
+          runbook_url: docs/runbook.md#monitorgapskipped
+
+      - alert: MonitorWarnings
+        expr: >-
+          max by (job, namespace, model) (
+            monitor_warnings unless on (job, instance, model) instance:monitor_behind_replica:seconds
+          ) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The set-up of {{ $labels.model }} looks wrong
+          description: The daemon's page and its log give each warning, with the likely cause.
+          runbook_url: docs/runbook.md#monitorwarnings
 
   - name: model-quality-daemon
     rules:
@@ -101,6 +184,20 @@ groups:
           summary: The clock of {{ $labels.model }} has stopped
           description: Its readings and checks are frozen in every replica. /readyz says why.
           runbook_url: docs/runbook.md#monitorclockstopped
+
+      # A producer that goes from one transaction to the next pauses its model often, but lets the clock move.
+      - alert: MonitorModelPaused
+        expr: >-
+          max by (job, namespace, model, cause) (
+            monitor_paused == 1
+            unless on (job, instance, model) changes(monitor_clock_timestamp_seconds[5m]) > 0
+          )
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.model }} is paused: {{ $labels.cause }}"
+          description: The other models go on. /readyz?model={{ $labels.model | urlquery }} has the details.
+          runbook_url: docs/runbook.md#monitormodelpaused
 
       - alert: MonitorLagging
         expr: >-

@@ -30,6 +30,7 @@ _DISTANCES = {
     "js": "Jensen-Shannon distance of the {} from the reference.",
     "ks": "Kolmogorov-Smirnov distance of the {} from the reference.",
 }
+DISTANCE_ENDINGS = tuple(f"_{suffix}" for suffix in _DISTANCES)
 
 
 def ratios(task: Task) -> Iterator[Metric]:

@@ -19,12 +19,19 @@ PASSING = Estimate(0.0)
 _DRIFT_TAIL = 1e-4  # windows overlap, so a day brings several chances of a false alarm
 
 
-def judge(check: Check, sheets: Sequence[Sheet], reference: Reference | None, task: Task) -> tuple[Row, ...]:
-    """A row for each segment of the check's dimension, given the sheets of its view and window."""
+def judge(
+    check: Check, sheets: Sequence[Sheet], reference: Reference | None, task: Task, lost: str | None = None
+) -> tuple[Row, ...]:
+    """A row for each segment of the check's dimension, given the sheets of its view and window.
+
+    `lost` is the reason, if it rests on events that may have been lost.
+    """
     sheet = next((each for each in sheets if check.metrics[0].name in each.metrics), None)
     if sheet is None:
         return (row(check, WHOLE, undefined(f"{check.metrics[0].name} is not measured here")),)
     segments = [segment for segment in sheet.values if segment.dimension == check.dimension]
+    if lost:
+        return tuple(row(check, segment, undefined(lost)) for segment in segments or [WHOLE])
     if not segments:
         return (row(check, WHOLE, undefined(f"no predictions have a {check.dimension}")),)
     z = stats.deviate((1 - check.confidence) / len(segments))
@@ -37,10 +44,15 @@ def judge(check: Check, sheets: Sequence[Sheet], reference: Reference | None, ta
     return tuple(rows)
 
 
-def either(rows: Sequence[Row], fallback: Sequence[Row], view: str) -> tuple[Row, ...]:
-    """The verdicts of a check's own view, except where its fallback has a worse one, or the only one."""
+def either(rows: Sequence[Row], fallback: Sequence[Row], view: str, lost: str | None) -> tuple[Row, ...]:
+    """The verdicts of a check's own view, except where its fallback has a worse one, or the only one.
+
+    Where one of the two has `lost` events, the other can fail the check, but not pass it.
+    """
 
     def chosen(own: Row, other: Row) -> Row:
+        if lost and not (own.value or other.value):
+            return own._replace(value=None, reason=lost)
         if other.value is None or (own.value is not None and own.value >= other.value):
             return own
         return other._replace(reason=f"in the view {view}" + (f", {other.reason}" if other.reason else ""))

@@ -1,17 +1,19 @@
 """From a ledger and a time to readings. What has not changed since the last time is not worked out again."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from monitor.analysis import catalog, checks, feeds, sheets, warnings
 from monitor.analysis.cache import Cache, Each
+from monitor.analysis.damage import INCOMPLETE, Contents, Damage, damage
 from monitor.analysis.drift import drift
 from monitor.analysis.nowcast import Nowcaster
 from monitor.analysis.readings import ALL, Block, Row, Snapshot
 from monitor.analysis.settings import AnalysisSettings, Check
-from monitor.analysis.sheets import INCOMPLETE, Reference, Sheet
+from monitor.analysis.sheets import Reference, Sheet
 from monitor.engine.ledger import Ledger
-from monitor.engine.segments import WHOLE
+from monitor.engine.losses import Loss
+from monitor.engine.segments import WHOLE, apart
 from monitor.engine.windows import Span, View, Window, trailing
 from monitor.tally import EMPTY, Tally, merge
 
@@ -24,6 +26,16 @@ class Saved(NamedTuple):
     end: int | None
 
 
+class _Now(NamedTuple):
+    clock: int
+    losses: Sequence[Loss]
+
+
+class _Baseline(NamedTuple):
+    sheets: Reference
+    damage: Mapping[bool, str | None]  # the reason, for the metrics that need labels and for the others
+
+
 class Reader:
     def __init__(self, model: str, settings: AnalysisSettings, ledger: Ledger, saved: Saved | None) -> None:
         self._model, self._settings, self._ledger, self._saved = model, settings, ledger, saved
@@ -31,11 +43,12 @@ class Reader:
         task = settings.classifier
         self._nowcaster = Nowcaster(settings, task, ledger, saved.tally if saved else None) if task else None
 
-    def read(self, clock: int) -> Snapshot:
-        settings = self._settings
-        reference, reference_blocks = self._reference(clock)
+    def read(self, clock: int, open_gaps: Sequence[Loss] = ()) -> Snapshot:
+        settings, now = self._settings, _Now(clock, (*self._ledger.losses, *open_gaps))
+        baseline, reference_blocks = self._reference(now)
         blocks: list[Block] = []
         ends: dict[tuple[str, str], int] = {}
+        damaged: dict[tuple[str, str], str | None] = {}
         found: list[str] = []
         nowcasts = {}
         if self._nowcaster:
@@ -46,52 +59,93 @@ class Reader:
             for window in settings.windows:
                 span = settings.span(view, window, clock)
                 sheet = nowcasts[window] if view == "nowcast" else self._sheet(view, window, span)
+                harm = self._damage(view, window, now)
                 blocks += [
                     Block(view, window.name, *span, rows)
-                    for rows in self._rows(view, window, span, sheet, reference, clock)
+                    for rows in self._rows(view, window, sheet, harm, baseline, now)
                     if rows
                 ]
-                ends[view, window.name] = span.end
+                ends[view, window.name], damaged[view, window.name] = span.end, harm.reason
                 if window == settings.longest and view != "nowcast":
                     found += self._cached(("warnings", view), warnings.of_sheet, sheet, settings)
         if (end := reference_blocks[-1].end) is not None:
-            ends["reference", ALL] = end
+            ends["reference", ALL], damaged["reference", ALL] = (
+                end,
+                baseline.damage[True] or baseline.damage[False],
+            )
         blocks += [block for block in reference_blocks if block.rows]
-        return Snapshot(clock, self._model, tuple(blocks), ends, tuple(dict.fromkeys(found)))
+        reasons = {slot: reason for slot, reason in damaged.items() if reason}
+        return Snapshot(clock, self._model, tuple(blocks), ends, tuple(dict.fromkeys(found)), reasons)
 
     def _rows(
-        self, view: View, window: Window, span: Span, sheet: Sheet, reference: Reference, clock: int
+        self, view: View, window: Window, sheet: Sheet, harm: Damage, baseline: _Baseline, now: _Now
     ) -> Iterator[tuple[Row, ...]]:
         settings, ledger, slot = self._settings, self._ledger, (view, window.name)
-        note = INCOMPLETE if ledger.incomplete(span) else None
         measured = [sheet]
         if view != "nowcast":
-            measured.append(self._cached.by_key(("drift", slot), drift, sheet, reference, settings.task))
-        for place, each in enumerate(measured):
-            yield () if sheet.empty else self._cached.by_key(("rows", slot, place), Sheet.rows, each, note)
+            measured.append(
+                self._cached.by_key(("drift", slot), drift, sheet, baseline.sheets, settings.task)
+            )
+        for place, each in enumerate(() if sheet.empty else measured):
+            rows = self._cached.by_key(("rows", slot, place), Sheet.rows, each, harm.note)
+            if place and not harm.reason and any(baseline.damage.values()):
+                rows = tuple(
+                    row._replace(reason=baseline.damage[each.metrics[row.metric].labels] or row.reason)
+                    for row in rows
+                )
+            yield rows
         of_feeds = []
         if view == "recent":
-            of_feeds = [feeds.feed_sheet(ledger.total("feed", slot, span), ledger.feeds, clock)]
-            yield of_feeds[0].rows(note)
+            total = ledger.total("feed", slot, window.until(now.clock))
+            of_feeds = [feeds.feed_sheet(total, ledger.feeds, now.clock)]
+            yield of_feeds[0].rows(harm.note)
         for check in settings.all_checks:
             if (check.view, check.window) != slot:
                 continue
             if check.rule == "quiet":
-                yield (checks.row(check, WHOLE, feeds.quiet(ledger.feeds, settings, clock)),)
+                yield (checks.row(check, WHOLE, feeds.quiet(ledger.feeds, settings, now.clock)),)
+            elif check.metrics[0] in catalog.FEEDS:  # they tell what did come
+                yield self._judged(check, view, of_feeds, None, baseline)
             else:
-                judged = of_feeds if check.metrics[0] in catalog.FEEDS else measured
-                yield self._judged(check, judged, window, reference, clock)
+                yield self._with_fallback(check, measured, harm, window, baseline, now)
+
+    def _with_fallback(
+        self, check: Check, judged: list[Sheet], harm: Damage, window: Window, baseline: _Baseline, now: _Now
+    ) -> tuple[Row, ...]:
+        lost = _lost(check, check.view, harm, baseline)
+        rows = self._judged(check, check.view, judged, lost, baseline)
+        if (view := check.fallback) is None:
+            return rows
+        sheet = self._sheet(view, window, self._settings.span(view, window, now.clock))
+        lost_there = _lost(check, view, self._damage(view, window, now), baseline)
+        others = self._judged(check, view, [sheet], lost_there, baseline)
+        return self._cached(("either", check.name), checks.either, rows, others, view, lost or lost_there)
 
     def _judged(
-        self, check: Check, judged: list[Sheet], window: Window, reference: Reference, clock: int
+        self, check: Check, view: View, judged: list[Sheet], lost: str | None, baseline: _Baseline
     ) -> tuple[Row, ...]:
-        task, view = self._settings.task, check.fallback
-        rows = self._cached(("check", check.name), checks.judge, check, judged, reference, task)
-        if view is None:
-            return rows
-        sheet = self._sheet(view, window, self._settings.span(view, window, clock))
-        others = self._cached(("fallback", check.name), checks.judge, check, [sheet], reference, task)
-        return self._cached(("either", check.name), checks.either, rows, others, view)
+        slot = "check", check.name, view
+        return self._cached(slot, checks.judge, check, judged, baseline.sheets, self._settings.task, lost)
+
+    def _damage(self, view: View, window: Window, now: _Now) -> Damage:
+        """The nowcast rests on `recent`, and on the settled labels that it learns from."""
+        own: View = "recent" if view == "nowcast" else view
+        span = self._settings.span(own, window, now.clock)
+        tally = self._sheet(own, window, span).tallies[WHOLE] if now.losses else EMPTY
+        found = self._damage_of(own, span, window.pane, tally, now)
+        if view != "nowcast" or found.labels or not (now.losses and self._nowcaster):
+            return found
+        spans, totals = zip(*self._nowcaster.teaching(now.clock, "outputs").items(), strict=True)
+        totals += tuple(self._nowcaster.teaching(now.clock, "labelled").values())
+        taught = self._cached("taught", _whole, *totals)
+        span = Span(min(spans).start, max(spans).end)
+        return found._replace(
+            labels=self._damage_of("settled", span, self._settings.longest.pane, taught, now).labels
+        )
+
+    def _damage_of(self, view: View, span: Span, pane: int | None, tally: Tally, now: _Now) -> Damage:
+        contents = Contents(view, span, pane, tally.amount("predictions"), tally.amount("labelled"))
+        return damage(now.losses, contents, self._ledger, self._settings)
 
     def _sheet(self, view: View, window: Window, span: Span) -> Sheet:
         settings, slot = self._settings, (view, window.name)
@@ -111,42 +165,52 @@ class Reader:
         totals = (self._ledger.total(name, slot, span) for name in timelines)
         return self._cached.by_key(("sheet", slot), make, *totals)
 
-    def _reference(self, clock: int) -> tuple[Reference, list[Block]]:
-        settings, ledger = self._settings, self._ledger
-        found, blocks = [], []
+    def _reference(self, now: _Now) -> tuple[_Baseline, list[Block]]:
+        settings, ledger, clock = self._settings, self._ledger, now.clock
+        found, damaged, blocks = [], {}, []
 
         def make(needs_labels: bool, *totals: Tally) -> Sheet:
             return sheets.reference_sheet(merge(totals), settings, needs_labels)
 
         for needs_labels in (False, True):
-            slot = "reference", needs_labels
+            slot, unfinished = ("reference", needs_labels), False
             if self._saved:
-                totals, edges, incomplete = [self._saved.tally], self._saved[1:], False
+                totals, span, pane = [self._saved.tally], None, None
             elif span := settings.fixed:
-                waiting = span.end > settings.horizon(clock)
+                waiting, pane = span.end > settings.horizon(clock), None
                 totals = [
                     EMPTY if needs_labels and waiting and settings.default is not None else ledger.fixed()
                 ]
-                edges, incomplete = (
-                    span,
-                    ledger.incomplete(span) or (waiting if needs_labels else span.end > clock),
-                )
+                unfinished = waiting if needs_labels else span.end > clock
             else:
                 span = trailing(
                     settings.span("settled" if needs_labels else "recent", settings.longest, clock)
                 )
                 timelines = _OUTPUTS[:1] + _LABELLED if needs_labels else _OUTPUTS
-                totals = [ledger.total(name, slot, span) for name in timelines]
-                edges, incomplete = span, ledger.incomplete(span)
+                totals, pane = [ledger.total(name, slot, span) for name in timelines], settings.longest.pane
             sheet = self._cached(("sheet", slot), make, needs_labels, *totals)
-            rows = (
-                ()
-                if sheet.empty
-                else self._cached(("rows", slot), Sheet.rows, sheet, INCOMPLETE if incomplete else None)
-            )
+            harm = self._damage_of("reference", span, pane, sheet.tallies[WHOLE], now) if span else Damage()
+            damaged[needs_labels] = harm.to(needs_labels)
+            note = damaged[needs_labels] or (INCOMPLETE if harm.partial or unfinished else None)
+            rows = () if sheet.empty else self._cached(("rows", slot), Sheet.rows, sheet, note)
             found.append(sheet)
-            blocks.append(Block("reference", ALL, edges[0], edges[1], rows))
-        return Reference(*found), blocks
+            start, end = self._saved[1:] if self._saved else span or (None, None)
+            blocks.append(Block("reference", ALL, start, end, rows))
+        return _Baseline(Reference(*found), damaged), blocks
+
+
+def _lost(check: Check, view: View, harm: Damage, baseline: _Baseline) -> str | None:
+    """The reason, if a check rests on lost events."""
+    needs_labels = check.metrics[0].labels
+    own = harm.to(needs_labels or view == "arrived")
+    return own or (baseline.damage[needs_labels] if check.compares else None)
+
+
+def _whole(*totals: Tally) -> Tally:
+    counts = (
+        {name: each.series[name] for name in ("predictions", "labelled") if name in each} for each in totals
+    )
+    return apart(merge(map(Tally, (each.words for each in totals), counts)))[WHOLE]
 
 
 _OUTPUTS = ("outputs", "samples")

@@ -1,6 +1,6 @@
 """Readings: the one long table that every output shows."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -57,6 +57,7 @@ class Snapshot(NamedTuple):
     blocks: tuple[Block, ...]
     ends: dict[tuple[str, str], int]  # by view and window, empty windows too
     warnings: tuple[str, ...] = ()  # what looks wrong with the set-up
+    damaged: Mapping[tuple[str, str], str] = {}  # by view and window: why it may have lost events
 
     def rows(self, view: str, window: str) -> Iterator[Row]:
         for block in self.blocks:

@@ -63,6 +63,11 @@ class Check:
     configured: bool = False  # only these set the exit status
     fallback: View | None = None  # judged too, wherever `view` does not fail
 
+    @property
+    def compares(self) -> bool:
+        """Whether it rests on the reference."""
+        return self.rule not in ("min", "max") or self.metrics[0].name.endswith(catalog.DISTANCE_ENDINGS)
+
 
 class AnalysisSettings(EngineSettings):
     checks: Annotated[tuple[CheckSettings, ...], BeforeValidator(listed)] = ()

@@ -20,8 +20,6 @@ from monitor.metric import Metric, Values, parts
 from monitor.stats import Estimate, undefined
 from monitor.tally import Tally
 
-INCOMPLETE = "incomplete"
-
 
 @dataclass(frozen=True, eq=False)
 class Sheet:

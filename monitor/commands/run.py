@@ -1,9 +1,12 @@
 """`monitor run`."""
 
 import gc
+import logging
 import os
 import signal
+import socket
 import threading
+import time
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -11,6 +14,8 @@ from typing import Annotated
 import typer
 
 from monitor.errors import InputError, RunError
+
+_PATIENCE = 6  # seconds from a signal to a clean stop
 
 
 class LogFormat(StrEnum):
@@ -35,10 +40,7 @@ def run(
     log_format: Annotated[LogFormat, typer.Option(help="How the log is written.")] = LogFormat.TEXT,
 ) -> None:
     """Read Kafka, and serve the readings to Prometheus."""
-    stop = threading.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        # From a thread, since the signal may come while this one holds the event's lock.
-        signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
+    stop = _on_signal()
 
     # A batch is too small for threads to save more than they cost.
     os.environ.setdefault("POLARS_MAX_THREADS", "1")
@@ -63,3 +65,27 @@ def run(
     except Exception:
         log.exception("Stopped by a bug. The state is as it was at the last commit.")
         raise typer.Exit(3) from None
+
+
+def _on_signal() -> threading.Event:
+    """An event that SIGTERM and Ctrl-C set. A process that does not heed it in time is ended.
+
+    That is as safe as a crash. A thread does it, because Python's own handlers wait for a blocked call.
+    """
+    stop, (woken, waker) = threading.Event(), socket.socketpair()
+
+    def watch() -> None:
+        woken.recv(1)
+        stop.set()
+        threading.Timer(_PATIENCE + 1, os._exit, [0]).start()  # the log may be what blocks
+        time.sleep(_PATIENCE)
+        logging.getLogger("monitor").warning(
+            "Stopped in mid-turn. The state is as it was at the last commit."
+        )
+
+    waker.setblocking(False)
+    signal.set_wakeup_fd(waker.detach())
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: None)
+    threading.Thread(target=watch, name="signals", daemon=True).start()
+    return stop

@@ -1,31 +1,58 @@
-"""A model's place in its topics, and what to do when the topics no longer hold it."""
+"""A model's place in its topics, and whether the topics still hold it."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from monitor.engine.clock import End, Progress, ahead, earliest
-from monitor.sources.kafka.consumer import Partition, Survey
+from monitor.engine.losses import UNCOUNTED
+from monitor.sources.kafka.topics import Log, Partition, Position, Survey, named
 
-_STORED = ("offset", "time", "first", "last_stamp", "lost_since")
+# Format 1 has a fixed list of fields under `partitions`. Any others stand beside them.
+_STORED = {
+    "partitions": ("offset", "time", "first", "last_stamp", "lost_since"),
+    "details": ("epoch", "lost"),
+}
 
 
 @dataclass
 class Bookmark(Progress):
     first: int = 0  # the offset at which the model began
+    epoch: int | None = None
     last_stamp: int | None = None
     lost_since: int | None = None  # the start of a skipped gap, until an event shows where it ends
+    lost: int = UNCOUNTED  # the offsets in that gap
+
+    @property
+    def position(self) -> Position:
+        return Position(self.offset, self.epoch)
 
     def continues(self, earlier: "Bookmark") -> bool:
         return self.offset >= earlier.offset and self.lost_since in (None, earlier.lost_since)
 
 
-class Loss(NamedTuple):
-    """Records that are gone, unread."""
+class Gap(NamedTuple):
+    """Records that cannot be read, where a bookmark stands."""
 
-    partition: Partition
-    resume: int  # the first offset that is still there
+    resume: int
+    records: int  # at most
     what: str
+
+
+def gap(partition: Partition, mark: Bookmark, log: Log) -> Gap | None:
+    def offsets(end: int) -> str:
+        return f"offsets {mark.offset} to {end - 1} of {named(partition)}"
+
+    if mark.offset < log.start:
+        what = f"{offsets(log.start)} were deleted before they were read"
+        return Gap(log.start, log.start - mark.offset, what)
+    if (shared := log.shared_with(mark.position)) is not None and shared < mark.offset:
+        what = f"{named(partition)} was read to offset {mark.offset}, but lost its records from {shared} on"
+        return Gap(max(shared, log.start), UNCOUNTED, f"{what}: it was truncated, or deleted and made again")
+    for start, end, why in log.unreadable:
+        if start <= mark.offset < (end := min(end, log.end)):
+            return Gap(end, end - mark.offset, f"the batch at {offsets(end)} cannot be read: {why}")
+    return None
 
 
 class Bookmarks:
@@ -33,8 +60,8 @@ class Bookmarks:
         self.topics = list(topics)
         self.ids: dict[str, str | None] = {}
         self.marks: dict[Partition, Bookmark] = {}
-        self.complete = False  # whether the last survey gave an end for every partition of every topic
-        self.ends: Mapping[Partition, int] = {}
+        self.complete = False  # whether the last survey showed that every partition can be read on
+        self.logs: Mapping[Partition, Log] = {}
         self.recall(stored)
 
     def recall(self, stored: Mapping[str, Any]) -> None:
@@ -43,8 +70,11 @@ class Bookmarks:
         marks = {}
         for topic, held in kept.items():
             for number, fields in held["partitions"].items():
-                partition, mark = (topic, int(number)), Bookmark(**fields)
-                old = self.marks.get(partition)
+                partition = topic, int(number)
+                mark, old = (
+                    Bookmark(**fields, **held.get("details", {}).get(number, {})),
+                    self.marks.get(partition),
+                )
                 if old and self.ids[topic] == held["id"] and mark.continues(old):
                     mark.time = max(
                         (time for time in (mark.time, old.time) if time is not None), default=None
@@ -53,22 +83,24 @@ class Bookmarks:
                     mark.move(mark.offset)
                 marks[partition] = mark
         self.ids, self.marks = {topic: held["id"] for topic, held in kept.items()}, marks
-        self.ends = {each: end for each, end in self.ends.items() if each in marks}
+        self.logs = {each: log for each, log in self.logs.items() if each in marks}
 
-    def places(self) -> dict[Partition, tuple[str | None, int]]:
-        """Each partition's offset, with the id of the topic that it is an offset in."""
-        return {each: (self.ids[each[0]], mark.offset) for each, mark in self.marks.items()}
+    def places(self) -> dict[Partition, tuple[str | None, Position]]:
+        """Each partition's position, with the id of the topic that it is a position in."""
+        return {each: (self.ids[each[0]], mark.position) for each, mark in self.marks.items()}
 
     def stored(self) -> dict[str, Any]:
         topics: dict[str, Any] = {topic: {"id": id_, "partitions": {}} for topic, id_ in self.ids.items()}
         for (topic, number), mark in self.marks.items():
-            topics[topic]["partitions"][str(number)] = {name: getattr(mark, name) for name in _STORED}
+            for part, names in _STORED.items():
+                topics[topic].setdefault(part, {})[str(number)] = {
+                    name: getattr(mark, name) for name in names
+                }
         return topics
 
     def settled(self, survey: Survey) -> bool:
-        """Whether the survey shows no new partition, and none that has shrunk or been replaced."""
-        shrunk = any(mark.offset > survey.ends.get(each, mark.offset) for each, mark in self.marks.items())
-        return not (shrunk or self.unplaced(survey) or self.remade(survey))
+        """Whether the survey shows no new partition, no gap, and no topic that has been replaced."""
+        return not (self.gaps(survey) or self.unplaced(survey) or self.remade(survey))
 
     def unplaced(self, survey: Survey) -> list[Partition]:
         """The partitions that have no bookmark yet."""
@@ -76,7 +108,7 @@ class Bookmarks:
 
     def place(self, partition: Partition, offset: int, survey: Survey) -> Bookmark:
         self.ids.setdefault(partition[0], survey.topics[partition[0]].id)
-        self.marks[partition] = Bookmark(offset, first=offset)
+        self.marks[partition] = Bookmark(offset, first=offset, epoch=survey.logs[partition].leader.epoch)
         return self.marks[partition]
 
     def remove(self, topic: str) -> list[Bookmark]:
@@ -92,39 +124,40 @@ class Bookmarks:
             and ((known and topic.id and known != topic.id) or (name, topic.partitions) in self.marks)
         ]
 
-    def losses(self, survey: Survey, beginnings: Mapping[Partition, int]) -> Iterator[Loss]:
-        for partition, mark in self.marks.items():
-            topic, number = partition
-            if partition not in beginnings:
-                continue
-            if mark.offset < (resume := beginnings[partition]):
-                offsets = f"offsets {mark.offset} to {resume - 1} of topic {topic}, partition {number}"
-                yield Loss(partition, resume, f"{offsets} were deleted before they were read")
-            elif mark.offset > (end := survey.ends[partition]):
-                what = (
-                    f"topic {topic}, partition {number} ends at offset {end}, but was read to {mark.offset}"
-                )
-                yield Loss(partition, resume, f"{what}: it was truncated, or deleted and made again")
+    def gaps(self, survey: Survey) -> dict[Partition, Gap]:
+        return {
+            each: found
+            for each, mark in self.marks.items()
+            if each in survey.logs and (found := gap(each, mark, survey.logs[each]))
+        }
 
     def aim(self, survey: Survey, time: int | None) -> None:
-        """A partition that is read to its end in this survey will be at `time`."""
-        self.ends = {each: survey.ends[each] for each in self.marks if each in survey.ends}
+        """A partition that is read to its end in this survey will be at `time`.
+
+        That end lies beyond an open transaction, so what waits behind one holds the clock.
+        """
+        remade = self.remade(survey)
+        self.logs = {
+            each: log
+            for each, mark in self.marks.items()
+            if (log := survey.logs.get(each)) and log.shared_with(mark.position) == mark.offset
+            if each[0] not in remade
+        }
         unseen = any(topic in survey.problems for topic in self.topics)
-        self.complete = not (unseen or self.unplaced(survey) or self.remade(survey))
-        for partition, end in self.ends.items():
-            self.marks[partition].aim(End(end, time))
+        self.complete = len(self.logs) == len(self.marks) and not (unseen or self.unplaced(survey))
+        for partition, log in self.logs.items():
+            self.marks[partition].aim(End(log.end, time))
 
     @property
     def time(self) -> int | None:
         """The clock that the partitions allow. One that cannot be seen holds it."""
         return earliest(mark.time for mark in self.marks.values()) if self.complete else None
 
-    @property
-    def caught_up(self) -> bool:
-        return self.complete and not self.behind()
-
     def behind(self) -> dict[Partition, Bookmark]:
-        return {each: mark for each, end in self.ends.items() if (mark := self.marks[each]).offset < end}
+        """Those that have records which can be read now."""
+        return {
+            each: mark for each, log in self.logs.items() if (mark := self.marks[each]).offset < log.stable
+        }
 
     def wanted(self, readable: Callable[[Partition], bool]) -> list[Partition]:
         """The partitions to read next. The slowest of the readable ones is always among them."""
@@ -132,16 +165,17 @@ class Bookmarks:
         slowest = earliest(mark.time for mark in behind.values())
         return [partition for partition, mark in behind.items() if not ahead(mark.time, slowest)]
 
-    def lag(self, ends: Mapping[Partition, int]) -> dict[str, int]:
-        lag = dict.fromkeys((topic for topic, _ in self.ends), 0)
-        for partition in ends.keys() & self.ends.keys():
-            lag[partition[0]] += max(0, ends[partition] - self.marks[partition].offset)
+    def lag(self, logs: Mapping[Partition, Log]) -> dict[str, int]:
+        """The records of each topic that these logs had, and that are still unread."""
+        lag = dict.fromkeys((topic for topic, _ in self.logs), 0)
+        for partition in logs.keys() & self.logs.keys():
+            lag[partition[0]] += max(0, logs[partition].end - self.marks[partition].offset)
         return lag
 
-    def move(self, partition: Partition, offset: int, stamps: Sequence[int]) -> None:
+    def move(self, partition: Partition, to: Position, stamps: Sequence[int]) -> None:
         mark = self.marks[partition]
-        mark.move(offset, stamps)
-        mark.last_stamp = stamps[-1] if stamps else mark.last_stamp
+        mark.move(to.offset, stamps)
+        mark.epoch, mark.last_stamp = to.epoch, stamps[-1] if stamps else mark.last_stamp
 
     def _partitions(self, survey: Survey) -> Iterator[Partition]:
         for topic in self.topics:

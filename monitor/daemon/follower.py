@@ -1,8 +1,10 @@
 """One model, following its topics."""
 
+import contextlib
 import time
-from collections import Counter
-from collections.abc import Container, Mapping, Sequence
+from collections import Counter, deque
+from collections.abc import Container, Iterator, Mapping, Sequence
+from dataclasses import asdict
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -10,34 +12,43 @@ import numpy as np
 
 from monitor.analysis.readings import Snapshot
 from monitor.config import Config
-from monitor.daemon.bookmarks import Bookmark, Bookmarks, Loss
+from monitor.daemon import gaps
+from monitor.daemon.arrivals import Arrivals
+from monitor.daemon.bookmarks import Bookmark, Bookmarks, Gap
 from monitor.daemon.history import keep_nowcast
 from monitor.daemon.logs import Rejections, about
+from monitor.daemon.pauses import Halt, Pause
 from monitor.daemon.rebuild import Rebuild
 from monitor.engine.clock import LEAD
 from monitor.engine.events import Batch
-from monitor.engine.feeds import STRAY
-from monitor.errors import RunError
+from monitor.engine.losses import UNCOUNTED, Loss
+from monitor.engine.windows import FOREVER
+from monitor.errors import InputError, RunError
 from monitor.model import Model, Taken
-from monitor.sources.kafka.consumer import Partition, Stretch, Survey
+from monitor.sources.kafka.consumer import Stretch
+from monitor.sources.kafka.topics import Log, Partition, Survey, named
 from monitor.sources.records import Records
+from monitor.stores.store import Replaced
 from monitor.values import iso
 
 # Counters start at 0, because Prometheus sees no increase in a series' first sample.
-_OUTCOMES = ("used", "delayed", "repeat", "rejected")
+_OUTCOMES = ("used", "delayed", "repeat", "rejected", "no_label")
+_SURVEYS = 64  # kept until they are passed
+_USUAL_LAG = 2  # seconds in which a transaction ends, or other replicas read what a survey showed
 
 
 class Report(NamedTuple):
     """A model at one moment. Any thread may read it."""
 
     snapshot: Snapshot
-    covered: float | None  # the readings cover all that the topics held at this monotonic time
-    newest: int | None
-    lag: dict[str, int]
-    outcomes: dict[str, int]
-    rejections: dict[str, int]
-    gaps: int | None  # None until the state has been read, lest the counter seem to start again
-    rebuilding: bool
+    covered: float | None = None  # the readings cover all that the topics held at this monotonic time
+    newest: int | None = None
+    lag: Mapping[str, int] = {}
+    in_backlog: bool = False
+    outcomes: Mapping[str, int] = {}
+    rejections: Mapping[str, int] = {}
+    gaps: int | None = None  # None until the state has been read, lest the counter seem to start again
+    rebuilding: bool = False
 
 
 class Follower:
@@ -47,34 +58,64 @@ class Follower:
         self.log = about(self.name)
         self.bookmarks = Bookmarks(self.config.topics, {})
         self.changed = False  # whether more than the clock has moved since the last save
+        self.halted: Pause | None = None  # then nothing of it is read or saved any more
         self._kafka, self._by_events = config.kafka, config.clock == "events"
         self._rejected = Rejections(model)
         self._snapshot = Snapshot(None, self.name, (), {})
         self._news: tuple[int, ...] = ()  # it changes with every event and gap, whichever replica took it
-        self._news_at = self._asked = self.read_at = 0.0  # by the monotonic clock
+        self._news_at = self.read_at = 0.0  # by the monotonic clock
         self._read_through = 0.0  # what was `covered` at the last report
+        self._surveys: deque[tuple[float, Mapping[Partition, Log]]] = deque(maxlen=_SURVEYS)
         self._reached: float | None = None
         self.covered: float | None = None
         self._from_latest = False
+        if model.clock is not None and "topics" not in model.marks and not rebuild:
+            model.marks["replayed_until"] = model.clock
         self._recall()
 
-    def place(self, survey: Survey, beginnings: Mapping[Partition, int]) -> None:
+    @contextlib.contextmanager
+    def isolated(self) -> Iterator[None]:
+        """Whatever goes wrong inside halts this model alone, unless the store or the set-up is at fault."""
+        try:
+            yield
+        except Halt as halt:
+            self.halted = halt.pause
+        except Replaced as error:
+            self.halted = Pause("replaced", str(error))
+        except (InputError, RunError):
+            raise
+        except Exception as error:
+            self.log.exception("Halted by a bug. Its state is as it was at the last commit.")
+            self.halted = Pause(
+                "bug", f"a bug has halted it ({type(error).__name__}). The log has the details"
+            )
+
+    def place(self, survey: Survey) -> None:
         """Give every partition a bookmark that the topics still hold."""
-        self._place(survey, beginnings, unsure=())
+        self._place(survey, unsure=())
 
     def aim(self, survey: Survey, wall: int, asked: float) -> None:
         """`wall` and the monotonic `asked` are from just before the survey."""
         newest = self.model.newest
         self.bookmarks.aim(survey, wall if not self._by_events else None if newest is None else newest + 1)
-        self._asked = asked
+        if self.bookmarks.complete:
+            self._surveys.append((asked, self.bookmarks.logs))
 
     def take(self, batch: Batch, records: Records, stretches: Mapping[Partition, Stretch], wall: int) -> None:
-        """`records` are those of the `stretches`, one after another."""
-        self._count(self.model.take(batch, records, wall), batch, stretches, wall)
+        """`records` are those of the `stretches` of one topic, one after another."""
+        self._count(self.model.take(batch, records, wall), batch, records, stretches, wall)
 
     def advance(self) -> None:
-        self._close_gaps()
-        self._move_clock()
+        if (news := (self.model.ledger.revision, self._outcomes.total(), self._gaps)) != self._news:
+            self._news, self._news_at = news, time.monotonic()
+        if (clock := self.bookmarks.time) is not None:
+            self.model.advance(clock)
+        if (asked := self._passed()) is not None:
+            if self._open_gaps():
+                self._close_gaps()
+            # A clock made of events passes them only with the survey after the one that led to them.
+            self.covered = self._reached if self._by_events else asked
+            self._reached = asked
 
     def has_rebuilt(self) -> bool:
         """Whether a rebuild has caught up, with all the history that it must have."""
@@ -98,16 +139,44 @@ class Follower:
         newest, clock = self.model.newest, self._snapshot.at
         return self._read_through > self._news_at and (newest is None or newest < (clock or 0))
 
+    @property
+    def lag(self) -> dict[str, int]:
+        return self.bookmarks.lag(self._due())
+
+    @property
+    def in_backlog(self) -> bool:
+        """Whether some of its lag could be read now."""
+        due = self._due()
+        return any(
+            each in due and mark.offset < due[each].end for each, mark in self.bookmarks.behind().items()
+        )
+
+    def withheld(self) -> list[Pause]:
+        """The partitions whose records have waited for longer than a transaction usually takes."""
+        overdue = self._overdue()
+        return [
+            Pause(
+                "open_transaction",
+                f"a transaction that is still open at offset {log.stable} of {named(each)} withholds "
+                f"{log.end - log.stable:,} records. The clock waits until its producer commits or aborts it",
+            )
+            for each, log in self.bookmarks.logs.items()
+            if each in overdue and log.stable < min(log.end, overdue[each].end)
+        ]
+
     def report(self) -> Report:
         self._rejected.flush()
         self._read_through, self.read_at = self.covered or 0.0, time.monotonic()
-        before, self._snapshot = self._snapshot, self.model.read()
+        unbounded = [loss for each in self._open_gaps() for loss in self._losses(each, [FOREVER])]
+        before, now = self._snapshot, self.model.read(unbounded)
+        self._snapshot = now._replace(warnings=(*now.warnings, *self._arrivals.warnings(self.config)))
         keep_nowcast(self.model, before, self._snapshot)
         return Report(
             self._snapshot,
             self.covered,
             self.model.newest,
-            self._lag(),
+            self.lag,
+            self.in_backlog,
             dict(self._outcomes),
             dict(self._rejections),
             self._gaps,
@@ -121,6 +190,7 @@ class Follower:
         self._outcomes = Counter(dict.fromkeys(_OUTCOMES, 0) | marks.get("outcomes", {}))
         self._rejections: Counter[str] = Counter(marks.get("rejections"))
         self._gaps: int = marks.get("gaps", 0)
+        self._arrivals = Arrivals(**marks.get("arrivals", {}))
         self._from_latest = self._kafka.start == "latest" and not marks.get("started") and not self.rebuild
 
     def _note(self) -> None:
@@ -130,97 +200,115 @@ class Follower:
             outcomes=dict(self._outcomes),
             rejections=dict(self._rejections),
             gaps=self._gaps,
+            arrivals=asdict(self._arrivals),
         )
 
-    def _place(
-        self, survey: Survey, beginnings: Mapping[Partition, int], unsure: Container[Partition]
+    def _count(
+        self, taken: Taken, batch: Batch, records: Records, stretches: Mapping[Partition, Stretch], wall: int
     ) -> None:
-        bookmarks = self.bookmarks
-        for topic in bookmarks.remade(survey):
-            self._accept(f"topic {topic} was deleted and made again")
-            since = min(map(self._lost_since, bookmarks.remove(topic)))
-            for partition in [each for each in beginnings if each[0] == topic]:
-                bookmarks.place(partition, beginnings[partition], survey).lost_since = since
-        for loss in list(bookmarks.losses(survey, beginnings)):
-            if loss.partition not in unsure:
-                self._skip(loss)
-        for partition in bookmarks.unplaced(survey):
-            mark = bookmarks.place(
-                partition, (survey.ends if self._from_latest else beginnings)[partition], survey
-            )
-            if self.rebuild and self.rebuild.lacks_start(partition, mark.offset, survey):
-                mark.lost_since = 0
-            self.changed = True
-        self._from_latest = False
-
-    def _count(self, taken: Taken, batch: Batch, stretches: Mapping[Partition, Stretch], wall: int) -> None:
         self._outcomes.update(taken.outcomes)
         self._rejections.update(taken.rejections)
         if taken.rejections:
             self._rejected.add(taken.rejections)
+        self._arrivals.add(next(iter(stretches))[0], records, batch, taken.ages)
         edges = list(accumulate((len(stretch.records) for stretch in stretches.values()), initial=0))
         for (partition, stretch), stamps in zip(stretches.items(), _stamps(batch, edges, wall), strict=True):
-            self.bookmarks.move(partition, stretch.next_offset, stamps)
-            if stamps:
-                first = next(each for each in stamps if max(stamps[:10]) - each < STRAY)
-                self._close_gap(self.bookmarks.marks[partition], first)
+            self.bookmarks.move(partition, stretch.end, stamps)
+            if stamps and self.bookmarks.marks[partition].lost_since is not None:
+                self._close_gap(partition, stamps)
         self.changed = True
 
-    def _move_clock(self) -> None:
-        if (news := (self.model.ledger.revision, self._outcomes.total(), self._gaps)) != self._news:
-            self._news, self._news_at = news, time.monotonic()
-        if (clock := self.bookmarks.time) is not None:
-            self.model.advance(clock)
-        if (asked := self._passed()) is not None:
-            # A clock made of events passes them only with the survey after the one that led to them.
-            self.covered = self._reached if self._by_events else asked
-            self._reached = asked
-
     def _passed(self) -> float | None:
-        """When the survey was asked for whose ends have just been reached, if there is one."""
-        return self._asked if self.bookmarks.caught_up else None
+        """When the newest survey was asked for whose ends have just been reached, if there is one."""
+        asked = None
+        while self.bookmarks.complete and self._surveys:
+            if any(self.bookmarks.lag(self._surveys[0][1]).values()):
+                break
+            asked, _ = self._surveys.popleft()
+        return asked
 
-    def _lag(self) -> dict[str, int]:
-        return self.bookmarks.lag(self.bookmarks.ends)
+    def _due(self) -> Mapping[Partition, Log]:
+        """What should have been read by now."""
+        return self.bookmarks.logs
+
+    def _overdue(self) -> Mapping[Partition, Log]:
+        before = time.monotonic() - _USUAL_LAG
+        return next((logs for asked, logs in reversed(self._surveys) if asked < before), {})
+
+    # Gaps.
+
+    def _place(self, survey: Survey, unsure: Container[Partition]) -> None:
+        bookmarks = self.bookmarks
+        for topic in bookmarks.remade(survey):
+            self._accept(f"topic {topic} was deleted and made again")
+            since = min(map(self._lost_since, bookmarks.remove(topic)))
+            for partition, log in survey.logs.items():
+                if partition[0] == topic:
+                    bookmarks.place(partition, log.start, survey).lost_since = since
+        for partition, gap in bookmarks.gaps(survey).items():
+            if partition not in unsure:
+                self._skip(partition, gap, survey)
+        new = bookmarks.unplaced(survey)
+        for partition in new:
+            log = survey.logs[partition]
+            bookmarks.place(partition, log.stable if self._from_latest else log.start, survey)
+        for partition in () if self._from_latest else new:
+            mark = bookmarks.marks[partition]
+            if mark.first or (self.rebuild and self.rebuild.lacks_start(partition, bookmarks)):
+                mark.lost_since, mark.lost = gaps.CUT, mark.first or UNCOUNTED
+        self._surveys.clear()
+        self._from_latest, self.changed = False, True
 
     def _accept(self, loss: str) -> None:
-        if self._kafka.on_gap == "stop" and not self.rebuild:  # a rebuild asks about lost history itself
-            raise RunError(
-                f"{self.name}: {loss}. To carry on without what is lost, set `kafka.on_gap: skip`; the "
-                "windows that it touches are then marked incomplete. "
-                f"To start afresh from what the topics hold, use `--rebuild {self.name} --discard-history`."
+        # A rebuild asks about lost history itself.
+        if (self.config.on_gap or self._kafka.on_gap) == "stop" and not self.rebuild:
+            raise Halt(
+                "gap",
+                f"{loss}. To carry on without what is lost, restart with `on_gap: skip` on this model or "
+                "with `kafka.on_gap: skip`; the windows that it touches are then marked incomplete. "
+                f"To start afresh from what the topics hold, use `--rebuild {self.name} --discard-history`",
             )
         self.log.warning("Skipping a gap: %s.", loss)
         self._gaps += 1
-        self.changed = True
 
-    def _skip(self, loss: Loss) -> None:
-        self._accept(loss.what)
-        old = self.bookmarks.marks[loss.partition]
-        self.bookmarks.marks[loss.partition] = Bookmark(
-            loss.resume, first=min(old.first, loss.resume), lost_since=self._lost_since(old)
-        )
+    def _skip(self, partition: Partition, gap: Gap, survey: Survey) -> None:
+        self._accept(gap.what)
+        old = self.bookmarks.marks[partition]
+        mark = self.bookmarks.place(partition, gap.resume, survey)
+        mark.first, mark.lost_since = min(old.first, gap.resume), self._lost_since(old)
+        mark.lost = gap.records + (0 if old.lost_since is None else old.lost)
 
     def _lost_since(self, mark: Bookmark) -> int:
         known = (mark.lost_since, mark.last_stamp, self.model.clock)
         return next((stamp for stamp in known if stamp is not None), 0)
 
-    def _close_gaps(self) -> None:
-        if self.bookmarks.time is not None:
-            for mark in self.bookmarks.marks.values():
-                self._close_gap(mark, mark.time)
+    def _open_gaps(self) -> list[Partition]:
+        return [each for each, mark in self.bookmarks.marks.items() if mark.lost_since is not None]
 
-    def _close_gap(self, mark: Bookmark, until: int | None) -> None:
-        if mark.lost_since is None or until is None:
-            return
-        if self.rebuild:
-            self.rebuild.require(until)
-        start, end = sorted((mark.lost_since, until))
-        self.log.warning(
-            "Windows from %s to %s are incomplete.", iso(start) if start else "the start", iso(end)
-        )
-        self.model.skip_gap(start, max(end, start + 1))
+    def _close_gaps(self) -> None:
+        """Where no event follows a gap, it ends at the present."""
+        for partition in self._open_gaps():
+            if (present := self.bookmarks.marks[partition].time) is not None:
+                self._close_gap(partition, [max(present, self.model.newest or present)])
+
+    def _close_gap(self, partition: Partition, after: Sequence[int]) -> None:
+        mark = self.bookmarks.marks[partition]
+        if self.rebuild and (
+            mark.lost_since != gaps.CUT or self.rebuild.lacks_start(partition, self.bookmarks)
+        ):
+            self.rebuild.require(gaps.first_stamp(after))
+        lost = self._losses(partition, after)
+        for loss in lost:
+            if loss.cause == "gap":
+                self.log.warning(
+                    "%ss from %s to %s may be lost.", loss.role.title(), iso(loss.start), iso(loss.end)
+                )
+        self.model.ledger.lose(lost, self.model.clock)
         mark.lost_since, self.changed = None, True
+
+    def _losses(self, partition: Partition, after: Sequence[int]) -> list[Loss]:
+        mark = self.bookmarks.marks[partition]
+        return gaps.losses(partition[0], mark, after, self.config, self.model.replayed_until)
 
 
 def _stamps(batch: Batch, edges: Sequence[int], wall: int) -> list[list[int]]:

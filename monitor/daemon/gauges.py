@@ -15,9 +15,13 @@ EVENTS = Gauge(
 )
 REJECTIONS = Gauge("monitor_rejections_total", "Events rejected, by reason.", ("model", "reason"), "counter")
 GAPS = Gauge(
-    "monitor_gaps_total", "Times that a partition's deleted records were skipped.", ("model",), "counter"
+    "monitor_gaps_total", "Times that records that could not be read were skipped.", ("model",), "counter"
 )
-LAG = Gauge("monitor_lag_records", "Records that the model has yet to read.", ("model", "topic"))
+LAG = Gauge(
+    "monitor_lag_records",
+    "Records that the model has yet to read, those behind an open transaction included.",
+    ("model", "topic"),
+)
 CLOCK = Gauge("monitor_clock_timestamp_seconds", "The model's clock: the time of its readings.", ("model",))
 CLOCK_DELAY = Gauge(
     "monitor_clock_delay_seconds",
@@ -25,6 +29,9 @@ CLOCK_DELAY = Gauge(
     ("model",),
 )
 READY = Gauge("monitor_ready", "1 while the readings cover what the topics held seconds ago.", ("model",))
+PAUSED = Gauge(
+    "monitor_paused", "1 while the model stands still for this cause of its own.", ("model", "cause")
+)
 REBUILDING = Gauge("monitor_rebuilding", "1 while the model is being rebuilt from its topics.", ("model",))
 WARNINGS = Gauge(
     "monitor_warnings", "Things that look wrong with the set-up. The log names them.", ("model",)

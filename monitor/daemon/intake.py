@@ -8,16 +8,18 @@ from operator import attrgetter
 
 from monitor.config import Config
 from monitor.daemon.follower import Follower
-from monitor.daemon.logs import log
+from monitor.daemon.pauses import Pause
 from monitor.sources.events import read_events
 from monitor.sources.kafka.avro import Registry
 from monitor.sources.kafka.client import Unavailable
-from monitor.sources.kafka.consumer import Consumer, OutOfRange, Partition, Stretch, Survey
+from monitor.sources.kafka.consumer import Consumer, Read, Stretch
 from monitor.sources.kafka.decode import decode
+from monitor.sources.kafka.topics import Partition, Survey
 from monitor.sources.records import Documents
 
 KAFKA = "Kafka"
-_RETRY = 2  # seconds before a topic whose registry was away is read again
+_RETRY = 2  # seconds before a topic that failed is read again
+_BESIDE_LIVE = 10_000  # records in a turn, while another model has to stay ready
 
 
 def topics(config: Config) -> list[str]:
@@ -30,94 +32,119 @@ class Intake:
         self._consumer = Consumer(config.kafka, topics(config))
         registry = config.kafka.schema_registry
         self._registry = Registry(registry.get_secret_value()) if registry else None
-        self._undecodable: dict[str, tuple[float, str]] = {}  # by topic: when to try again, and the problem
-        self._verified = False
+        self._unseen: dict[str, Pause] = {}  # the topics that the last survey lacked
+        self._failed: dict[str, tuple[float, Pause]] = {}  # by topic, with the time to try again
         self._leaders_turn = False
-        self.problems: dict[str, str] = {KAFKA: "connecting to Kafka"}  # by what is waited for
+        self.problems: dict[str, str] = {KAFKA: "connecting to Kafka"}  # those of all models
 
     def turn(self, wall: int, share: Container[Partition] | None = None) -> bool:
         """Give the models one batch, from a `share` of the partitions or all. True if more is waiting."""
+        live = any(not follower.in_backlog and follower.covered for follower in self._running)
         try:
-            asked, survey = time.monotonic(), self._consumer.survey()
-            self._place(survey)
-            for follower in self._followers:
-                follower.aim(survey, wall, asked)
+            survey = self._survey(wall)
             starts = self._starts(share)
-            stretches = self._consumer.read(starts, survey.ends) if starts else {}
-        except OutOfRange:
-            log.warning("Kafka no longer holds an offset that was to be read.")
-            self._verified = False
-            return False
+            read = self._consumer.read(starts, survey, _BESIDE_LIVE if live else None)
         except Unavailable as error:
-            self.problems = {KAFKA: str(error)}
+            self.problems, self._unseen = {KAFKA: str(error)}, {}
             return False
-        by_topic: dict[str, dict[Partition, Stretch]] = defaultdict(dict)
-        for partition, stretch in stretches.items():
-            by_topic[partition[0]][partition] = stretch
-        for topic, of_topic in by_topic.items():
-            self._deliver(topic, of_topic, starts, wall)
-        problems = survey.problems | {topic: problem for topic, (_, problem) in self._undecodable.items()}
-        self.problems = {f"topic {topic}": problem for topic, problem in problems.items()}
-        return bool(stretches) and bool(self._wanted(share))
+        self.problems = {}
+        self._deliver(read, starts, wall)
+        return bool(read.stretches) and bool(self._wanted(share))
+
+    def pauses(self, follower: Follower) -> list[Pause]:
+        if follower.halted:
+            return [follower.halted]
+        if self.problems:
+            return []
+        unread = {topic for topic, _ in follower.bookmarks.behind()}
+        failed = [pause for topic, (_, pause) in self._failed.items() if topic in unread]
+        unseen = [self._unseen[topic] for topic in follower.config.topics if topic in self._unseen]
+        return [*unseen, *failed, *follower.withheld()]
 
     def close(self) -> None:
         self._consumer.close()
 
-    def _place(self, survey: Survey) -> None:
-        if not (self._verified and all(follower.bookmarks.settled(survey) for follower in self._followers)):
-            beginnings = self._consumer.beginnings(survey.ends)
-            for follower in self._followers:
-                follower.place(survey, beginnings)
-            self._verified = True
+    @property
+    def _running(self) -> list[Follower]:
+        return [follower for follower in self._followers if not follower.halted]
+
+    def _survey(self, wall: int) -> Survey:
+        marks = [each for follower in self._running for each in follower.bookmarks.marks.items()]
+        asked, survey = time.monotonic(), self._consumer.survey((each, mark.position) for each, mark in marks)
+        self._unseen = {topic: Pause(*problem) for topic, problem in survey.problems.items()}
+        for follower in self._followers:
+            with follower.isolated():
+                if not (follower.halted or follower.bookmarks.settled(survey)):
+                    follower.place(survey)
+            follower.aim(survey, wall, asked)  # a halted model's lag goes on growing
+        return survey
 
     def _wanted(self, share: Container[Partition] | None) -> set[Partition]:
         """A replica keeps only its own partitions in step: two could wait for each other for ever."""
 
         def readable(partition: Partition) -> bool:
-            retry, _ = self._undecodable.get(partition[0], (0, ""))
+            retry, _ = self._failed.get(partition[0], (0, None))
             return (share is None or partition in share) and time.monotonic() >= retry
 
-        return {each for follower in self._followers for each in follower.bookmarks.wanted(readable)}
+        return {each for follower in self._running for each in follower.bookmarks.wanted(readable)}
 
     def _starts(self, share: Container[Partition] | None) -> dict[Partition, int]:
         """Where models are at different offsets, the last and the first take turns, so that one that is
         reading a topic again does not hold up those that are live."""
         offsets, wanted = defaultdict(list), self._wanted(share)
-        for follower in self._followers:
+        for follower in self._running:
             for partition, mark in follower.bookmarks.behind().items():
                 offsets[partition].append(mark.offset)
+        # A replica that has lost a topic's partitions would never learn that it is mended.
+        own = {topic for topic, number in offsets if share is None or (topic, number) in share}
+        self._failed = {topic: each for topic, each in self._failed.items() if topic in own}
         self._leaders_turn = not self._leaders_turn
         return {partition: (max if self._leaders_turn else min)(offsets[partition]) for partition in wanted}
 
-    def _deliver(
-        self, topic: str, stretches: Mapping[Partition, Stretch], starts: Mapping[Partition, int], wall: int
+    def _deliver(self, read: Read, starts: Mapping[Partition, int], wall: int) -> None:
+        by_topic: dict[str, dict[Partition, Stretch]] = defaultdict(dict)
+        for partition, stretch in read.stretches.items():
+            by_topic[partition[0]][partition] = stretch
+        failed = {topic: Pause(*problem) for topic, problem in read.problems.items()}
+        for topic, stretches in by_topic.items():
+            self._failed.pop(topic, None)
+            decoded: dict[object, Documents] = {}
+            for follower in self._running:
+                with follower.isolated():
+                    try:
+                        self._give(follower, topic, _unread(follower, stretches, starts), decoded, wall)
+                    except Unavailable as error:  # its bookmarks stay, so these records come again
+                        failed[topic] = Pause("schema_registry", str(error))
+        self._failed |= {topic: (time.monotonic() + _RETRY, pause) for topic, pause in failed.items()}
+
+    def _give(
+        self,
+        follower: Follower,
+        topic: str,
+        unread: Mapping[Partition, Stretch],
+        decoded: dict[object, Documents],
+        wall: int,
     ) -> None:
-        decoded: dict[object, Documents] = {}
-        for follower in self._followers:
-            if not (unread := _unread(follower, stretches, starts)):
-                continue
-            config = follower.config
-            key = config.topics[topic], *((each, len(stretch.records)) for each, stretch in unread.items())
-            try:
-                if key not in decoded:
-                    records = [record for stretch in unread.values() for record in stretch.records]
-                    decoded[key] = decode(records, self._registry if config.topics[topic] == "avro" else None)
-                batch = read_events(decoded[key], config, config.roles(topic))
-            except Unavailable as error:  # the bookmarks stay where they are, so these records come again
-                self._undecodable[topic] = time.monotonic() + _RETRY, str(error)
-                return
-            follower.take(batch, decoded[key], unread, wall)
-        self._undecodable.pop(topic, None)
+        if not unread:
+            return
+        config = follower.config
+        key = config.topics[topic], *((each, len(stretch.records)) for each, stretch in unread.items())
+        if key not in decoded:
+            records = [record for stretch in unread.values() for record in stretch.records]
+            decoded[key] = decode(records, self._registry if config.topics[topic] == "avro" else None)
+        follower.take(read_events(decoded[key], config, config.roles(topic)), decoded[key], unread, wall)
 
 
 def _unread(
     follower: Follower, stretches: Mapping[Partition, Stretch], starts: Mapping[Partition, int]
 ) -> dict[Partition, Stretch]:
     """The parts of the stretches that follow on from the model's bookmarks."""
-    unread = {}
-    for partition, (records, next_offset) in stretches.items():
-        mark = follower.bookmarks.marks.get(partition)
-        if mark and starts[partition] <= mark.offset < next_offset:
-            first = bisect_left(records, mark.offset, key=attrgetter("offset"))
-            unread[partition] = Stretch(records[first:], next_offset)
+    unread, bookmarks = {}, follower.bookmarks
+    for partition, (records, end) in stretches.items():
+        if (
+            partition in bookmarks.logs
+            and starts[partition] <= bookmarks.marks[partition].offset < end.offset
+        ):
+            first = bisect_left(records, bookmarks.marks[partition].offset, key=attrgetter("offset"))
+            unread[partition] = Stretch(records[first:], end)
     return unread

@@ -4,9 +4,10 @@ import json
 import logging
 import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
+from monitor.daemon.pauses import Pause
 from monitor.model import Model
 from monitor.terminal import printable
 
@@ -49,18 +50,28 @@ class Problems:
     """What the daemon is waiting for. Each is logged when it starts, now and then, and when it is over."""
 
     def __init__(self) -> None:
-        self._logged: dict[str, float] = {}
+        self._logged: dict[tuple[str | None, str], float] = {}  # by model and subject
+        self._standing: set[tuple[str | None, str]] = set()
 
-    def update(self, problems: Mapping[str, str]) -> None:
+    def update(self, problems: Mapping[str, str], pauses: Mapping[str, Sequence[Pause]]) -> None:
         """`problems` says, for each subject that has one, what is wrong."""
         now = time.monotonic()
-        for subject in self._logged.keys() - problems.keys():
-            log.info("No longer waiting for %s.", subject)
-            del self._logged[subject]
-        for subject, problem in problems.items():
-            if now >= self._logged.get(subject, now - _QUIET) + _QUIET:
-                log.warning("Waiting: %s.", problem)
-                self._logged[subject] = now
+        lines: dict[tuple[str | None, str], str] = {
+            (None, subject): f"Waiting: {problem}." for subject, problem in problems.items()
+        }
+        lines |= {(model, cause): f"Paused: {text}." for model in pauses for cause, text in pauses[model]}
+        for model, subject in self._standing - lines.keys():
+            self._standing.remove((model, subject))
+            if model is None:
+                log.info("No longer waiting for %s.", subject)
+                del self._logged[model, subject]
+            elif not problems:  # a producer's transactions come and go, so a pause stays quiet for its minute
+                about(model).info("No longer paused (%s).", subject)
+        for key, line in lines.items():
+            if now >= self._logged.get(key, now - _QUIET) + _QUIET:
+                (about(key[0]) if key[0] else log).warning("%s", line)
+                self._logged[key] = now
+                self._standing.add(key)
 
 
 class Rejections:

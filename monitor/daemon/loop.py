@@ -12,7 +12,10 @@ from monitor.analysis.readings import Snapshot
 from monitor.config import Config
 from monitor.daemon.follower import Follower, Report
 from monitor.daemon.logs import Problems, log
+from monitor.daemon.pauses import Pause
+from monitor.errors import RunError
 from monitor.model import Model
+from monitor.outputs.overview import damage_notices
 from monitor.settings import MINUTE, spell
 from monitor.stores.store import Away
 
@@ -20,7 +23,7 @@ DATABASE = "the database"
 # In seconds:
 TICK, _IDLE_TICK = 0.5, 1  # between turns, outside a backlog; and while all models rest
 _REST, _LONGEST_REST = 0.1, 5  # between an idle model's readings: this much for each other model, up to that
-_IDLE_SHARE = 0.5  # for idle models in one turn
+_IDLE_SHARE = 0.5  # in one turn, for idle models, and again for those in a backlog
 _STALEST = 20  # after its last reading, an idle model no longer counts as covering its topics
 
 _MOST_WARNINGS = 1000
@@ -32,7 +35,8 @@ class Status(NamedTuple):
     """All that the routes show. The loop replaces it whole, so any thread may read it."""
 
     reports: Mapping[str, Report]
-    problems: Mapping[str, str]
+    problems: Mapping[str, str]  # those of all models, by what is waited for
+    pauses: Mapping[str, Sequence[Pause]]  # by model
     state_size: int
     turned: float  # when the last turn ended, by the monotonic clock
 
@@ -52,6 +56,9 @@ class Worker(Protocol):
     def idle_models(self) -> Sequence[str]:
         """Those that the state holds, and the configuration does not."""
 
+    def pauses(self, follower: Follower) -> Sequence[Pause]:
+        """Why one model stands still."""
+
     def turn(self, wall: int) -> bool:
         """The answer is whether a backlog remains."""
 
@@ -69,20 +76,18 @@ class Loop:
         self._worker, self._by_wall = worker, config.clock == "wall"
         self._wall = 0
         self._stepped_back = self._introduced = False
-        self._next_publishing = time.monotonic()
+        self._next_publishing = self._next_in_backlog = time.monotonic()
         self._problems = Problems()
         self._warned: set[tuple[str, str]] = set()
         self._questions: queue.SimpleQueue[tuple[Callable[..., Any], Future[Any]]] = queue.SimpleQueue()
-        blank = {
-            name: Report(Snapshot(None, name, (), {}), None, None, {}, {}, {}, None, False)
-            for name in config.models
-        }
-        self.status = Status(blank, worker.problems, 0, time.monotonic())
+        blank = {name: Report(Snapshot(None, name, (), {})) for name in config.models}
+        self.status = Status(blank, worker.problems, {}, 0, time.monotonic())
         self._publish(backlog=False)
 
     @property
     def models(self) -> dict[str, Model]:
-        return {follower.name: follower.model for follower in self._worker.followers}
+        """Those that are running."""
+        return {follower.name: follower.model for follower in self._worker.followers if not follower.halted}
 
     def run(self, stop: threading.Event) -> None:
         try:
@@ -107,8 +112,12 @@ class Loop:
             problems = self._worker.problems
         except Away as error:
             backlog, problems = False, {**self._worker.problems, DATABASE: str(error)}
-        self.status = self.status._replace(problems=problems, turned=time.monotonic())
-        self._problems.update(problems)
+        followers = self._worker.followers
+        pauses = {each.name: self._worker.pauses(each) for each in followers}
+        self.status = self.status._replace(problems=problems, pauses=pauses, turned=time.monotonic())
+        if followers and all(each.halted for each in followers):
+            raise RunError("\n".join(f"{name}: {pause.text}." for name, [pause] in pauses.items()))
+        self._problems.update(problems, pauses)
         return backlog
 
     def ask(self, question: Callable[[Mapping[str, Model]], T], timeout: float = 30) -> T:
@@ -138,39 +147,53 @@ class Loop:
         return self._wall
 
     def _publish(self, backlog: bool) -> None:
-        """Reading costs the same however few events came, so it gets only a share of the time."""
-        started, followers = time.monotonic(), self._worker.followers
-        is_due = started >= self._next_publishing or not (backlog or self._was_current(self.status))
-        if not (followers and is_due):
-            return
-        reports = {**self.status.reports, **dict(self._reports(followers))}
-        self.status = self.status._replace(reports=reports, state_size=self._worker.size())
-        cost = time.monotonic() - started
-        self._next_publishing = started + (max(30 * cost, 1) if backlog else min(3 * cost, cost + TICK))
+        """Reading costs the same however few events came, so it gets only a share of the time: a far
+        smaller one for the models in a backlog, whose readings are of the past."""
+        followers, reports = self._worker.followers, dict(self.status.reports)
+        behind = [each for each in followers if each.in_backlog and not each.halted]
+        live = [each for each in followers if each not in behind]
+        if behind and (started := time.monotonic()) >= self._next_in_backlog:
+            for follower in sorted(behind, key=lambda each: each.read_at):
+                if time.monotonic() <= started + _IDLE_SHARE:
+                    reports[follower.name] = self._report(follower)
+            self._next_in_backlog = started + max(30 * (time.monotonic() - started), 1)
+        caught_up = any(reports[each.name].in_backlog for each in live)
+        if (started := time.monotonic()) >= self._next_publishing or caught_up:
+            reports |= self._reports(live)
+            cost = time.monotonic() - started
+            self._next_publishing = started + (cost + TICK if backlog else min(3 * cost, cost + TICK))
+        if followers and any(reports[name] is not old for name, old in self.status.reports.items()):
+            self.status = self.status._replace(reports=reports, state_size=self._worker.size())
 
     def _reports(self, followers: Sequence[Follower]) -> Iterator[tuple[str, Report]]:
         """Every window slides at the same moment, so idle models are read a few at a time, oldest first."""
         spent = 0.0
         for follower in sorted(followers, key=lambda each: (not each.is_idle, each.read_at)):
             if self._rests(follower) or (follower.is_idle and spent > _IDLE_SHARE):
-                covered = min(follower.covered or 0, follower.read_at + _STALEST)
-                yield follower.name, self.status.reports[follower.name]._replace(covered=covered)
+                yield follower.name, self._unread(follower)
                 continue
-            report = follower.report()
+            yield follower.name, self._report(follower)
             spent += time.monotonic() - follower.read_at
+
+    def _report(self, follower: Follower) -> Report:
+        with follower.isolated():
+            report = follower.report()
             self._warn(follower, report.snapshot)
-            yield follower.name, report
+            return report
+        return self._unread(follower)
+
+    def _unread(self, follower: Follower) -> Report:
+        covered = None if follower.halted else min(follower.covered or 0, follower.read_at + _STALEST)
+        return self.status.reports[follower.name]._replace(
+            covered=covered, lag=follower.lag, in_backlog=False
+        )
 
     def _rests(self, follower: Follower) -> bool:
         rest = min(_REST * (len(self.status.reports) - 1), _LONGEST_REST)
-        return follower.is_idle and time.monotonic() < follower.read_at + rest
-
-    @staticmethod
-    def _was_current(status: Status) -> bool:
-        return not any(any(report.lag.values()) for report in status.reports.values())
+        return bool(follower.halted) or (follower.is_idle and time.monotonic() < follower.read_at + rest)
 
     def _warn(self, follower: Follower, snapshot: Snapshot) -> None:
-        for warning in snapshot.warnings:
+        for warning in (*snapshot.warnings, *damage_notices(snapshot, by_window=False)):
             kind = follower.name, re.sub(r"[\d.,]+", "", warning)  # its figures change with every batch
             if kind not in self._warned and len(self._warned) < _MOST_WARNINGS:
                 self._warned.add(kind)

@@ -12,7 +12,7 @@ from monitor.daemon.http import Response
 from monitor.daemon.loop import Loop, Status
 from monitor.errors import suggest
 from monitor.model import Model
-from monitor.outputs.overview import Fact, featured, overview, verdicts
+from monitor.outputs.overview import Fact, damage_notices, featured, overview, verdicts
 from monitor.outputs.page import Details, page
 from monitor.stores.letters import DeadLetter
 
@@ -24,7 +24,7 @@ _PATIENCE = 1.5  # seconds to wait for the loop, before the page goes out with t
 
 
 class Page:
-    def __init__(self, loop: Loop, config: Config, unready: Callable[[Status], list[str]]) -> None:
+    def __init__(self, loop: Loop, config: Config, unready: Callable[[Status, list[str]], list[str]]) -> None:
         self._loop, self._models, self._unready = loop, config.models, unready
         self._pasts: dict[tuple[str, str], Past] = {}
         self._letters: dict[str, list[DeadLetter]] = {}
@@ -62,9 +62,9 @@ class Page:
             started = time.monotonic()
             self._paid_until = max(self._paid_until, started - _BURST / _SHARE)
             deadline = started + (started - self._paid_until) * _SHARE
-            for name, past in pasts.items():
+            for name in pasts.keys() & models.keys():
                 self._letters[name] = models[name].dead_letters(_LETTERS)
-                past.extend(models[name], deadline)
+                pasts[name].extend(models[name], deadline)
             self._paid_until += (time.monotonic() - started) / _SHARE
 
         if self._asking.acquire(timeout=_PATIENCE):
@@ -77,7 +77,11 @@ class Page:
 
     def _details(self, name: str, past: Past, status: Status) -> Details:
         settings, report = self._models[name], status.reports[name]
-        notices = [*self._unready(status._replace(reports={name: report})), *report.snapshot.warnings]
+        notices = [
+            *self._unready(status, [name]),
+            *damage_notices(report.snapshot),
+            *report.snapshot.warnings,
+        ]
         if report.rebuilding:
             notices.append("The model is being rebuilt from its topics.")
         if report.newest is None:
@@ -93,7 +97,7 @@ class Page:
             notices=notices,
             checks=verdicts(report.snapshot, settings),
             overview=overview(report.snapshot, settings, past.window.name, past.history),
-            events=[Fact(outcome, f"{count:,}") for outcome, count in counts.items()],
+            events=[Fact(outcome.replace("_", " "), f"{count:,}") for outcome, count in counts.items()],
             letters=self._letters.get(name, []),
         )
 

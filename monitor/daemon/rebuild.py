@@ -4,7 +4,7 @@ from monitor.config import ModelConfig
 from monitor.daemon.bookmarks import Bookmarks
 from monitor.errors import InputError
 from monitor.model import Model
-from monitor.sources.kafka.consumer import Partition, Survey
+from monitor.sources.kafka.topics import Partition
 from monitor.values import iso
 
 
@@ -18,12 +18,15 @@ class Rebuild:
         if self._reach is not None and old.clock is not None:
             self._reach = max(self._reach, old.ledger.start(old.clock))
 
-    def lacks_start(self, partition: Partition, beginning: int, survey: Survey) -> bool:
-        """Whether the old state read records of this partition that are gone now."""
-        mark = self._bookmarks.marks.get(partition)
+    def lacks_start(self, partition: Partition, new: Bookmarks) -> bool:
+        """Whether the old state read records of this partition that were gone when the `new` one began."""
+        old, topic = self._bookmarks, partition[0]
+        mark = old.marks.get(partition)
         if mark is None or mark.offset == mark.first:
             return False
-        return beginning > mark.first or partition[0] in self._bookmarks.remade(survey)
+        ids = {old.ids[topic], new.ids[topic]} - {None}
+        shrunk = any(each[0] == topic for each in old.marks.keys() - new.marks.keys())
+        return new.marks[partition].first > mark.first or len(ids) > 1 or shrunk
 
     def require(self, reach: int | None) -> None:
         """Stop if topics that reach back to this time hold less than the old state."""

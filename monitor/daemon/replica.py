@@ -5,9 +5,7 @@ offsets are still those that it started from.
 """
 
 import contextlib
-import time
-from collections import deque
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from hashlib import blake2b
 
 from monitor.config import Config
@@ -15,18 +13,17 @@ from monitor.daemon.follower import Follower
 from monitor.daemon.intake import Intake, topics
 from monitor.daemon.logs import log
 from monitor.daemon.loop import DATABASE
+from monitor.daemon.pauses import Pause
 from monitor.daemon.rebuild import Rebuild
 from monitor.daemon.shared import Behind, SharedModel
 from monitor.engine.events import Batch
-from monitor.sources.kafka.consumer import Partition, Stretch, Survey
+from monitor.sources.kafka.consumer import Stretch
 from monitor.sources.kafka.group import Group
+from monitor.sources.kafka.topics import Log, Partition, Survey
 from monitor.sources.records import Records
 from monitor.stores.postgres.connection import Conflict
 from monitor.stores.postgres.database import Database
 from monitor.stores.postgres.journal import Journal, encoded
-
-_USUAL_LAG = 2  # seconds in which the other replicas have read what a survey showed
-_SURVEYS = 64  # kept until they are passed
 
 
 class SharedFollower(Follower):
@@ -34,23 +31,14 @@ class SharedFollower(Follower):
 
     model: SharedModel
 
-    def __init__(self, config: Config, model: SharedModel, rebuild: Rebuild | None) -> None:
-        super().__init__(config, model, rebuild)
-        self._surveys: deque[tuple[float, Mapping[Partition, int]]] = deque(maxlen=_SURVEYS)
-
-    def place(self, survey: Survey, beginnings: Mapping[Partition, int]) -> None:
+    def place(self, survey: Survey) -> None:
         """A survey says nothing of a bookmark that another replica has made or moved since."""
         before = self.bookmarks.places()
         with self._amending():
             now = self.bookmarks.places()
             moved = {each for each, _ in now.items() ^ before.items()}
             if all(each in before and each in now and before[each][0] == now[each][0] for each in moved):
-                self._place(survey, beginnings, unsure=moved)
-
-    def aim(self, survey: Survey, wall: int, asked: float) -> None:
-        super().aim(survey, wall, asked)
-        if self.bookmarks.complete:
-            self._surveys.append((asked, self.bookmarks.ends))
+                self._place(survey, unsure=moved)
 
     def take(self, batch: Batch, records: Records, stretches: Mapping[Partition, Stretch], wall: int) -> None:
         """Commit the batch, or leave it to be read again from wherever the bookmarks then are."""
@@ -67,18 +55,14 @@ class SharedFollower(Follower):
                     if places() != start:
                         raise Conflict
                     self.model.publish(joined, tallies)
-                    self._count(joined.taken, batch, stretches, wall)
+                    self._count(joined.taken, batch, records, stretches, wall)
             if places() != start:
                 return
 
     def advance(self) -> None:
-        marks = self.bookmarks.marks.values()
-        if self.bookmarks.time is not None and any(mark.lost_since is not None for mark in marks):
-            with self._amending():
-                self._close_gaps()
         self.model.sync()
         self._recall()
-        self._move_clock()
+        super().advance()
 
     @contextlib.contextmanager
     def _amending(self) -> Iterator[None]:
@@ -87,16 +71,13 @@ class SharedFollower(Follower):
             yield
             self._note()
 
-    def _passed(self) -> float | None:
-        """While events flow, the other replicas are always behind this one's newest survey."""
-        asked = None
-        while self._surveys and not any(self.bookmarks.lag(self._surveys[0][1]).values()):
-            asked, _ = self._surveys.popleft()
-        return asked
+    def _close_gaps(self) -> None:
+        with self._amending():
+            super()._close_gaps()
 
-    def _lag(self) -> dict[str, int]:
-        overdue = [ends for asked, ends in self._surveys if asked < time.monotonic() - _USUAL_LAG]
-        return self.bookmarks.lag(overdue[-1] if overdue else {})
+    def _due(self) -> Mapping[Partition, Log]:
+        """While events flow, the other replicas are always behind this one's newest survey."""
+        return self._overdue()
 
 
 class Replica:
@@ -117,24 +98,22 @@ class Replica:
             return {DATABASE: f"connecting to {self._database}"}
         return self._intake.problems or ({"the group": problem} if (problem := self._group.problem) else {})
 
+    def pauses(self, follower: Follower) -> Sequence[Pause]:
+        return self._intake.pauses(follower)
+
     def turn(self, wall: int) -> bool:
         if not self.followers:
             self._open()
         elif self._breaks != self._database.breaks:
-            self.followers[:] = map(self._reloaded, self.followers)
+            for place, follower in enumerate(self.followers):
+                with follower.isolated():
+                    self.followers[place] = follower if follower.halted else self._reloaded(follower)
         self._breaks = self._database.breaks
         backlog = self._intake.turn(wall, share := self._group.share())
         for place, follower in enumerate(self.followers):
-            follower.model.leads = min(follower.bookmarks.ends, default=None) in share
-            try:
-                follower.advance()
-            except Behind:
-                self.followers[place] = self._reloaded(follower)
-                continue
-            if follower.has_rebuilt():
-                self._promote(follower)
-            if follower.model.fold_due:
-                follower.model.fold()
+            with follower.isolated():
+                if not follower.halted:
+                    self.followers[place] = self._advanced(follower, share)
         return backlog
 
     def size(self) -> int:
@@ -167,6 +146,18 @@ class Replica:
         log.info(
             "Joining the consumer group %s.", self._group.join(blake2b(states, digest_size=6).hexdigest())
         )
+
+    def _advanced(self, follower: SharedFollower, share: Container[Partition]) -> SharedFollower:
+        follower.model.leads = min(follower.bookmarks.logs, default=None) in share
+        try:
+            follower.advance()
+        except Behind:
+            return self._reloaded(follower)
+        if follower.has_rebuilt():
+            self._promote(follower)
+        if follower.model.fold_due:
+            follower.model.fold()
+        return follower
 
     def _reloaded(self, follower: SharedFollower) -> SharedFollower:
         model = SharedModel(follower.name, follower.config, follower.model.journal)

@@ -2,8 +2,9 @@
 
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from importlib.metadata import version
+from typing import get_args
 
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -16,6 +17,8 @@ from monitor.daemon.http import Response, Route
 from monitor.daemon.intake import KAFKA
 from monitor.daemon.loop import Loop, Status
 from monitor.daemon.page import Page
+from monitor.daemon.pauses import Cause
+from monitor.errors import suggest
 from monitor.outputs.overview import featured
 from monitor.outputs.prometheus import Exporter, exposition
 from monitor.outputs.tables import json_array
@@ -35,7 +38,14 @@ def routes(loop: Loop, config: Config) -> dict[str, Route]:
         return _verdict([f"the loop has not turned for {idle:.0f} s"] if idle > _STALLED else [])
 
     def readyz(query: Mapping[str, str]) -> Response:
-        return _verdict(unready(loop.status))
+        status, name = loop.status, query.get("model")
+        if name is not None and name not in status.reports:
+            return Response(
+                f"There is no model {name!r}. {suggest(name, status.reports)}\n".encode(), status=404
+            )
+        if query.get("models") == "any" and any(map(_ready, status.reports.values())):
+            return _verdict([])
+        return _verdict(unready(status, None if name is None else [name]))
 
     served: dict[str, Route] = {
         "/": Page(loop, config, unready),
@@ -47,18 +57,20 @@ def routes(loop: Loop, config: Config) -> dict[str, Route]:
     return served
 
 
-def unready(status: Status) -> list[str]:
-    """Why the readings may not cover the topics."""
-    behind = [
-        f"{name}: catching up" + (f", {lag:,} records to go" if (lag := sum(report.lag.values())) else "")
-        for name, report in status.reports.items()
-        if not _ready(report)
-    ]
-    return [*dict.fromkeys(status.problems.values()), *behind] if behind else []
+def unready(status: Status, names: Iterable[str] | None = None) -> list[str]:
+    """Why the readings of these models, or of all, may not cover their topics."""
+    behind = [name for name in names or status.reports if not _ready(status.reports[name])]
+    causes = list(dict.fromkeys(status.problems.values())) if behind else []
+    for name in behind:
+        causes += [f"{name}: paused: {pause.text}" for pause in status.pauses.get(name, ())]
+        if not (status.problems or status.pauses.get(name)):
+            lag = sum(status.reports[name].lag.values())
+            causes.append(f"{name}: catching up" + (f", {lag:,} records to go" if lag else ""))
+    return causes
 
 
 def _ready(report: Report) -> bool:
-    fresh = _FRESH_IN_BACKLOG if any(report.lag.values()) else _FRESH
+    fresh = _FRESH_IN_BACKLOG if report.in_backlog else _FRESH
     return report.covered is not None and time.monotonic() - report.covered <= fresh
 
 
@@ -118,6 +130,8 @@ class Metrics:
             settings = self._models[name]
             yield gauges.MODEL, 1, name, settings.task.name, featured(report.snapshot, settings)[0].name
             yield gauges.READY, _ready(report), name
+            causes = {pause.cause for pause in status.pauses.get(name, ())}
+            yield from ((gauges.PAUSED, cause in causes, name, cause) for cause in get_args(Cause))
             yield gauges.REBUILDING, report.rebuilding, name
             yield gauges.WARNINGS, len(report.snapshot.warnings), name
             if report.gaps is not None:

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from monitor.analysis.settings import AnalysisSettings
+from monitor.engine import losses
 from monitor.engine.ledger import TIMELINES
-from monitor.engine.windows import FOREVER, Span
+from monitor.engine.windows import FOREVER
 from monitor.model import Joined, Model
 from monitor.stores.postgres.connection import Conflict
 from monitor.stores.postgres.held import HeldRows
@@ -66,7 +67,7 @@ class SharedModel(Model):
 
     @contextlib.contextmanager
     def amending(self) -> Iterator[Head]:
-        """Within this, the marks, counts, rosters and gaps are the newest, and nobody else can commit."""
+        """Within this, the marks, counts, rosters and losses are the newest, and nobody else can commit."""
         with self.journal.database.transaction():
             head = self.journal.head(lock=True)
             self._recall(head.notes)
@@ -90,8 +91,11 @@ class SharedModel(Model):
         if self.clock is None or clock > self.clock:
             self.journal.advance(clock)
             self.clock = clock
+        super().advance(clock)
+
+    def _tidy(self, clock: int) -> None:
         if self.leads:  # what the others tidied would be thrown away at the next fold
-            super().advance(clock)
+            super()._tidy(clock)
 
     @property
     def fold_due(self) -> bool:
@@ -104,10 +108,6 @@ class SharedModel(Model):
         with self.amending() as head:
             self.journal.fold(self._runs, head, self._serial)
             self._release()
-            if self.clock is not None:
-                self.ledger.gaps = [
-                    gap for gap in self.ledger.gaps if gap.end > self.ledger.start(self.clock)
-                ]
             # One fold behind, so that it seldom passes a batch that is under way.
             before, self._forgotten = self._forgotten, max(self._forgotten, self._saved_horizon)
         self._saved_horizon, self._unfolded, self._folded_at = self.horizon, 0, time.monotonic()
@@ -124,7 +124,9 @@ class SharedModel(Model):
             "rosters": self.rosters,
             "classes": self.classes,
             "overflowing": sorted(self._overflowing),
-            "gaps": self.ledger.gaps,
+            "gaps": [],
+            "losses": self.ledger.losses,
+            "lead": self.ledger.lead,
             "forgotten": self._forgotten,
             "swept": self._swept,
         }
@@ -134,5 +136,5 @@ class SharedModel(Model):
             self.marks.update(notes["marks"])
             self.counts, self._overflowing = Counter(notes["counts"]), set(notes["overflowing"])
             self.rosters, self.classes = notes["rosters"], notes["classes"]
-            self.ledger.gaps = [Span(*gap) for gap in notes["gaps"]]
+            self.ledger.losses, self.ledger.lead = losses.stored(notes), notes.get("lead", 0)
             self._forgotten, self._swept = notes["forgotten"], notes["swept"]

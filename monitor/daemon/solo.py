@@ -1,11 +1,12 @@
 """One process, which reads every partition and keeps its state in a folder."""
 
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 from monitor.config import Config
 from monitor.daemon.follower import Follower
 from monitor.daemon.intake import Intake
+from monitor.daemon.pauses import Pause
 from monitor.daemon.rebuild import Rebuild
 from monitor.model import Model
 from monitor.stores.catalog import Catalog
@@ -35,11 +36,16 @@ class Solo:
     def problems(self) -> Mapping[str, str]:
         return self._intake.problems
 
+    def pauses(self, follower: Follower) -> Sequence[Pause]:
+        return self._intake.pauses(follower)
+
     def turn(self, wall: int) -> bool:
         backlog = self._intake.turn(wall)
         for follower in self.followers:
-            follower.advance()
-            if follower.has_rebuilt():
+            with follower.isolated():
+                if not follower.halted:
+                    follower.advance()
+            if not follower.halted and follower.has_rebuilt():
                 self._catalog.promote(follower.name)
                 follower.end_rebuild()
         self._commit(everything=time.monotonic() > self._committed + _IDLE_COMMIT)
@@ -57,8 +63,12 @@ class Solo:
     def _commit(self, everything: bool) -> None:
         """Events, tallies, dead letters, clocks and offsets go in one write."""
         for follower in self.followers:
-            if everything or follower.changed or self._stores[follower.name].staged:
-                follower.save()
+            staged = self._stores[follower.name].staged
+            with follower.isolated():
+                if not follower.halted and (everything or follower.changed or staged):
+                    follower.save()
+            if follower.halted:  # half a turn must not reach the disk
+                staged.clear()
         self._catalog.commit()
         if everything:
             self._committed = time.monotonic()

@@ -1,5 +1,6 @@
 """Events as columns, once their fields are mapped and their values read."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import polars as pl
@@ -27,6 +28,11 @@ class Batch(NamedTuple):
     predictions: pl.DataFrame
     labels: pl.DataFrame
     rejected: list[Rejection]
+    blank: Sequence[int] = ()  # the rows that could only be labels, and have none yet
+
+    def events(self) -> pl.DataFrame:
+        """The `row`, `id` and `ts` of each."""
+        return pl.concat(each["row", "id", "ts"] for each in (self.predictions, self.labels))
 
     def rejecting(self, events: pl.DataFrame, reason: str, detail: str) -> "Batch":
         """The batch without these events' records."""
@@ -35,7 +41,7 @@ class Batch(NamedTuple):
         rows = events.select("row", "id").unique("row")
         kept = ~pl.col("row").is_in(rows["row"].implode())
         rejected = self.rejected + [Rejection(row, reason, detail, id) for row, id in rows.iter_rows()]
-        return Batch(self.predictions.filter(kept), self.labels.filter(kept), sorted(rejected))
+        return Batch(self.predictions.filter(kept), self.labels.filter(kept), sorted(rejected), self.blank)
 
 
 def no_events(settings: EngineSettings) -> Events:

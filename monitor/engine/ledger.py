@@ -1,13 +1,14 @@
 """All that a model's windows remember: its timelines and its feeds."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from monitor.engine import feeds
+from monitor.engine import feeds, losses
 from monitor.engine.feeds import Feed
+from monitor.engine.losses import Loss
 from monitor.engine.settings import EngineSettings
 from monitor.engine.timeline import Shelf, Timeline
-from monitor.engine.windows import Span, trailing
+from monitor.engine.windows import FOREVER, Span, trailing
 from monitor.settings import SECOND
 from monitor.tally import Tally
 
@@ -40,12 +41,15 @@ class Ledger:
         saved = saved or {"feeds": {"prediction": {}, "label": {}}, "gaps": []}
         self._tidied: int | None = saved.get("tidied")
         self.feeds = {name: Feed(**feed) for name, feed in saved["feeds"].items()}
-        self.gaps = [Span(*gap) for gap in saved["gaps"]]  # where events were skipped
+        self.losses = losses.stored(saved)
+        self.lead: int = saved.get(
+            "lead", 0
+        )  # the most by which a label has been stamped before its prediction
 
     def saved(self) -> dict[str, Any]:
         """What is not on the shelves, as JSON."""
         both = {name: {"earliest": each.earliest, "scales": each.scales} for name, each in self.feeds.items()}
-        return {"feeds": both, "gaps": self.gaps, "tidied": self._tidied}
+        return {"feeds": both, "gaps": [], "losses": self.losses, "lead": self.lead, "tidied": self._tidied}
 
     def add(self, deltas: Mapping[str, Tally]) -> None:
         self.revision += 1
@@ -69,6 +73,11 @@ class Ledger:
         """Tallies keyed by pane and segment that add up to a span, for a caller that wants few cells."""
         return self._timelines[timeline].panes(_seconds(span))
 
+    def count(self, timeline: str, series: str, span: Span) -> float:
+        """One series' sum over a span, for the whole population."""
+        found = sum(part.amount(series) for part in self.parts(timeline, span))
+        return found if timeline == "feed" else found / len(self._settings.dimensions)
+
     def fixed(self) -> Tally:
         return self._timelines["fixed"].total("fixed", Span(0, 1))
 
@@ -80,9 +89,19 @@ class Ledger:
     def newest(self) -> int | None:
         return max((feed.newest for feed in self.feeds.values() if feed.newest is not None), default=None)
 
-    def incomplete(self, span: Span) -> bool:
-        earliest = self.earliest
-        return earliest is None or span.start < earliest or any(map(span.overlaps, self.gaps))
+    def lose(self, new: Iterable[Loss], clock: int | None) -> None:
+        """Note lost events, and let go of those that can touch no window any more."""
+        self.losses = [*self.losses, *new]
+        if clock is None or not self.losses:
+            return
+        settings = self._settings
+        needed = list(filter(None, [Span(self.start(clock), FOREVER), settings.fixed]))
+        kept = [
+            loss
+            for loss in self.losses
+            if any(map(Span(loss.start - settings.wait, loss.end + settings.wait).overlaps, needed))
+        ]
+        self.losses = losses.merged(kept, settings, settings.horizon(clock))
 
     def start(self, clock: int) -> int:
         """Panes before this are of no more use."""
@@ -108,7 +127,6 @@ class Ledger:
             timeline.tidy(needed)
         if due:
             self._tidied = clock
-            self.gaps = [gap for gap in self.gaps if gap.end > earliest]
 
 
 def _seconds(span: Span) -> Span:

@@ -1,13 +1,14 @@
-"""Limits on segments and classes, which keep a field of ids from filling the memory."""
+"""Limits on segments, classes and the events of one id, which keep a wrong field from taking the machine."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 import polars as pl
 
 from monitor.engine import segments
-from monitor.engine.events import Batch
+from monitor.engine.events import Batch, Events
 from monitor.engine.segments import MISSING, OTHER
 from monitor.engine.settings import EngineSettings
+from monitor.values import shown
 
 Roster = dict[str, int]  # the values that have a place, each with its newest stamp
 
@@ -83,3 +84,45 @@ def within_class_limit(batch: Batch, settings: EngineSettings, roster: Roster) -
         return batch
     past = names.filter(~pl.col("name").is_in(list(roster)))
     return batch.rejecting(past, "too_many_classes", f"it names a new class, and limits.classes is {limit}")
+
+
+def within_id_limit(
+    batch: Batch, held: Events | None, settings: EngineSettings
+) -> tuple[Batch, dict[str, int]]:
+    """The batch without the events for which their id has no room, and the ids that are full.
+
+    Every event of an id joins all its held ones again. So a full id stays closed until the horizon has passed
+    half of them, which is the stamp given with it.
+    """
+    limit, new = settings.limits.events_per_id, batch.events()
+    if len(new) + sum(map(len, held or ())) <= limit:
+        return batch, {}
+    events = pl.concat([*(each["id", "ts"] for each in held or ()), new], how="diagonal")
+    counts = events["id"].value_counts().filter(pl.col("count") > limit)
+    events = events.filter(pl.col("id").is_in(counts["id"].implode())).sort("row", maintain_order=True)
+    has_room = pl.int_range(pl.len()).over("id") < limit
+    middles = events.filter(has_room).group_by("id").agg(pl.col("ts").sort().get(pl.len() // 2))
+    return _no_room(batch, events.filter(~has_room).drop_nulls("row"), limit), dict(middles.rows())
+
+
+def without_ids(batch: Batch, full: Collection[str], settings: EngineSettings) -> Batch:
+    if not full:
+        return batch
+    return _no_room(
+        batch, batch.events().filter(pl.col("id").is_in(list(full))), settings.limits.events_per_id
+    )
+
+
+def full_id_warning(full: Collection[str], limit: int) -> str:
+    others = f" and {len(full) - 1:,} more" if len(full) > 1 else ""
+    return (
+        f"The id {shown(min(full))}{others} reached {limit:,} held events, so new ones are rejected. "
+        "If it stands for a missing id, drop its records with `where`; if not, raise limits.events_per_id."
+    )
+
+
+def _no_room(batch: Batch, events: pl.DataFrame, limit: int) -> Batch:
+    for (id_,), own in events.group_by("id"):
+        detail = f"the id {shown(id_)} has too many events held, and limits.events_per_id is {limit}"
+        batch = batch.rejecting(own, "too_many_events", detail)
+    return batch

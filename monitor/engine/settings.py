@@ -30,6 +30,7 @@ from monitor.tasks.classifier import Classifier
 class Limits(Settings):
     segments: PositiveInt = 200
     classes: PositiveInt = 1000
+    events_per_id: PositiveInt = 25_000
 
 
 class Fixed(Settings):

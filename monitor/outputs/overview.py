@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import takewhile
 from typing import Literal, NamedTuple
 
+from monitor.analysis.damage import INCOMPLETE
 from monitor.analysis.readings import ALL, CHECK_FAILING, Row, Snapshot
 from monitor.analysis.settings import AnalysisSettings, Check
 from monitor.engine.windows import View
@@ -80,6 +81,20 @@ class Overview(NamedTuple):
     worst: Worst
     feeds: list[Fact]
     drift: list[Fact]
+
+
+def damage_notices(snapshot: Snapshot, by_window: bool = True) -> list[str]:
+    """A sentence for each way in which windows may have lost events."""
+    windows = defaultdict(list)
+    for (view, window), reason in snapshot.damaged.items():
+        why = f"{reason}: a gap in the topics was skipped" if reason == INCOMPLETE else reason
+        windows[why].append("the reference" if view == "reference" else f"{view} {window}")
+    return [
+        f"Some readings are {why}"
+        + (f" ({', '.join(names)})" if by_window else "")
+        + ". Checks that rest on the lost events are not judged."
+        for why, names in windows.items()
+    ]
 
 
 def overview(snapshot: Snapshot, settings: AnalysisSettings, window: str, history: History) -> Overview:

@@ -10,7 +10,10 @@ from monitor.outputs.export import Export
 from monitor.settings import SECOND
 
 WINDOW_END = "model_window_end_timestamp_seconds"
+WINDOW_INCOMPLETE, CHECK_UNDEFINED = "model_window_incomplete", "model_check_undefined"
 _HELP = {
+    WINDOW_INCOMPLETE: "1 while the window may have lost over 1% of its predictions or labels.",
+    CHECK_UNDEFINED: "1 while the check cannot be judged for any segment.",
     WINDOW_END: "Where the view's window ends.",
     f"model_{CHECK_FAILING}": "1 while the check fails, and 0 while it passes.",
 }
@@ -45,7 +48,7 @@ class Exporter:
         shown = self._largest(snapshot)
         for block in snapshot.blocks:
             yield from self._of_block(snapshot.model, block, shown)
-        yield from _window_ends(snapshot)
+        yield from self._of_snapshot(snapshot)
 
     def lines(self, snapshot: Snapshot) -> dict[str, bytes]:
         """The text of the series, by gauge."""
@@ -59,7 +62,18 @@ class Exporter:
             self._texts[key] = kept.get(key) or (block, _text(self._of_block(snapshot.model, block, shown)))
             for name, text in self._texts[key][1].items():
                 gauges[name].append(text)
-        return {name: b"".join(texts) for name, texts in gauges.items()} | _text(_window_ends(snapshot))
+        return {name: b"".join(texts) for name, texts in gauges.items()} | _text(self._of_snapshot(snapshot))
+
+    def _of_snapshot(self, snapshot: Snapshot) -> Iterator[Series]:
+        for (view, window), end in snapshot.ends.items():
+            place = labels(model=snapshot.model, view=view, window=window)
+            yield Series(WINDOW_END, place, end / SECOND)
+            yield Series(WINDOW_INCOMPLETE, place, (view, window) in snapshot.damaged)
+        for *_, rows in snapshot.blocks:
+            if rows[0].metric == CHECK_FAILING:  # each check has a block of its own
+                name = rows[0].class_ or ""
+                place = labels(model=snapshot.model, check=name, severity=self._severities[name])
+                yield Series(CHECK_UNDEFINED, place, all(row.value is None for row in rows))
 
     def _largest(self, snapshot: Snapshot) -> Segments:
         """One choice for all views, so that a segment can be compared across them."""
@@ -128,11 +142,6 @@ def labels(**values: str) -> str:
 
 def _counts(rows: Iterable[Row]) -> list[Row]:
     return [row for row in rows if row.metric in ("predictions", "labelled") and row.dimension != ALL]
-
-
-def _window_ends(snapshot: Snapshot) -> Iterator[Series]:
-    for (view, window), end in snapshot.ends.items():
-        yield Series(WINDOW_END, labels(model=snapshot.model, view=view, window=window), end / SECOND)
 
 
 def _text(series: Iterable[Series]) -> dict[str, bytes]:

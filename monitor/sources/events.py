@@ -23,7 +23,7 @@ _WEIGHT = values.between(0, MAX_WEIGHT)
 def read_events(records: Records, settings: EventSettings, roles: Roles) -> Batch:
     """The records' events. One that breaks rules gives none, and is rejected for the first of them."""
     reader, task = _Reader(records, settings), settings.task
-    is_prediction, is_label = _kinds(reader, roles)
+    is_prediction, is_label, may_label = _kinds(reader, roles)
     ids = reader.ids("id", is_prediction, roles.joined)
     label_ids = reader.ids("label_id", is_label, roles.joined, instead="id")
     reader.known_as = label_ids.zip_with(pl.Series(is_label & ~is_prediction), ids)
@@ -41,25 +41,26 @@ def read_events(records: Records, settings: EventSettings, roles: Roles) -> Batc
         _frame(predictions, is_prediction & good, shapes.predictions),
         _frame(labels, is_label & good, shapes.labels),
         reader.rejections(),
+        np.flatnonzero(may_label & good & ~is_prediction & ~is_label).tolist(),
     )
 
 
-def _kinds(reader: "_Reader", roles: Roles) -> tuple[Bools, Bools]:
-    """Which records are predictions, and which are labels."""
+def _kinds(reader: "_Reader", roles: Roles) -> tuple[Bools, Bools, Bools]:
+    """Which records are predictions, which are labels, and which could have been labels."""
     task, whole = reader.settings.task, reader.good()
     may_predict, may_label = (reader.kept(wheres) & whole for wheres in (roles.predictions, roles.labels))
     is_label = may_label & reader.given("label", task.label) if may_label.any() else may_label
     if not task.outputs:
-        return is_label, is_label
+        return is_label, is_label, may_label
     if not may_predict.any():
-        return may_predict, is_label
+        return may_predict, is_label, may_label
     outputs = [name for name in task.outputs if name not in task.extras]
     has_output = reduce(np.logical_or, (reader.given(name, task.outputs[name]) for name in outputs))
     neither = may_predict & ~has_output & ~is_label
     for row in np.flatnonzero(neither & may_label).tolist():  # {"id": 7, "label": null} says "not yet"
         neither[row] = not reader.names(row, "label") or any(reader.names(row, name) for name in outputs)
     reader.reject(neither, f"missing_{outputs[0]}", lambda row: f"it has no {reader.spelt(*outputs)}")
-    return may_predict & has_output, is_label
+    return may_predict & has_output, is_label, may_label
 
 
 def _content(reader: "_Reader", rows: Bools) -> dict[str, pl.Series]:

@@ -10,6 +10,10 @@ class Away(RunError):
     """The state cannot be reached now. Waiting may mend it, and nothing that was committed is lost."""
 
 
+class Replaced(RunError):
+    """Another process has put a new state in this model's place."""
+
+
 class Store(Protocol):
     def get(self, keys: Sequence[bytes]) -> list[bytes | None]:
         """The values, staged ones included."""

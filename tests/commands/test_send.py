@@ -100,12 +100,16 @@ def test_records_reach_the_broker_with_their_envelope_and_todays_timestamp(embed
     assert "malformed: 1" in result.stderr
     assert "set `clock: events`" in result.stderr
     with closing(Consumer(KafkaSettings(**embedded.settings), [topic])) as consumer:
-        ends = consumer.survey().ends
+        survey = consumer.survey()
+
+        def read(partition):
+            return consumer.read({partition: 0}, survey).stretches
+
         records = {
             record.value: record
-            for partition, end in ends.items()
-            if end
-            for record in wait_until(partial(consumer.read, {partition: 0}, ends))[partition].records
+            for partition, log in survey.logs.items()
+            if log.end
+            for record in wait_until(partial(read, partition))[partition].records
         }
     assert records.keys() == {b'{"ts":1,"score":0.5}', b'{"cut'}
     good = records[b'{"ts":1,"score":0.5}']

@@ -16,6 +16,7 @@ from monitor.daemon.routes import routes, unready
 from monitor.daemon.serve import opened
 from monitor.values import one_time
 from tests.services import wait_until
+from tests.services.daemon import gauge
 
 START = 1_700_000_000  # seconds
 
@@ -49,6 +50,12 @@ def model(broker, **settings):
         **topics,
         **settings,
     }
+
+
+def one_partition_each(kafka, **settings):
+    return model(
+        kafka, **{role: settings.get(role) or kafka.topic(1) for role in ("predictions", "labels")} | settings
+    )
 
 
 def send(broker, settings, predictions, labels, **options):
@@ -106,17 +113,20 @@ class Bench:
         wait_until(turned, explain=lambda: self.page("/readyz"))
         return self
 
-    def catch_up(self):
+    def catch_up(self, *names):
         now = time.monotonic()
         return self.turn_until(
-            lambda: all((each.covered or 0) > now for each in self.loop.status.reports.values())
+            lambda: all((self.report(each).covered or 0) > now for each in names or self.config["models"])
         )
 
     def complaints(self):
         return unready(self.loop.status)
 
-    def page(self, path):
-        return self.routes[path]({}).body.decode()
+    def page(self, path, **query):
+        return self.routes[path](query).body.decode()
+
+    def gauge(self, name, **labels):
+        return gauge(self.page("/metrics"), name, **labels)
 
     def readings(self, **wanted):
         return [row for row in json.loads(self.page("/api/readings")) if wanted.items() <= row.items()]

@@ -6,14 +6,10 @@ import time
 import pytest
 
 from monitor.errors import InputError, RunError
-from monitor.sources.kafka import consumer
+from monitor.sources.kafka import connection
 from monitor.values import one_time
-from tests.daemon.scenes import START, events, just_now, model, send
+from tests.daemon.scenes import START, events, just_now, model, one_partition_each, send
 from tests.services.registry import SchemaRegistry, record_schema
-
-
-def one_partition_each(kafka, **settings):
-    return model(kafka, predictions=kafka.topic(1), labels=kafka.topic(1), **settings)
 
 
 def incomplete(daemon):
@@ -27,7 +23,7 @@ def test_a_missing_topic_is_waited_for(kafka, bench, caplog):
     kafka.send(settings["predictions"], predictions)
     daemon = bench(kafka, settings).start()
     daemon.turn_until(lambda: daemon.report().outcomes["used"] == 300)
-    assert "topic not-there-yet does not exist" in daemon.complaints()
+    assert daemon.complaints() == ["m: paused: topic not-there-yet does not exist"]
     assert caplog.text.count("topic not-there-yet does not exist") == 1
     assert daemon.report().snapshot.at is None
     kafka.send(kafka.topic(name="not-there-yet"), labels)
@@ -47,8 +43,7 @@ def test_a_partition_added_while_running_is_read_before_the_clock_passes_it(kafk
 
 def test_aborted_predictions_never_count_and_markers_are_no_lag(kafka, bench):
     settings, (predictions, labels) = model(kafka), events(100)
-    producer = kafka.producer(**{"transactional.id": settings["predictions"]})
-    producer.init_transactions(60)
+    producer = kafka.transactional(settings["predictions"])
     for batch, finish in [
         (predictions, producer.commit_transaction),
         (events(100, seed=1)[0], producer.abort_transaction),
@@ -132,7 +127,7 @@ def test_a_stray_stamp_does_not_pass_for_history(kafka, bench):
 
 
 def test_a_broker_away_for_longer_than_the_wait_stops_the_clock_and_loses_nothing(kafka, bench, monkeypatch):
-    monkeypatch.setattr(consumer, "_PATIENCE", 2)
+    monkeypatch.setattr(connection, "PATIENCE", 2)
     settings = model(kafka, label_wait="1s", grace="1s", windows=["1h"])
     daemon = bench(kafka, settings, clock="wall").start().catch_up()
     send(kafka, settings, *(sent := just_now(200)))

@@ -3,12 +3,14 @@
 import json
 import os
 import random
+import re
 import resource
 import shutil
 import socket
 import time
 from functools import partial
 from itertools import cycle
+from pathlib import Path
 
 import pytest
 
@@ -128,7 +130,7 @@ def overwrite_middle(file):
 
 
 def test_commits_lost_to_a_damaged_journal_are_read_again(kafka, bench, monkeypatch, tmp_path):
-    monkeypatch.setattr(consumer, "_BATCH_RECORDS", 300)
+    monkeypatch.setattr(consumer, "_MOST_RECORDS", 300)
     settings, sent = model(kafka), events(600, apart=1)
     send(kafka, settings, *sent)
     before = bench(kafka, settings).start().catch_up()
@@ -168,6 +170,38 @@ def test_a_state_that_cannot_be_used_stops_the_run_with_advice(kafka, daemon, mo
     assert advice in json.loads(monitor.log)["message"]
 
 
+def start_capped(monitor):
+    def capped():
+        resource.setrlimit(resource.RLIMIT_DATA, (2**31, 2**31))
+        resource.setrlimit(resource.RLIMIT_CPU, (90, 90))
+
+    two_threads = dict.fromkeys(("POLARS_MAX_THREADS", "OPENBLAS_NUM_THREADS"), "2")  # stacks count as memory
+    return monitor.start(preexec_fn=capped, env=os.environ | two_threads)
+
+
+def test_records_that_unpack_to_gigabytes_are_read_in_little_memory(kafka, daemon):
+    settings, count, pad = model(kafka), 8000, "x" * 300_000
+    producer = kafka.producer(**{"compression.type": "zstd", "queue.buffering.max.kbytes": 2**22})
+    for number in range(count):
+        producer.produce(settings["predictions"], f'{{"id": {number}, "score": 0.5, "pad": "{pad}"}}')
+        if number % 300 == 0:
+            producer.flush(60)
+    assert producer.flush(60) == 0
+    monitor = start_capped(daemon(kafka, {"m": settings}))
+    monitor.wait_until(lambda: monitor.gauge("monitor_events_total", outcome="used") == count, timeout=300)
+    [peak] = re.findall(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{monitor.process.pid}/status").read_text())
+    assert int(peak) < 2**20
+
+
+def test_sigterm_ends_a_process_that_is_blocked(embedded, daemon):
+    monitor = daemon(embedded, {"m": model(embedded)})
+    os.mkfifo(monitor.config_file)
+    monitor.launch([*monitor.program, "run", "--config", monitor.config_file])
+    with monitor.config_file.open("w"):  # it has begun to read, and gets nothing for as long as this lasts
+        assert monitor.stop() == 0
+    assert "Stopped in mid-turn" in monitor.log
+
+
 def test_input_past_the_limits_is_refused_in_little_memory(kafka, daemon):
     topic, count = kafka.topic(1), 100_000
     settings = {"task": "multiclass", "predictions": topic, "label_wait": "1h", "segments": ["id"]}
@@ -177,13 +211,7 @@ def test_input_past_the_limits_is_refused_in_little_memory(kafka, daemon):
     producer.produce(topic, json.dumps({"id": "x" * 2**25}))
     assert producer.flush(60) == 0
     kafka.send(topic, ({"id": number, "prediction": number % 1250} for number in range(count)))
-
-    def capped():
-        resource.setrlimit(resource.RLIMIT_DATA, (2**31, 2**31))
-        resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
-
-    two_threads = dict.fromkeys(("POLARS_MAX_THREADS", "OPENBLAS_NUM_THREADS"), "2")  # stacks count as memory
-    monitor = daemon(kafka, {"m": settings}).start(preexec_fn=capped, env=os.environ | two_threads)
+    monitor = start_capped(daemon(kafka, {"m": settings}))
     monitor.wait_until(lambda: counted(monitor) == count + 3)
     assert monitor.gauge("monitor_rejections_total", reason="malformed") == 3
     assert monitor.gauge("monitor_events_total", outcome="used") == count * 1000 / 1250

@@ -16,7 +16,7 @@ from tests.daemon.scenes import START, events, just_now, model, send
 
 @pytest.fixture
 def small_batches(monkeypatch):
-    monkeypatch.setattr(consumer, "_BATCH_RECORDS", 300)
+    monkeypatch.setattr(consumer, "_MOST_RECORDS", 300)
 
 
 def test_a_backlog_of_many_waits_makes_nothing_late_through_crashes(embedded, bench, small_batches):

@@ -9,6 +9,7 @@ import time
 
 import pytest
 
+from monitor.engine.losses import Loss
 from monitor.errors import InputError, RunError
 from monitor.stores import catalog
 from monitor.stores.postgres.database import Database
@@ -163,8 +164,8 @@ def test_a_gap_stops_a_replica_or_is_skipped_once_for_all(kafka, postgres, bench
     catch_up(*skipping)
     for each in skipping:
         assert each.report().gaps == 1
-        assert each.loop.models["m"].ledger.gaps == [
-            (predictions[99]["ts"] * 1e6, predictions[150]["ts"] * 1e6)
+        assert each.loop.models["m"].ledger.losses == [
+            Loss("gap", "prediction", predictions[99]["ts"] * 1e6, predictions[150]["ts"] * 1e6 + 1, 50)
         ]
     assert skipping[0].readings() == skipping[1].readings()
 

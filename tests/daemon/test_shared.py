@@ -15,8 +15,9 @@ from monitor.daemon.shared import Behind, SharedModel
 from monitor.engine import timeline
 from monitor.settings import SECOND
 from monitor.sources.events import read_events
-from monitor.sources.kafka.consumer import Stretch, Survey, Topic
+from monitor.sources.kafka.consumer import Stretch
 from monitor.sources.kafka.decode import decode
+from monitor.sources.kafka.topics import Leader, Log, Position, Survey, Topic
 from monitor.stores import shelf
 from monitor.stores.postgres.connection import Conflict
 from monitor.stores.postgres.database import Database
@@ -32,7 +33,8 @@ PARTITIONS = [("events", number) for number in range(3)]
 
 
 def survey(*ends):
-    return Survey({"events": Topic("id", 3)}, dict(zip(PARTITIONS, ends, strict=True)), {})
+    logs = [Log(Leader(1, 0, "id"), 0, end, end) for end in ends]
+    return Survey({"events": Topic("id", 3)}, dict(zip(PARTITIONS, logs, strict=True)), {})
 
 
 class Hand:
@@ -47,7 +49,7 @@ class Hand:
         self.model = SharedModel("model", self.settings, journal)
         self.follower = SharedFollower(config, self.model, None)
         if not self.follower.bookmarks.marks:
-            self.follower.place(survey(0, 0, 0), dict.fromkeys(PARTITIONS, 0))
+            self.follower.place(survey(0, 0, 0))
 
     def offset(self, partition):
         return self.follower.bookmarks.marks[PARTITIONS[partition]].offset
@@ -63,7 +65,7 @@ class Hand:
         documents = decode(records)
         batch = read_events(documents, self.settings, self.settings.roles("events"))
         self.follower.take(
-            batch, documents, {PARTITIONS[partition]: Stretch(records, first + len(sent))}, WALL
+            batch, documents, {PARTITIONS[partition]: Stretch(records, Position(first + len(sent), 0))}, WALL
         )
 
     def before_commit(self, action):
@@ -144,7 +146,13 @@ def test_a_batch_that_another_replica_has_committed_is_dropped(hand):
     heir.send(0, prediction("a"), {"id": "bad", "score": 7})
     evicted.send(0, prediction("a"), {"id": "bad", "score": 7}, prediction("b"))
     assert (evicted.value("predictions"), evicted.offset(0)) == (1, 2)
-    assert evicted.follower.report().outcomes == {"used": 1, "delayed": 0, "repeat": 0, "rejected": 1}
+    assert evicted.follower.report().outcomes == {
+        "used": 1,
+        "delayed": 0,
+        "repeat": 0,
+        "rejected": 1,
+        "no_label": 0,
+    }
     assert [letter.id for letter in evicted.model.dead_letters()] == ["bad"]
     evicted.send(0, prediction("b"))
     assert heir.value("predictions") == 2
@@ -225,5 +233,5 @@ def test_the_clock_waits_for_a_partition_that_another_replica_reads(hand):
 def test_a_survey_that_another_replica_has_read_past_is_no_gap(hand):
     slow, quick = hand(), hand()
     quick.send(0, prediction("a"), prediction("b"))
-    slow.follower.place(survey(1, 0, 0), dict.fromkeys(PARTITIONS, 0))
+    slow.follower.place(survey(1, 0, 0))
     assert (slow.offset(0), slow.follower.report().gaps) == (2, 0)

@@ -56,6 +56,18 @@ def quiet(instance):
     return check("feed_quiet", "warning", instance)
 
 
+def undefined(name, severity):
+    return lambda instance: f'model_check_undefined{{check="{name}", severity="{severity}", {of(instance)}}}'
+
+
+def paused(cause):
+    return lambda instance: f'monitor_paused{{cause="{cause}", {of(instance)}}}'
+
+
+def incomplete(instance):
+    return f'model_window_incomplete{{view="settled", window="1d", {of(instance)}}}'
+
+
 CLOCK, READY, LAG = "monitor_clock_timestamp_seconds", "monitor_ready", "monitor_lag_records"
 DELAY = "monitor_clock_delay_seconds"
 HEALTHY = {
@@ -66,6 +78,12 @@ HEALTHY = {
     **both(LAG, "40x200"),
     **both(events("used"), "0+100x200"),
     **both(events("rejected"), "0x200"),
+    **both(events("delayed"), "0x200"),
+    **both("monitor_gaps_total", "0x200"),
+    **both("monitor_warnings", "0x200"),
+    **both(paused("gap"), "0x200"),
+    **both(incomplete, "0x200"),
+    **both(undefined("recall", "critical"), "0x200"),
     **both(recall, "0x200"),
     **both(drop, "0x200"),
     **both(quiet, "0x200"),
@@ -88,13 +106,59 @@ def episode(fires, resolves, alerts):
 
 
 RECALL, STOPPED = failing("recall", "critical"), alert("MonitorClockStopped", "critical", model="m")
+GAP = alert("MonitorGapSkipped", "warning", model="m")
 NEVER = {minute: [] for minute in (0, 15, 25, 39, 60)}
 CASES = [
     Case("healthy", {}, NEVER),
     Case("a critical check", both(recall, BAD), episode(15, 50, RECALL)),
-    Case("a warning", both(drop, BAD), episode(25, 50, failing("quality_drop", "warning"))),
+    Case("any other check", both(drop, BAD), episode(25, 50, failing("quality_drop", "warning"))),
     Case("a wobble", both(recall, "0x9 1x4 0 1x4 0x100"), {14: [], 15: [], 20: [], 21: []}),
-    Case("an undefined check", both(recall, "0x9 stale"), NEVER),
+    Case(
+        "a check that can no longer be judged",
+        both(recall, "0x9 stale _x49 0x100") | both(undefined("recall", "critical"), "0x9 1x50 0x100"),
+        episode(40, 61, alert("ModelCheckUndefined", "warning", model="m", check="recall")),
+    ),
+    Case(
+        "a check of a young model", both(recall, "_") | both(undefined("recall", "critical"), "1x200"), NEVER
+    ),
+    Case(
+        "a check that was removed",
+        both(recall, "0x9 stale") | both(undefined("recall", "critical"), "0x9 stale"),
+        NEVER,
+    ),
+    Case(
+        "lost events",
+        both(incomplete, BAD),
+        episode(12, 40, alert("ModelFeedIncomplete", "warning", model="m")),
+    ),
+    Case(
+        "lost events that silence a critical check",
+        both(incomplete, BAD) | both(undefined("recall", "critical"), BAD),
+        episode(12, 40, alert("ModelFeedIncomplete", "critical", model="m")),
+    ),
+    Case(
+        "every event delayed",
+        both(events("used"), "0x200") | both(events("delayed"), "0x9 500x190"),
+        episode(25, 70, alert("MonitorDelayedEvents", "warning", model="m")),
+    ),
+    Case("a few delayed events", both(events("delayed"), "0+5x200"), NEVER),
+    Case("a gap", both("monitor_gaps_total", "0x9 1x190"), episode(11, 70, GAP)),
+    Case(
+        "a second gap, after a long stop",
+        both("monitor_gaps_total", "1 stale _x97 2x100"),
+        episode(100, 159, GAP),
+    ),
+    Case(
+        "a warning",
+        both("monitor_warnings", BAD),
+        episode(25, 40, alert("MonitorWarnings", "warning", model="m")),
+    ),
+    Case(
+        "a model that is paused in one replica",
+        {paused("gap")("b"): BAD, f"{CLOCK}{{{of('b')}}}": "100000x200"},
+        episode(12, 40, alert("MonitorModelPaused", "warning", model="m", cause="gap")),
+    ),
+    Case("one transaction after another", both(paused("open_transaction"), "1x200"), NEVER),
     Case(
         "a restart in an incident", both(recall, "1x19 stale _x4 1x100"), dict.fromkeys((19, 24, 27), RECALL)
     ),

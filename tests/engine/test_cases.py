@@ -155,3 +155,26 @@ def test_a_window_from_before_the_first_event_is_incomplete():
     model = one_by_one([made(5), made(24, id="b")])
     rows = (model.read(clock).filter(view="recent", metric="predictions") for clock in (24, 25))
     assert [each["reason"].item() for each in rows] == ["incomplete", None]
+
+
+def test_an_id_past_its_limit_is_rejected_by_name_without_a_look_at_its_events(monkeypatch):
+    driver = Driver(
+        task="binary", label_wait="100s", grace="0s", ids="recurring", limits={"events_per_id": 50}
+    )
+    rows = [{"id": "unknown", "ts": second, "score": 0.5} for second in range(200)]
+    driver.send(*rows[:40])
+    assert driver.send(*rows[40:60], {"id": "a", "ts": 0, "score": 1}).outcomes == {
+        "used": 11,
+        "rejected": 10,
+    }
+    driver.advance(60)
+    assert "The id 'unknown' reached 50 held events" in driver.model.read().warnings[0]
+    with monkeypatch.context() as closed:
+        closed.delattr(type(driver.model.held), "get")
+        assert driver.send(*rows[60:70]).rejections == {"too_many_events": 10}
+    assert "the id 'unknown' has too many events" in driver.model.dead_letters(1)[0].detail
+    driver.restart()
+    assert driver.send(rows[70]).rejections == {"too_many_events": 1}
+    driver.advance(130)
+    assert driver.send(*rows[130:140]).outcomes == {"used": 10}
+    assert not driver.model.read().warnings

@@ -5,7 +5,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from monitor.analysis.readings import Block, Row, Snapshot
 from monitor.metric import Metric
 from monitor.outputs.export import Export
-from monitor.outputs.prometheus import Exporter, exposition
+from monitor.outputs.prometheus import WINDOW_END, WINDOW_INCOMPLETE, Exporter, exposition
 from monitor.tasks import TASKS
 
 METRICS = {metric.name: metric for task in ("binary", "multiclass") for metric in TASKS[task]().metrics}
@@ -41,6 +41,7 @@ def test_a_reading_becomes_a_gauge_to_the_last_bit_and_an_undefined_one_has_no_s
         ("model_recall_lower", whole, 0.25),
         ("model_recall_upper", whole, 0.5),
         ("model_window_end_timestamp_seconds", view, 1.5),
+        ("model_window_incomplete", view, 0),
     ]
 
 
@@ -73,7 +74,7 @@ def test_a_segment_gets_intervals_classes_and_confusion_only_on_request():
     def names(*extras):
         return {name for name, _, _ in scrape(readings, by=exporter(per_segment=extras))}
 
-    assert names() == {"model_predictions", "model_accuracy", "model_window_end_timestamp_seconds"}
+    assert names() - {WINDOW_END, WINDOW_INCOMPLETE} == {"model_predictions", "model_accuracy"}
     assert names("intervals") - names() == {"model_accuracy_lower", "model_accuracy_upper"}
     assert names("classes") - names() == {"model_class_recall"}
     assert names("confusion") - names() == {"model_confusion"}
@@ -83,7 +84,7 @@ def test_series_follow_the_rows_from_one_snapshot_to_the_next():
     same = exporter()
     for value in range(50):
         segment = f"v{value}"
-        [(_, labels, found), _] = scrape(snapshot(row("predictions", value, segment)), by=same)
+        [(_, labels, found), _, _] = scrape(snapshot(row("predictions", value, segment)), by=same)
         assert (labels["segment"], found) == (segment, value)
 
 
@@ -91,7 +92,7 @@ AWKWARD = 'a"} 1\nmodel_forged{b="\\'
 
 
 def test_users_text_stays_a_label():
-    [(_, labels, _), _] = scrape(snapshot(row("confusion", 1, "all", AWKWARD, "é"), model=AWKWARD))
+    [(_, labels, _), _, _] = scrape(snapshot(row("confusion", 1, "all", AWKWARD, "é"), model=AWKWARD))
     assert (labels["model"], labels["class"], labels["predicted_class"]) == (AWKWARD, AWKWARD, "é")
 
 

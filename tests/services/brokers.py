@@ -6,7 +6,17 @@ import uuid
 from pathlib import Path
 
 from confluent_kafka import Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, NewPartitions, NewTopic
+from confluent_kafka.admin import (
+    AclBinding,
+    AclBindingFilter,
+    AclOperation,
+    AclPermissionType,
+    AdminClient,
+    NewPartitions,
+    NewTopic,
+    ResourcePatternType,
+    ResourceType,
+)
 
 from tests.services import Process, free_port
 
@@ -22,9 +32,11 @@ class Broker:
     def producer(self, **options):
         return Producer({"bootstrap.servers": self.address, **_QUIET, **options})
 
-    def send(self, topic, records, *, partition=-1, compression="none", **envelope):
+    def send(self, topic, records, *, partition=-1, compression="none", batch=10_000, **envelope):
         """Write each record, a dict as JSON and anything else as it is, and wait for the broker."""
-        producer = self.producer(**{"compression.type": compression, "linger.ms": 20})
+        producer = self.producer(
+            **{"compression.type": compression, "linger.ms": 20, "batch.num.messages": batch}
+        )
         failures = []
         for record in records:
             value = json.dumps(record) if isinstance(record, dict) else record
@@ -37,6 +49,11 @@ class Broker:
             )
         assert producer.flush(60) == 0
         assert not any(failures)
+
+    def transactional(self, name):
+        producer = self.producer(**{"transactional.id": name, "transaction.timeout.ms": 600_000})
+        producer.init_transactions(60)
+        return producer
 
 
 class EmbeddedBroker(Broker):
@@ -55,20 +72,25 @@ class EmbeddedBroker(Broker):
 
 
 class ApacheKafka(Broker, Process):
-    """One node, with a listener for each security protocol."""
+    """One node, with a listener for each security protocol, and one that clients reach by `proxy_port`.
 
-    def __init__(self, folder):
+    It is its own controller, unless it `joins` another node.
+    """
+
+    def __init__(self, folder, joins=None, number=1):
+        folder.mkdir(exist_ok=True)
         Process.__init__(self, folder / "kafka.log")
-        self.folder = folder
-        self.listeners = {
-            name: f"127.0.0.1:{free_port()}" for name in ("PLAINTEXT", "SSL", "SASL_SSL", "CONTROLLER")
-        }
+        self.folder, self.number, self._joins = folder, number, joins
+        names = ["PLAINTEXT", "SSL", "SASL_SSL", "PROXIED", *([] if joins else ["CONTROLLER"])]
+        self.listeners = {name: f"127.0.0.1:{free_port()}" for name in names}
+        self.proxy_port = free_port()
         self.address = self.listeners["PLAINTEXT"]
         self.settings = {"bootstrap_servers": self.address}
         self.certificate, self.key = certificate(folder, "broker")
         self._properties = self._configure()
         users = [f"--add-scram=SCRAM-SHA-{bits}=[name={USER},password={PASSWORD}]" for bits in (256, 512)]
-        storage = ["format", "--standalone", "-t", "bW9kZWwtcXVhbGl0eS1tbw", "-c", self._properties, *users]
+        own = ["--no-initial-controllers"] if joins else ["--standalone", *users]
+        storage = ["format", "-t", "bW9kZWwtcXVhbGl0eS1tbw", "-c", self._properties, *own]
         subprocess.run(self._java("kafka.tools.StorageTool", *storage), check=True, capture_output=True)
 
     def start(self):
@@ -77,11 +99,32 @@ class ApacheKafka(Broker, Process):
         self.wait_until(lambda: self.log.count("Kafka Server started") > starts, timeout=120)
         self._admin = AdminClient({"bootstrap.servers": self.address, **_QUIET})
 
-    def topic(self, partitions=2, name=None):
+    def topic(self, partitions=2, name=None, replicas=None, **config):
+        """`replicas` are the nodes of every partition, its leader first. `config` has `_` for `.`."""
         name = name or f"topic-{uuid.uuid4().hex[:8]}"
-        self._admin.create_topics([NewTopic(name, partitions, 1)])[name].result(60)
+        config = {key.replace("_", "."): str(value) for key, value in config.items()}
+        nodes = [[each.number for each in replicas or [self]]] * partitions
+        new = NewTopic(name, partitions, replica_assignment=nodes, config=config)
+        self._admin.create_topics([new])[name].result(60)
         self.wait_until(lambda: self._partitions(name) == partitions)
         return name
+
+    def described(self, topic):
+        """Its first partition, with `leader` and `isrs`."""
+        return self._admin.list_topics(topic, timeout=30).topics[topic].partitions[0]
+
+    def segments(self, topic):
+        """The files of its first partition."""
+        return sorted((self.folder / "data" / f"{topic}-0").glob("*.log"))
+
+    def permit(self, topic, *operations):
+        """From now on, clients with no login may do nothing else with the topic."""
+        resource = ResourceType.TOPIC, topic, ResourcePatternType.LITERAL, "User:ANONYMOUS", "*"
+        rules = [AclBinding(*resource, AclOperation[each], AclPermissionType.ALLOW) for each in operations]
+        for made in self._admin.create_acls(rules).values():
+            made.result(60)
+        wanted = AclBindingFilter(*resource, AclOperation[operations[-1]], AclPermissionType.ALLOW)
+        self.wait_until(lambda: self._admin.describe_acls(wanted).result(60))
 
     def add_partitions(self, topic, total):
         self._admin.create_partitions([NewPartitions(topic, total)])[topic].result(60)
@@ -107,16 +150,23 @@ class ApacheKafka(Broker, Process):
         keystore = self.folder / "keystore.pem"
         keystore.write_text(self.key.read_text() + self.certificate.read_text())
         listeners = ",".join(f"{name}://{address}" for name, address in self.listeners.items())
-        protocols = "PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT"
+        protocols = "PLAINTEXT:PLAINTEXT,PROXIED:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT"
         login = "org.apache.kafka.common.security"
         scram = f"{login}.scram.ScramLoginModule required;"
         properties = {
-            "process.roles": "broker,controller",
-            "node.id": 1,
-            "controller.quorum.bootstrap.servers": self.listeners["CONTROLLER"],
+            "process.roles": "broker" if self._joins else "broker,controller",
+            "node.id": self.number,
+            "broker.rack": f"rack-{self.number}",
+            "replica.selector.class": "org.apache.kafka.common.replica.RackAwareReplicaSelector",
+            "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+            "allow.everyone.if.no.acl.found": "true",
+            "log.cleaner.backoff.ms": 200,
+            "controller.quorum.bootstrap.servers": (self._joins or self).listeners["CONTROLLER"],
             "controller.listener.names": "CONTROLLER",
             "listeners": listeners,
-            "advertised.listeners": listeners,
+            "advertised.listeners": listeners.replace(
+                self.listeners["PROXIED"], f"127.0.0.1:{self.proxy_port}"
+            ),
             "listener.security.protocol.map": protocols,
             "log.dirs": self.folder / "data",
             "log.cleaner.dedupe.buffer.size": 2**21,

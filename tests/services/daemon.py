@@ -40,12 +40,16 @@ class Daemon(Process):
         return [row for row in json.loads(text) if wanted.items() <= row.items()] if status == 200 else []
 
     def gauge(self, name, **labels):
-        """The sum of the series of /metrics with this name and these labels, or None if there are none."""
-        lines = [line for line in self.get("/metrics")[1].splitlines() if line.startswith(name)]
-        found = [
-            sample.value
-            for family in text_string_to_metric_families("\n".join(lines))
-            for sample in family.samples
-            if sample.name == name and labels.items() <= sample.labels.items()
-        ]
-        return sum(found) if found else None
+        return gauge(self.get("/metrics")[1], name, **labels)
+
+
+def gauge(metrics, name, **labels):
+    """The sum of the series with this name and these labels, or None if there are none."""
+    lines = [line for line in metrics.splitlines() if line.startswith(name)]
+    found = [
+        sample.value
+        for family in text_string_to_metric_families("\n".join(lines))
+        for sample in family.samples
+        if sample.name == name and labels.items() <= sample.labels.items()
+    ]
+    return sum(found) if found else None

@@ -79,17 +79,22 @@ class Nowcaster:
                 found[window], shown = self._cached(window, self._nowcast, teacher, sheet, own, shown)
         return found
 
-    def _teacher(self, clock: int) -> Teacher:
+    def teaching(self, clock: int, timeline: str) -> dict[Span, Tally]:
         """It shares the running totals of the longest settled window and of the reference that trails it."""
         settings = self._settings
         settled = settings.span("settled", settings.longest, clock)
         spans = {("settled", settings.longest.name): settled, ("reference", True): trailing(settled)}
+        return {span: self._ledger.total(timeline, name, span) for name, span in spans.items()}
+
+    def _teacher(self, clock: int) -> Teacher:
         totals = (
-            self._ledger.total(name, *each)
-            for each in spans.items()
+            total
             for name in ("outputs", "labelled", "delays")
+            for total in self.teaching(clock, name).values()
         )
-        return self._cached("teacher", partial(Teacher, self._task, settings.default), self._saved, *totals)
+        return self._cached(
+            "teacher", partial(Teacher, self._task, self._settings.default), self._saved, *totals
+        )
 
     @np.errstate(all="ignore")
     def _nowcast(

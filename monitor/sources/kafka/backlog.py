@@ -1,17 +1,19 @@
 """All that some topics hold now, read once, for the commands that end."""
 
 import contextlib
+import time
 from collections.abc import Iterator, Mapping
 
 from monitor.errors import InputError, RunError
 from monitor.sources.kafka.avro import Registry
 from monitor.sources.kafka.client import Unavailable
-from monitor.sources.kafka.consumer import Consumer, OutOfRange
+from monitor.sources.kafka.consumer import Consumer
 from monitor.sources.kafka.decode import decode
 from monitor.sources.kafka.settings import KafkaSettings
+from monitor.sources.kafka.topics import Partition, Problem, Survey, named
 from monitor.sources.records import Documents
 
-_MOST_EMPTY_READS = 60  # of a second each
+_LONGEST_SILENCE = 120  # seconds
 
 
 def backlog(
@@ -21,19 +23,22 @@ def backlog(
     registry = Registry(kafka.schema_registry.get_secret_value()) if kafka.schema_registry else None
     try:
         with contextlib.closing(Consumer(kafka, formats)) as consumer:
-            topics, ends, problems = consumer.survey()
-            if problems:
-                raise InputError(f"{'; '.join(problems.values())}.")
-            starts = consumer.beginnings(ends)
+            survey = consumer.survey()
+            _refuse(survey.problems)
+            ends = {each: log.stable for each, log in survey.logs.items()}
+            starts = {each: log.start for each, log in survey.logs.items()}
             if newest:
-                share = {name: -(-newest // topic.partitions) for name, topic in topics.items()}
+                share = {name: -(-newest // topic.partitions) for name, topic in survey.topics.items()}
                 starts = {each: max(start, ends[each] - share[each[0]]) for each, start in starts.items()}
-            total, empty = sum(ends.values()) - sum(starts.values()), 0
+            total, heard = sum(ends.values()) - sum(starts.values()), time.monotonic()
             while starts := {each: start for each, start in starts.items() if start < ends[each]}:
-                stretches = consumer.read(starts, ends)
-                if (empty := 0 if stretches else empty + 1) > _MOST_EMPTY_READS:
-                    raise Unavailable("Kafka has stopped giving records")
-                starts |= {each: min(stretch.next_offset, ends[each]) for each, stretch in stretches.items()}
+                stretches, problems = consumer.read(starts, survey)
+                _refuse({topic: each for topic, each in problems.items() if each.cause != "no_leader"})
+                if not stretches:
+                    survey = _looked_into(consumer, starts, survey, heard)
+                    continue
+                heard = time.monotonic()
+                starts |= {each: min(stretch.end.offset, ends[each]) for each, stretch in stretches.items()}
                 done = 1 - sum(ends[each] - start for each, start in starts.items()) / total
                 for topic, form in formats.items():
                     records = [
@@ -44,7 +49,23 @@ def backlog(
                     ]
                     if records:
                         yield topic, decode(records, registry if form == "avro" else None), done
-    except OutOfRange:
-        raise RunError("Kafka deleted records while they were being read. Try again.") from None
     except Unavailable as error:
         raise RunError(f"cannot read the topics. {error}.") from None
+
+
+def _refuse(problems: Mapping[str, Problem]) -> None:
+    if problems:
+        raise InputError(f"{'; '.join(each.text for each in problems.values())}.")
+
+
+def _looked_into(consumer: Consumer, starts: Mapping[Partition, int], before: Survey, heard: float) -> Survey:
+    """After a read that gave nothing: the survey to try again with, if that can help."""
+    if time.monotonic() > heard + _LONGEST_SILENCE:
+        raise Unavailable("Kafka has stopped giving records")
+    logs = before.logs | consumer.survey().logs
+    for partition, offset in starts.items():
+        if not logs[partition].start <= offset < logs[partition].end:
+            raise RunError("Kafka deleted records while they were being read. Try again.")
+        for start, end, why in logs[partition].unreadable:
+            raise Unavailable(f"The batch at offsets {start} to {end - 1} of {named(partition)}: {why}")
+    return before._replace(logs=logs)

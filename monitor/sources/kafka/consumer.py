@@ -1,184 +1,134 @@
-"""Reads partitions from given offsets. Offsets are the caller's to keep; nothing is committed to Kafka."""
+"""Reads partitions from given offsets. Offsets are the caller's to keep; nothing is committed to Kafka.
 
-import contextlib
-import threading
+It sends its own requests. kafka-python's `poll` lets one partition's fault stop all the others, unpacks any
+number of bytes at once, and does not tell what waits behind an open transaction.
+"""
+
 import time
-from collections.abc import Collection, Iterator, Mapping
-from typing import Any, NamedTuple
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import NamedTuple
 
-from kafka import KafkaConsumer, TopicPartition
-from kafka import errors as kafka_errors
-from kafka.net.compat import KafkaNetClient
-
-from monitor.errors import InputError
-from monitor.sources.kafka.client import Causes, Unavailable, client_options
+from monitor.sources.kafka.batches import Batch, Record, unpacked
+from monitor.sources.kafka.client import Causes
+from monitor.sources.kafka.connection import Connection
+from monitor.sources.kafka.fetcher import Fetcher, Wanted
 from monitor.sources.kafka.settings import KafkaSettings
+from monitor.sources.kafka.survey import Surveyor
+from monitor.sources.kafka.topics import Leader, Partition, Position, Problem, Survey, Unreadable
 
-Partition = tuple[str, int]  # a topic, and a number in it
-
-_PATIENCE = 5  # seconds for any one request
-_BATCH_RECORDS, _BATCH_BYTES, _BATCH_SECONDS = 50_000, 64 * 2**20, 1.0
-
-
-class Topic(NamedTuple):
-    id: str | None  # a topic that is deleted and made again gets a new one; old brokers give none
-    partitions: int
-
-
-class Survey(NamedTuple):
-    """What the topics held at one moment."""
-
-    topics: dict[str, Topic]
-    ends: dict[Partition, int]
-    problems: dict[str, str]  # why each of the other topics cannot be read
+_MOST_RECORDS, _MOST_BYTES, _MOST_SECONDS = 50_000, 16 * 2**20, 1.0  # in one read
 
 
 class Stretch(NamedTuple):
     """Consecutive records of one partition."""
 
-    records: list[Any]
-    next_offset: int  # beyond the last record, where transaction markers or aborted records follow it
+    records: list[Record]
+    end: Position  # beyond the last record, where transaction markers or aborted records follow it
 
 
-class OutOfRange(Exception):
-    """A partition no longer holds the offset that was asked for."""
+class Read(NamedTuple):
+    stretches: dict[Partition, Stretch]
+    problems: dict[str, Problem]  # by topic
+
+
+@dataclass
+class _Room:
+    records: int
+    bytes: int
+
+    def __bool__(self) -> bool:
+        return self.records > 0 and self.bytes > 0
 
 
 class Consumer:
     """Every call returns within seconds, or raises `Unavailable`. The next call then connects afresh."""
 
     def __init__(self, settings: KafkaSettings, topics: Collection[str]) -> None:
-        self._topics = list(topics)
-        self._causes = Causes(settings)
-        self._options = client_options(
-            settings,
-            KafkaConsumer.DEFAULT_CONFIG,
-            enable_auto_commit=False,
-            auto_offset_reset="none",
-            isolation_level="read_committed",
-            bootstrap_timeout_ms=_PATIENCE * 1000,
-            fetch_max_wait_ms=50,  # a waiting fetch holds up every other request to its broker
-            fetch_max_bytes=16 * 2**20,
-            kafka_client=self._make_client,
-        ) | {"group_id": None}
-        self._client: Any = None
-        self._consumer: Any = None
-        self._positions: dict[Partition, int] = {}
+        causes = Causes(settings)
+        self._connections = Connection(settings, causes), Connection(settings, causes)
+        self._surveyor, self._fetcher = Surveyor(self._connections[0], topics), Fetcher(self._connections[1])
+        self._check_crcs = bool(settings.options.get("check_crcs", True))
+        # Another leader may have a sound copy.
+        self._unreadable: dict[tuple[Partition, Leader], set[Unreadable]] = defaultdict(set)
 
-    def survey(self) -> Survey:
-        # Partitions are listed every time: the clock must not pass the events of one that was just added.
-        with self._connected() as consumer:
-            cluster = self._refreshed_cluster()
-            topics, problems, partitions = {}, {}, []
-            for name in self._topics:
-                numbers = cluster.partitions_for_topic(name)
-                if name in cluster.unauthorized_topics:
-                    problems[name] = f"this user may not read topic {name}"
-                elif not numbers:
-                    problems[name] = f"topic {name} does not exist"
-                elif leaderless := numbers - (cluster.available_partitions_for_topic(name) or set()):
-                    problems[name] = f"partition {min(leaderless)} of topic {name} has no leader"
-                else:
-                    topic_id = cluster.topic_id(name)
-                    topics[name] = Topic(str(topic_id) if topic_id else None, len(numbers))
-                    partitions += [TopicPartition(name, number) for number in numbers]
-            return Survey(topics, consumer.end_offsets(partitions, timeout_ms=_PATIENCE * 1000), problems)
+    def survey(self, readers: Iterable[tuple[Partition, Position]] = ()) -> Survey:
+        """It shows the batches that earlier reads could not unpack."""
+        survey = self._surveyor.survey(readers)
+        damaged = {
+            partition: survey.logs[partition]._replace(unreadable=tuple(sorted(found)))
+            for (partition, leader), found in self._unreadable.items()
+            if partition in survey.logs and survey.logs[partition].leader == leader
+        }
+        return survey._replace(logs=survey.logs | damaged)
 
-    def beginnings(self, partitions: Collection[Partition]) -> dict[Partition, int]:
-        with self._connected() as consumer:
-            wanted = [TopicPartition(*partition) for partition in partitions]
-            return dict(consumer.beginning_offsets(wanted, timeout_ms=_PATIENCE * 1000))
+    def read(self, starts: Mapping[Partition, int], survey: Survey, most: int | None = None) -> Read:
+        """Records from these offsets, until there are enough or all have reached the survey's ends.
 
-    def read(
-        self, starts: Mapping[Partition, int], ends: Mapping[Partition, int]
-    ) -> dict[Partition, Stretch]:
-        """One batch from these partitions. It stops when it is full, or all of them have reached `ends`."""
-        with self._connected() as consumer:
-            self._place(starts)
-            found: dict[Partition, list[Any]] = {partition: [] for partition in starts}
-            behind = set(starts)
-            count = size = 0
-            deadline = time.monotonic() + _BATCH_SECONDS
-            while behind and count < _BATCH_RECORDS and size < _BATCH_BYTES and time.monotonic() < deadline:
-                polled = consumer.poll(timeout_ms=100, max_records=_BATCH_RECORDS // 10)
-                for partition, records in polled.items():
-                    found[partition] += records
-                    count += len(records)
-                    size += sum(record.serialized_value_size for record in records)
-                # Transaction markers move a position without giving a record.
-                for partition in polled or list(behind):
-                    self._positions[partition] = consumer.position(TopicPartition(*partition), timeout_ms=0)
-                    if self._positions[partition] >= ends[partition]:
-                        behind.discard(partition)
-            return {
-                partition: Stretch(records, self._positions[partition])
-                for partition, records in found.items()
-                if self._positions[partition] > starts[partition]
-            }
+        The partitions that are least behind come first, so that a flood in one does not hold up the others.
+        """
+        logs, read = survey.logs, Read({}, {})
+        behind = {
+            partition: Wanted(logs[partition].leader, starts[partition])
+            for partition in sorted(starts, key=lambda each: logs[each].stable - starts[each])
+        }
+
+        def fetch(seconds: float) -> None:
+            for partition, problem in self._fetcher.fetch(behind, seconds).items():
+                if behind.pop(partition, None) and problem:
+                    read.problems[partition[0]] = problem
+
+        room, deadline = (
+            _Room(min(most or _MOST_RECORDS, _MOST_RECORDS), _MOST_BYTES),
+            time.monotonic() + _MOST_SECONDS,
+        )
+        while behind and room and (left := deadline - time.monotonic()) > 0:
+            fetch(left)
+            for partition, wanted in list(behind.items()):
+                if not (room and (batches := self._fetcher.at_hand(partition, wanted))):
+                    continue
+                records, end = self._unpack(partition, wanted, batches, room)
+                if end.offset > wanted.offset:
+                    earlier = read.stretches[partition].records if partition in read.stretches else []
+                    read.stretches[partition] = Stretch(earlier + records, end)
+                    self._fetcher.release(partition, end.offset)
+                behind[partition] = wanted._replace(offset=end.offset)
+                if not wanted.offset < end.offset < logs[partition].stable:
+                    del behind[partition]
+        fetch(0)  # the next records travel while these are worked on
+        return read
 
     def close(self) -> None:
-        """Disconnect, and drop whatever was fetched ahead."""
-        if self._consumer:
-            self._consumer.close(autocommit=False, timeout_ms=1000)
-        elif self._client:
-            self._client.close()
-        self._client = self._consumer = None
-        self._positions = {}
+        for connection in self._connections:
+            connection.close()
 
-    def _place(self, starts: Mapping[Partition, int]) -> None:
-        """Partitions that are not wanted now are paused, which keeps what was fetched for them."""
-        if not starts.keys() <= self._positions.keys():
-            self._consumer.assign([TopicPartition(*partition) for partition in {*self._positions, *starts}])
-        for partition, offset in starts.items():
-            if self._positions.get(partition) != offset:
-                self._consumer.seek(TopicPartition(*partition), offset)
-                self._positions[partition] = offset
-        paused = self._consumer.paused()
-        self._consumer.resume(*(partition for partition in paused if partition in starts))
-        self._consumer.pause(*(each for each in self._consumer.assignment() - paused if each not in starts))
-
-    def _make_client(self, **options: Any) -> Any:
-        """kafka-python's hook for its network client, which is the way to its metadata with a timeout."""
-        self._client = KafkaNetClient(**options)
-        # The option of this name does not get here by itself, and a misspelt topic would be created.
-        self._client.cluster.config["allow_auto_create_topics"] = False
-        return self._client
-
-    def _refreshed_cluster(self) -> Any:
-        cluster = self._client.cluster
-        for topic in self._topics:
-            cluster.add_topic(topic)
-        answered = threading.Event()
-        update = cluster.request_update()
-        update.add_both(lambda _: answered.set())
-        if not (answered.wait(_PATIENCE) or update.is_done):
-            raise kafka_errors.KafkaTimeoutError(f"no answer in {_PATIENCE} s")
-        # With a single topic, its absence is reported as a failure of the whole request.
-        about_topic = (kafka_errors.InvalidMetadataError, kafka_errors.TopicAuthorizationFailedError)
-        if update.failed() and not (len(self._topics) == 1 and isinstance(update.exception, about_topic)):
-            raise update.exception
-        self._causes.forget()
-        return cluster
-
-    @contextlib.contextmanager
-    def _connected(self) -> Iterator[Any]:
-        try:
-            if not self._consumer:
-                self._consumer = self._connect()
-            yield self._consumer
-        except (kafka_errors.OffsetOutOfRangeError, kafka_errors.LogTruncationError):
-            self.close()
-            raise OutOfRange from None
-        except InputError:
-            raise
-        except Exception as error:  # codecs raise their own kinds, and leave a consumer that only spins
-            problem = self._causes.explain(error)
-            self.close()
-            raise Unavailable(problem) from None
-
-    def _connect(self) -> Any:
-        try:
-            return KafkaConsumer(**self._options)
-        except (kafka_errors.KafkaConfigurationError, TypeError, ValueError) as error:
-            self.close()
-            raise InputError(f"kafka.options: {error}") from None
+    def _unpack(self, partition: Partition, wanted: Wanted, batches: list[Batch], room: _Room) -> Stretch:
+        """As many records as there is room for, up to any batch that cannot be read."""
+        records: list[Record] = []
+        (topic, number), at = partition, Position(wanted.offset)
+        for batch in batches[bisect_right(batches, at.offset, key=attrgetter("end")) :]:
+            own: list[Record] = []
+            end = batch.end
+            try:
+                for each in unpacked(batch.packed, self._check_crcs) if batch.packed else ():
+                    if (offset := each.offset) < at.offset:
+                        continue
+                    if len(own) == room.records:
+                        end = offset
+                        break
+                    own.append(
+                        Record(topic, number, offset, each.timestamp, each.key, each.value, each.headers)
+                    )
+                    room.bytes -= each.size_in_bytes
+            except Exception as error:  # each codec has its own kinds
+                self._unreadable[partition, wanted.leader].add(Unreadable(at.offset, batch.end, str(error)))
+                break
+            records += own
+            room.records -= len(own)
+            at = Position(end, batch.epoch if batch.epoch != -1 else None)
+            if not room:
+                break
+        return Stretch(records, at)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from monitor.sources.kafka.batches import Record
 from monitor.sources.records import Documents, decode_json
 
 if TYPE_CHECKING:
@@ -11,7 +12,7 @@ if TYPE_CHECKING:
 FRAME = 5  # a schema registry's serializers put a zero byte and a schema's number before each value
 
 
-def decode(records: Sequence[Any], registry: "Registry | None" = None) -> Documents:
+def decode(records: Sequence[Record], registry: "Registry | None" = None) -> Documents:
     """Values are Avro if a registry is given, and JSON otherwise."""
 
     def locate(row: int) -> str:
@@ -20,7 +21,7 @@ def decode(records: Sequence[Any], registry: "Registry | None" = None) -> Docume
 
     def envelope(path: str) -> list[Any] | None:
         if path == "$timestamp":
-            return [record.timestamp if record.timestamp >= 0 else None for record in records]
+            return [None if record.timestamp == -1 else record.timestamp for record in records]
         if path == "$key":
             return [registry.key(record.key) if registry else text(record.key) for record in records]
         if path.startswith("$header."):

@@ -11,9 +11,10 @@ from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from kafka.errors import KafkaTimeoutError
 
 from monitor.errors import InputError
-from monitor.sources.kafka.client import Unavailable
-from monitor.sources.kafka.consumer import Consumer, Partition
+from monitor.sources.kafka.client import Causes, Unavailable
+from monitor.sources.kafka.connection import Connection
 from monitor.sources.kafka.settings import KafkaSettings
+from monitor.sources.kafka.topics import Partition
 
 _SESSION_MS = 30_000
 _SILENCE = 60  # seconds after which a replica that does not ask for its share leaves it to the others
@@ -28,17 +29,17 @@ def session_timeout(settings: KafkaSettings) -> float:
     return milliseconds / 1000
 
 
-class Group(Consumer):
+class Group:
     def __init__(self, settings: KafkaSettings, topics: Collection[str]) -> None:
-        super().__init__(settings, topics)
+        self._topics, self._connection = list(topics), Connection(settings, Causes(settings))
         self._prefix = settings.options.get("group_id", "model-quality-monitor")
         timeout = round(session_timeout(settings) * 1000)
-        self._options = {
+        self._connection.options = self._options = {
             "session_timeout_ms": timeout,
             "heartbeat_interval_ms": min(1000, timeout // 3),
             "metadata_max_age_ms": 5000,  # which is how long a new partition waits for an owner
             "partition_assignment_strategy": [RoundRobinPartitionAssignor],
-        } | self._options
+        } | self._connection.options
         self.problem: str | None = None
         self._share: frozenset[Partition] = frozenset()
         self._asked = time.monotonic()
@@ -81,14 +82,14 @@ class Group(Consumer):
         The consumer's own `poll` will not do. If it times out just before a rebalance ends, kafka-python
         drops the result, stops its heartbeats and never joins again.
         """
-        with self._connected() as consumer:
+        with self._connection.opened() as consumer:
             if not consumer.subscription():
                 consumer.subscribe(self._topics)
-                self._refreshed_cluster()  # or the first assignment would be of no partitions
+                self._connection.metadata(self._topics)  # or the first assignment would be of no partitions
             if not consumer._coordinator.poll(timeout_ms=3 * consumer.config["session_timeout_ms"]):
                 raise KafkaTimeoutError("its coordinator does not answer")
             return frozenset(consumer.assignment())
 
     def _drop_out(self) -> None:
         self._share = frozenset()
-        self.close()
+        self._connection.close()

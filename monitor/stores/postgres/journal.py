@@ -8,7 +8,6 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from monitor.errors import RunError
 from monitor.stores.postgres.connection import Conflict
 from monitor.stores.postgres.database import (
     HELD_SCHEMA,
@@ -19,6 +18,7 @@ from monitor.stores.postgres.database import (
     unpacked,
 )
 from monitor.stores.shelf import TALLY
+from monitor.stores.store import Replaced
 from monitor.tally import Tally, codec
 
 _APPEND = """
@@ -64,9 +64,9 @@ class Journal:
         statement = "SELECT serial, folds, folded, clock, notes FROM monitor_heads WHERE id = %s"
         found = self.database.run(statement + (" FOR UPDATE" if lock else ""), self.id)
         if not found:
-            raise RunError(
-                f"{self._name}: its state in {self.database} is gone: another replica has finished a "
-                "rebuild, or given one up. Start this one again, with the settings that the others have."
+            raise Replaced(
+                f"its state in {self.database} is gone: another replica has finished a "
+                "rebuild, or given one up. Start this one again, with the settings that the others have"
             )
         [(serial, folds, folded, clock, notes)] = found
         return Head(serial, folds, folded, clock, json.loads(notes))

@@ -3,9 +3,9 @@ from contextlib import closing
 import pytest
 
 from monitor.errors import InputError
-from monitor.sources.kafka import consumer as module
+from monitor.sources.kafka import connection
 from monitor.sources.kafka.client import Unavailable
-from monitor.sources.kafka.consumer import Consumer, OutOfRange
+from monitor.sources.kafka.consumer import Consumer
 from monitor.sources.kafka.producer import Producer
 from monitor.sources.kafka.settings import KafkaSettings
 from tests.services import free_port, wait_until
@@ -14,7 +14,7 @@ from tests.services.brokers import PASSWORD, USER, certificate
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr(module, "_PATIENCE", 1)
+    monkeypatch.setattr(connection, "PATIENCE", 1)
 
 
 def connect(settings, *topics):
@@ -24,10 +24,11 @@ def connect(settings, *topics):
 def read_all(consumer, topic):
     """The values in partition 0."""
     partition, offset, values = (topic, 0), 0, []
-    ends = consumer.survey().ends
-    while offset < ends[partition]:
-        records, offset = consumer.read({partition: offset}, ends).get(partition, ([], offset))
-        values += [record.value for record in records]
+    survey = consumer.survey()
+    while offset < survey.logs[partition].stable:
+        [stretch] = wait_until(lambda: consumer.read({partition: offset}, survey).stretches).values()  # noqa: B023
+        values += [record.value for record in stretch.records]
+        offset = stretch.end.offset
     return values
 
 
@@ -41,8 +42,7 @@ def test_every_codec_is_read(kafka):
 
 def test_aborted_and_open_transactions_are_not_read(kafka):
     topic = kafka.topic(1)
-    producer = kafka.producer(**{"transactional.id": topic})
-    producer.init_transactions(60)
+    producer = kafka.transactional(topic)
     for value, finish in [
         ("aborted", producer.abort_transaction),
         ("committed", producer.commit_transaction),
@@ -59,20 +59,20 @@ def test_aborted_and_open_transactions_are_not_read(kafka):
         wait_until(lambda: read_all(consumer, topic) == [b"committed", b"open"])
 
 
-def test_deleted_records_are_out_of_range(kafka):
+def test_deleted_records_give_nothing_and_the_survey_shows_why(kafka):
     topic = kafka.topic(1)
     kafka.send(topic, "abc")
     kafka.delete_records(topic, 0, before=2)
     with connect(kafka.settings, topic) as consumer:
-        with pytest.raises(OutOfRange):
-            read_all(consumer, topic)
-        assert consumer.beginnings([(topic, 0)]) == {(topic, 0): 2}
+        survey = consumer.survey()
+        assert consumer.read({(topic, 0): 0}, survey) == ({}, {})
+        assert survey.logs[topic, 0].start == 2
 
 
 def test_a_missing_topic_is_reported_and_not_made(kafka):
     with connect(kafka.settings, "misspelt") as consumer:
-        assert consumer.survey() == ({}, {}, {"misspelt": "topic misspelt does not exist"})
-        assert not consumer._client.cluster.metadata_request().allow_auto_topic_creation
+        assert consumer.survey() == ({}, {}, {"misspelt": ("missing_topic", "topic misspelt does not exist")})
+        assert not consumer._connections[0]._manager.cluster.metadata_request().allow_auto_topic_creation
 
 
 def secured(kafka, mechanism=None, password=PASSWORD, **tls):
