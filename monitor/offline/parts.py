@@ -81,7 +81,7 @@ def _keys(settings: EngineSettings, joined: bool, events: Events) -> list[pl.Ser
     """A hash for each prediction and each label. Events that must meet have the same one."""
     if joined:
         return [each["id"].hash() for each in events]
-    by_row = (pl.col("row") // 4096).hash()
+    by_row = (pl.col("row") // 256).hash()  # a run of rows is never divided, however long they are
     if not settings.task.samples:
         return [each.select(by_row).to_series() for each in events]
     # A sample tells equal rows apart by numbering them.

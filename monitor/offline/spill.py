@@ -165,9 +165,16 @@ def _decoded(read: Callable[[], bytes]) -> Tally:
 
 def _size(frames: Events | list[pl.DataFrame]) -> int:
     # Polars counts the characters of a text, but not the 16 bytes that point at them.
-    return sum(
-        int(each.estimated_size()) + 16 * len(each) * each.dtypes.count(pl.String()) for each in frames
-    )
+    return sum(int(frame.estimated_size()) + 16 * sum(map(_texts, frame)) for frame in frames)
+
+
+def _texts(column: pl.Series) -> int:
+    """How many it holds, at any depth."""
+    if column.dtype == pl.List:
+        return _texts(column.explode(empty_as_null=False, keep_nulls=False))
+    if column.dtype == pl.Struct:
+        return sum(map(_texts, column.struct.unnest()))
+    return len(column) * (column.dtype == pl.String)
 
 
 def _grouped(sizes: Mapping[int, int], most: int) -> list[list[int]]:

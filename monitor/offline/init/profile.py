@@ -1,5 +1,6 @@
 """What each column of a sample seems to hold."""
 
+import pickle
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -17,6 +18,8 @@ from monitor.sources.records import Records
 Kind = Literal["time", "number", "class", "sentence", "list", "vector", "map", "boxes"]
 
 _ROWS = 50_000
+_CELL_BYTES = 64
+_MORE_BYTES = 8 * 2**20  # the sample ends early once its cells have that much beyond _CELL_BYTES each
 _MOST_COLUMNS = 500
 _NEARLY_ALL = 0.9
 _MISSING = ["NA", "N/A", "#N/A", "NaN", "nan", "NaT", "<NA>", "NULL", "null", "None", "\\N"]
@@ -97,7 +100,8 @@ class Column:
         if self.texts.str.contains("[0-9]").sum() >= most and len(self.stamps) >= most:
             return "time"
         spaced = (values.verbatim(self.given).str.count_matches(" ") > 0).sum()
-        return "sentence" if spaced > most / 2 and self.uniqueness > 0.5 else "class"
+        is_free = self.uniqueness > 0.5 or self.texts.is_empty()  # all are too long to be classes
+        return "sentence" if spaced > most / 2 and is_free else "class"
 
     @property
     def uniqueness(self) -> float:
@@ -133,13 +137,15 @@ class Column:
 def profile(batches: Iterable[Records]) -> list[Column]:
     """The columns of the first rows that hold anything."""
     found: dict[str, list[Any]] = {}
-    rows = 0
+    rows = more = 0
     for records in batches:
         for name in records.names()[:_MOST_COLUMNS]:
             if (column := records.column(name)) is not None:
                 earlier = found.setdefault(name, [])
-                earlier += [None] * (rows - len(earlier)) + column.head(_ROWS - rows).to_list()
-        if (rows := min(_ROWS, rows + len(records))) == _ROWS:
+                cells = column.head(_ROWS - rows).to_list()
+                earlier += [None] * (rows - len(earlier)) + cells
+                more += max(len(pickle.dumps(cells)) - _CELL_BYTES * len(cells), 0)
+        if (rows := min(_ROWS, rows + len(records))) == _ROWS or more > _MORE_BYTES:
             break
     columns = [
         Column(name, values.series(cells + [None] * (rows - len(cells)))) for name, cells in found.items()

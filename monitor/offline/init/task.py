@@ -169,7 +169,7 @@ def _binary(draft: Draft, label: Column | None) -> None:
         draft.put("probabilities", False, f"the scores run from {low:.4g} to {high:.4g}")
         middle = 0 if low < 0 else 50 if high <= 100 else float(score.numbers.to_numpy().mean())
         draft.put("threshold", middle, "only a guess: a score at or above it is positive")
-    if label and not label.is_truth:
+    if label and label.classes and not label.is_truth:
         draft.put("positive", label.classes[-1], "the rarer class")
     elif draft.apart and (label is None or values.truth(label.given).all()):
         draft.put("default_label", 0, "only positives are reported, so silence is a negative")

@@ -23,6 +23,8 @@ from monitor.sources.records import MAX_RECORD_BYTES, TOO_LARGE, Table, needed
 _SEPARATORS = ",;\t|"
 _TOP_CHARACTERS = 2**18
 _FILLER = re.compile(r"[\s\x1a\0]*|```\w*")  # also DOS's end mark, and the fence around text that was pasted
+# The same characters, spelt out, which are matched twice as fast as `\s`.
+_BLANK = "".join(filter(_FILLER.fullmatch, map(chr, range(0x3001))))
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,17 @@ class Dialect:
     names: list[str]
     skip: int  # the lines up to the end of the header
     quotes_text: bool  # whether all text is in quotes, as R writes it, so that a bare NA is no text
+
+    @property
+    def filler(self) -> str:
+        """A pattern for the usual lines that hold no record: empty cells, a fence, or the header again."""
+        between, empty = re.escape(self.separator), '(?:" *+")?'
+        lines = [rf"[{_BLANK}{between}]*", f"{empty}(?:{between}{empty}){{0,1000}}", r"```\w*+"]
+        if not re.search(f'["\n{between}]', "".join(self.header)):
+            lines += map(re.escape, (self.separator.join(self.header), _joined(self.header, self.separator)))
+        # A look at its first character spares most records the rest.
+        first = f'[{_BLANK}{between}"`\ufeff{re.escape(self.header[0][:1])}]'
+        return f"(?={first})\ufeff?(?:{'|'.join(lines)})"
 
 
 class _Unclosed(ValueError):
@@ -111,34 +124,35 @@ class _Batch:
 
     def regularise(self, is_last: bool) -> str:
         """Leave one regular line for each record. Returns the start of one that ends in the next block."""
-        lines = pl.Series("line", self.text[:-1].split("\n"), dtype=pl.String)
-        keep = np.arange(len(lines)) + self.first_line > self.dialect.skip
+        filled, indexes, skipped = text.filled_lines(self.text[:-1], self.dialect.filler)
+        lines, numbers = pl.Series("line", filled, dtype=pl.String), indexes + self.first_line
+        keep = numbers > self.dialect.skip
         irregular = np.flatnonzero(~self._regular(lines) & keep).tolist()
-        starts = (lines.str.len_chars() + 1).cum_sum().shift(fill_value=0)
-        rewritten, carried, self.consumed = {}, "", len(lines)
+        starts = (lines.str.len_chars() + 1).cum_sum().shift(fill_value=0).to_numpy() + skipped
+        rewritten, carried, self.consumed = {}, "", self.text.count("\n")
         for index in irregular:
             if not keep[index]:
                 continue
-            start = starts[index]
+            start = int(starts[index])
             try:
                 cells, end = self._cells(start)
             except ValueError as error:
                 if isinstance(error, _Unclosed) and not is_last and len(self.text) - start < MAX_RECORD_BYTES:
-                    keep[index:], carried, self.consumed = False, self.text[start:], index
+                    keep[index:], carried, self.consumed = False, self.text[start:], int(indexes[index])
                     break
-                self.broken[self.first_line + index] = (
+                self.broken[int(numbers[index])] = (
                     str(error),
                     lines[index].replace(text.UNDECODED, "\ufffd"),
                 )
                 cells, end = [""] * len(self.dialect.names), start
             keep[index] = cells is not None
-            keep[index + 1 : index + self.text.count("\n", start, end)] = False
+            keep[index + 1 : starts.searchsorted(end)] = False
             rewritten[index] = _joined(cells or [], self.dialect.separator)
         if self.dialect.quotes_text and "NA" in self.text:
             lines = lines.str.replace_all(r'("[^"]*")|(?-u:\b)NA(?-u:\b)', "${1}")
         if rewritten:
             lines = lines.scatter(list(rewritten), list(rewritten.values()))
-        self.lines, self.numbers = lines.filter(keep), np.flatnonzero(keep) + self.first_line
+        self.lines, self.numbers = lines.filter(keep), numbers[keep]
         return carried
 
     def _regular(self, lines: pl.Series) -> NDArray[np.bool_]:

@@ -15,8 +15,8 @@ from monitor.sources.records import MAX_RECORD_BYTES, TOO_LARGE, Documents, deco
 
 _BATCH_ROWS = 100_000  # Python's objects take several times the room of their text
 _PREAMBLE = r"(?:\s|```.*|//.*)*+"
-_BETWEEN = re.compile(r"(?:[\s,]|```.*|//.*)*+")
-_FILLER = re.compile(rb"\s*+(?:```.*|//.*|\x1a)?")
+_BETWEEN = re.compile(r"(?:[\s,]++|```.*|//.*)*+")
+_FILLER = r"[ \t-\r,]*|[ \t\v\f]*+(?:```.*|//.*|\x1a)"
 # Numbers are left as text: this pass only finds where each value ends.
 _SCANNER = json.JSONDecoder(parse_int=str, parse_float=str, strict=False)
 
@@ -55,12 +55,9 @@ def _batches(file: File, pieces: Iterator[tuple[list[bytes], list[Any]]]) -> Ite
 def _lines(file: File) -> Iterator[tuple[list[bytes], list[int]]]:
     first = 1
     for block in text.blocks(file):
-        lines = block.split(b"\n")
-        numbers = [
-            n for n, line in enumerate(lines, first) if line[:1] == b"{" or not _FILLER.fullmatch(line)
-        ]
-        yield [lines[number - first] for number in numbers], numbers
-        first += len(lines)
+        lines, indexes, _ = text.filled_lines(block, _FILLER)
+        yield lines, (indexes + first).tolist()
+        first += block.count(b"\n") + 1
 
 
 def _values(file: File) -> Iterator[tuple[list[bytes], list[str]]]:

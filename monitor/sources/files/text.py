@@ -5,6 +5,10 @@ import logging
 import re
 from collections.abc import Iterator
 from itertools import chain, pairwise
+from typing import AnyStr
+
+import numpy as np
+from numpy.typing import NDArray
 
 from monitor.errors import InputError
 from monitor.sources.files.streams import File
@@ -61,6 +65,28 @@ def blocks(file: File) -> Iterator[bytes]:
             rest = after
         elif len(rest) <= MAX_RECORD_BYTES:
             rest += chunk
+
+
+def filled_lines(block: AnyStr, filler: str) -> tuple[list[AnyStr], NDArray[np.intp], NDArray[np.intp]]:
+    r"""The lines that `filler` does not match, their indexes, and the length of the filler before each.
+
+    A kilobyte of gzip holds a million blank lines, so they are passed over in runs, and never split.
+
+    >>> filled_lines("a\n\n \nb\nc\n", r"\s*")
+    (['a', 'b', 'c'], array([0, 3, 4]), array([0, 3, 3]))
+    """
+    line = rf"\n(?:{filler})(?=\n)"
+    # The first line stands apart, since a pattern that starts with a literal is found much faster.
+    run = f"({line}(?:{line}){{0,1000}})"
+    pattern, end = (run, "\n") if isinstance(block, str) else (run.encode(), b"\n")
+    parts = re.split(pattern, end + block + end)
+    lines = end[:0].join(parts[::2]).split(end)[1:-1]
+    counts, lengths = np.array([[part.count(end) for part in parts], list(map(len, parts))])
+
+    def skipped(sizes: NDArray[np.intp]) -> NDArray[np.intp]:
+        return np.repeat(np.append(0, sizes[1::2]).cumsum(), counts[::2])[:-1]
+
+    return lines, np.arange(len(lines)) + skipped(counts), skipped(lengths)
 
 
 def decoded(file: File) -> Iterator[str]:

@@ -443,3 +443,33 @@ def test_a_damaged_file_is_read_or_refused_but_never_crashes(saved):
         except InputError:
             outcomes.add("refused")
     assert outcomes == {"read", "refused"}
+
+
+@pytest.mark.parametrize("chunk", [5, 64, 2**20])
+def test_what_is_filler_between_records_is_text_within_a_cell(saved, monkeypatch, chunk):
+    monkeypatch.setattr(text, "CHUNK_BYTES", chunk)
+    filler = '\n \n,\nid,city\n"",""\n```\n\n'
+    path = saved(f'id,city\n1,a{filler}2,"b{filler}c"{filler}3,d\n')
+    assert column(path, "city", Wanted(frozenset({"city"}))) == ["a", f"b{filler}c".replace('""', '"'), "d"]
+    assert places(path) == [("line 2", None), ("line 9", None), ("line 23", None)]
+
+
+@pytest.mark.parametrize("writer", ["polars", "pyarrow"])
+def test_parquet_cut_by_bytes_gives_the_same_rows_and_places(tmp_path, monkeypatch, writer):
+    monkeypatch.setattr(tables, "BATCH_BYTES", 300)
+    types = {"enum": pl.Enum(["a"]), "pair": pl.Array(pl.String, 2), "map": pl.Map(pl.String, pl.Int64)}
+    row = {
+        "enum": "a",
+        "pair": ["a", "b"],
+        "map": {"a": 1},
+        "boxes": [{"^a$": [1.5], "b": None}],
+        "no": [None],
+    }
+    rows = [{"id": "x" * n} | (row if n % 3 else dict.fromkeys(row)) for n in range(50)]
+    frame, path = pl.DataFrame(rows, schema_overrides=types), tmp_path / "rows.parquet"
+    frame.write_parquet(path, row_group_size=20, use_pyarrow=writer == "pyarrow")
+    for wanted in (Wanted(whole=True), Wanted(frozenset({"id"}))):
+        batches = list(read_files(path, wanted))
+        assert len(batches) > 4
+        assert [each.document(at) for each in batches for at in range(len(each))] == rows
+        assert places(path, wanted) == [(f"row {n + 1}", None) for n in range(50)]
