@@ -37,5 +37,6 @@ def _opened(config: Config) -> Iterator[tuple[Catalog[Any], Callable[[str, Model
     def load(name: str, settings: ModelConfig, store: Any) -> Model:
         return SharedModel(name, settings, Journal(database, store.prefix, name))
 
-    with Database(config.state.get_secret_value()) as database, database.catalog(read_only=True) as catalog:
+    url = config.state.get_secret_value()
+    with Database(url, read_only=True) as database, database.catalog(read_only=True) as catalog:
         yield catalog, load

@@ -22,19 +22,43 @@ def programs():
     return found and Path(found).resolve().parent
 
 
-class Postgres(Process):
-    def __init__(self, **settings):
-        # The server refuses to be root, and no other user may enter pytest's folders.
+class Server(Process):
+    """A program that refuses to be root. Its folder is its own, since no other user may enter pytest's."""
+
+    def __init__(self):
         self.folder = Path(tempfile.mkdtemp(prefix="postgres-"))
-        super().__init__(self.folder / "postgres.log")
+        super().__init__(self.folder / "server.log")
         self._as = {"cwd": self.folder} | ({"user": "nobody"} if os.geteuid() == 0 else {})
         if "user" in self._as:
             shutil.chown(self.folder, "nobody")
         self.port = free_port()
+
+    def remove(self):
+        self.kill()
+        shutil.rmtree(self.folder)
+
+    def url(self, database="postgres"):
+        return url_of([self], database)
+
+    def _answers(self):
+        try:
+            return query(self.url(), "SELECT 1")
+        except psycopg.OperationalError:
+            return False
+
+
+class Postgres(Server):
+    def __init__(self, standby_of=None, **settings):
+        super().__init__()
         self._settings = {"listen_addresses": "127.0.0.1", "port": self.port, **settings}
         (self.folder / "password").write_text(PASSWORD)
-        options = f"-D data -U {USER} --pwfile password -A scram-sha-256 -E UTF8 --no-locale --no-sync"
-        subprocess.run([programs() / "initdb", *options.split()], check=True, capture_output=True, **self._as)
+        program, *options = (
+            f"pg_basebackup -d {standby_of.url()} --write-recovery-conf --checkpoint fast"
+            if standby_of
+            else f"initdb -U {USER} --pwfile password -A scram-sha-256 -E UTF8 --no-locale"
+        ).split()
+        command = [programs() / program, *options, "-D", "data", "--no-sync"]
+        subprocess.run(command, check=True, capture_output=True, **self._as)
 
     def start(self):
         settings = [f"--{name}={value}" for name, value in self._settings.items()]
@@ -47,24 +71,17 @@ class Postgres(Process):
             self.process.send_signal(signal.SIGQUIT)
             self.process.wait()
 
-    def remove(self):
-        self.kill()
-        shutil.rmtree(self.folder)
-
-    def url(self, database="postgres"):
-        return f"postgresql://{USER}:{PASSWORD}@127.0.0.1:{self.port}/{database}"
-
     def database(self):
         """The URL of a new, empty one."""
         name = f"state_{uuid.uuid4().hex[:8]}"
         query(self.url(), f"CREATE DATABASE {name}")
         return self.url(name)
 
-    def _answers(self):
-        try:
-            return query(self.url(), "SELECT 1")
-        except psycopg.OperationalError:
-            return False
+
+def url_of(servers, database):
+    return (
+        f"postgresql://{USER}:{PASSWORD}@{','.join(f'127.0.0.1:{each.port}' for each in servers)}/{database}"
+    )
 
 
 def query(url, statement):

@@ -1,11 +1,13 @@
 """One connection, made when it is needed, and what its failures mean. No message holds the password."""
 
 import contextlib
+import os
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import cycle
 from typing import Any
 
 import psycopg
-from psycopg import errors
+from psycopg import errors, sql
 from psycopg.conninfo import conninfo_to_dict
 
 from monitor.errors import InputError, RunError
@@ -21,12 +23,13 @@ _DEFAULTS = {
 }
 _OLDEST_SERVER = 14  # the first that can scan a range of pages
 # Statistics lag behind tables that grow this fast, and only an index scan locks rows in key order.
-_SESSION = """
-    SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off;
-    SET plan_cache_mode = force_generic_plan;
-    SET default_transaction_isolation = 'read committed';
-    SET lock_timeout = '2s'; SET idle_in_transaction_session_timeout = '10min'
+_SETTINGS = """
+    SET {0} enable_seqscan = off; SET {0} enable_bitmapscan = off; SET {0} jit = off;
+    SET {0} plan_cache_mode = force_generic_plan; SET {0} application_name = {{}};
+    SET {0} lock_timeout = '2s'; SET {0} idle_in_transaction_session_timeout = '10min';
 """
+_FOR_SESSION = sql.SQL(_SETTINGS.format("SESSION") + "SET default_transaction_isolation = 'read committed'")
+_FOR_TRANSACTION = sql.SQL(_SETTINGS.format("LOCAL") + "SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
 # No timeout of the server's own reaches a client that froze while rows were on their way.
 _END_STALLED = """
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity
@@ -55,28 +58,38 @@ class Conflict(Away):
 
 
 class Connection:
-    """`patience` is how many seconds a replica that has gone silent may keep the others waiting."""
+    """`patience` is how many seconds a replica that has gone silent may keep the others waiting.
 
-    def __init__(self, url: str, patience: float) -> None:
+    Of several hosts it takes the first that can be written to, or if `read_only` the first that answers.
+    """
+
+    def __init__(self, url: str, patience: float, *, read_only: bool = False) -> None:
         self._options: dict[str, Any] = _DEFAULTS | _parsed(url)
+        if not read_only and "PGTARGETSESSIONATTRS" not in os.environ:
+            self._options.setdefault("target_session_attrs", "read-write")
+        # PgBouncer would pass a name that is given at login on to the clients that have none.
+        self._name = self._options.pop("application_name")
         self._patience = patience
         self._open: psycopg.Connection[Any] | None = None
+        self._pooled = False  # if so, the session is ours only while a transaction lasts
         self._depth = 0
         self.breaks = 0  # after one, nobody knows whether the last commit went through
 
     def __str__(self) -> str:
-        host, port, name = (self._options.get(each) for each in ("host", "port", "dbname"))
-        return f"PostgreSQL at {host or 'localhost'}:{port or 5432}" + (f"/{name}" if name else "")
+        hosts, ports, name = (self._options.get(each, "") for each in ("host", "port", "dbname"))
+        servers = zip(hosts.split(","), cycle(ports.split(",")))
+        places = ",".join(f"{host or 'localhost'}:{port or 5432}" for host, port in servers)
+        return f"PostgreSQL at {places}" + (f"/{name}" if name else "")
 
     def run(self, statement: str, *values: object) -> list[Any]:
         """The rows of one statement, if it gives any."""
-        with self._explained() as connection:
+        with self._configured() as connection:
             cursor = connection.execute(statement, values or None, binary=True)
             return cursor.fetchall() if cursor.description else []
 
     def copy(self, table: str, types: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         statement = f"COPY {table} FROM STDIN (FORMAT BINARY)"
-        with self._explained() as connection, connection.cursor().copy(statement) as copy:
+        with self._configured() as connection, connection.cursor().copy(statement) as copy:
             copy.set_types(types)
             for row in rows:
                 copy.write_row(row)
@@ -90,6 +103,8 @@ class Connection:
         with self._explained() as connection, connection.transaction():
             self._depth += 1
             try:
+                if self._pooled:
+                    connection.execute(_FOR_TRANSACTION.format(self._name))
                 if snapshot:
                     connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
                 yield
@@ -107,6 +122,15 @@ class Connection:
         self._open = None
 
     @contextlib.contextmanager
+    def _configured(self) -> Iterator[psycopg.Connection[Any]]:
+        """With our settings in force, which behind a pooler takes a transaction."""
+        with (
+            self._explained() as connection,
+            self.transaction() if self._pooled else contextlib.nullcontext(),
+        ):
+            yield connection
+
+    @contextlib.contextmanager
     def _explained(self) -> Iterator[psycopg.Connection[Any]]:
         """Inside a transaction, errors pass on to its end, where it has been rolled back."""
         if self._open and self._depth:
@@ -117,7 +141,7 @@ class Connection:
             try:
                 yield self._open
             except errors.LockNotAvailable:
-                self._open.execute(_END_STALLED, [self._patience])
+                self.run(_END_STALLED, self._patience)
                 raise Conflict from None
         except (errors.UniqueViolation, errors.DeadlockDetected):
             raise Conflict from None
@@ -130,11 +154,16 @@ class Connection:
             raise RunError(f"{self}: {_cause(error)}. The state is as it was at the last commit.") from None
 
     def _connect(self) -> psycopg.Connection[Any]:
-        connection = psycopg.connect(autocommit=True, prepare_threshold=1, **self._options)
+        connection = psycopg.connect(autocommit=True, prepare_threshold=None, **self._options)
         if (version := connection.info.server_version // 10_000) < _OLDEST_SERVER:
             connection.close()
             raise RunError(f"{self} is version {version}. Use {_OLDEST_SERVER} or later.")
-        connection.execute(_SESSION)
+        # A pooler greets its clients with process ids of its own making.
+        [(pid,)] = connection.execute("SELECT pg_backend_pid()")
+        self._pooled = pid != connection.info.backend_pid
+        if not self._pooled:
+            connection.execute(_FOR_SESSION.format(self._name))
+            connection.prepare_threshold = 1
         return connection
 
 
@@ -152,4 +181,7 @@ def _parsed(url: str) -> dict[str, Any]:
 
 
 def _cause(error: psycopg.Error) -> str:
-    return (error.diag.message_primary or str(error)).strip().partition("\n")[0].rstrip(".")
+    """Where several hosts failed, psycopg lists them under the last one's failure, which may matter least."""
+    first, *more = (error.diag.message_primary or str(error)).strip().split("\n")
+    each_host = [line.partition("connection failed: ")[2] or line[2:] for line in more if line[:2] == "- "]
+    return ("; ".join(each_host) or first).rstrip(".")

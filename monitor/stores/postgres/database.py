@@ -65,8 +65,8 @@ def held_table(generation: int) -> str:
 
 
 class Database(Connection):
-    def __init__(self, url: str, patience: float = 30) -> None:
-        super().__init__(url, patience)
+    def __init__(self, url: str, patience: float = 30, *, read_only: bool = False) -> None:
+        super().__init__(url, patience, read_only=read_only)
         self._stores: dict[bytes, PostgresStore] = {}
 
     @contextlib.contextmanager
