@@ -287,9 +287,7 @@ def test_what_cannot_work_is_refused(spark, monkeypatch, arguments, told):
 def test_a_plain_install_names_the_extra(monkeypatch):
     monkeypatch.setattr(sparks, "find_spec", lambda name: None)
     path = EXAMPLES / "feedback" / "labels.csv"
-    assert "model-quality-monitor[spark]" in cli.refusal(
-        "evaluate", path, "--task", "feedback", "--spark", MASTER
-    )
+    assert "pip install '.[spark]'" in cli.refusal("evaluate", path, "--task", "feedback", "--spark", MASTER)
 
 
 def test_a_file_system_that_spark_lacks_is_named(spark):

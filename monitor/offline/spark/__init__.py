@@ -18,7 +18,7 @@ def reader(spark: Any, *sources: Any) -> Iterator[Reader]:
         yield read_here
         return
     if not (find_spec("pyspark") and find_spec("pyarrow")):
-        raise InputError("--spark needs an extra: pip install 'model-quality-monitor[spark]'")
+        raise InputError("--spark needs the extra `spark`. In a clone of the project: pip install '.[spark]'")
     from monitor.offline.spark import reading, session
 
     with session.opened(_frames(sources)[0].sparkSession if spark is None else spark) as running:

@@ -24,7 +24,7 @@ _ON_THIS_MACHINE = {
     "spark.log.level": "OFF",  # a failure is told once, by `opened`
 }
 _ADVICE = {
-    r"No module named": "Every worker needs model-quality-monitor[spark] in the Python of PYSPARK_PYTHON.",
+    r"No module named": "Every worker's PYSPARK_PYTHON needs, from a clone: pip install '.[spark]'",
     r"No FileSystem for scheme|Class \S+FileSystem not found": "Add its connector to spark.jars.packages.",
     r"OutOfMemoryError": "Raise spark.executor.memory, or spark.driver.memory for a local master.",
     r"maxResultSize": "The tallies are too large: lower `score_bits`, or raise that setting.",

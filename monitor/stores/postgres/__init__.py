@@ -6,6 +6,5 @@ from monitor.errors import InputError
 
 if not find_spec("psycopg"):
     raise InputError(
-        "state: PostgreSQL needs the extra `postgres`. "
-        "Install it with: pip install 'model-quality-monitor[postgres]'"
+        "state: PostgreSQL needs the extra `postgres`. In a clone of the project: pip install '.[postgres]'"
     )
