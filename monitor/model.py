@@ -11,7 +11,7 @@ from monitor.analysis import warnings
 from monitor.analysis.reader import Reader
 from monitor.analysis.readings import Snapshot
 from monitor.analysis.settings import AnalysisSettings
-from monitor.engine import limits, losses
+from monitor.engine import limits, losses, spellings
 from monitor.engine.clock import LEAD, RECENT
 from monitor.engine.deltas import deltas
 from monitor.engine.events import Batch, Events
@@ -19,6 +19,7 @@ from monitor.engine.join import Changes, join
 from monitor.engine.ledger import TIMELINES, Ledger
 from monitor.engine.losses import Loss
 from monitor.engine.settings import EngineSettings
+from monitor.engine.spellings import Spellings
 from monitor.engine.windows import FOREVER
 from monitor.settings import spell
 from monitor.sources.records import Records, excerpt
@@ -51,6 +52,7 @@ class Joined(NamedTuple):
     full_ids: dict[str, int]
     losses: list[Loss]
     lead: int
+    spellings: Spellings
 
 
 class Model:
@@ -66,6 +68,7 @@ class Model:
             "rosters", {name: {} for name in settings.dimensions}
         )
         self.classes: limits.Roster = saved.get("classes", {})
+        self.spellings: Spellings = saved.get("spellings", {})
         self.held = Held(store, settings, saved.get("serial", 0))
         self._shelves = {name: StoredShelf(store, name) for name in TIMELINES}
         self.ledger = Ledger(settings, self._shelves.__getitem__, saved.get("ledger"))
@@ -136,6 +139,7 @@ class Model:
             full_ids,
             lost,
             lead,
+            batch.spellings,
         )
 
     def note(self, joined: Joined, store: Store) -> None:
@@ -143,6 +147,7 @@ class Model:
         self.counts.update(joined.counts)
         letters.keep(store, joined.letters, self.counts["rejected"])
         self._overflowing |= joined.overflowing
+        self.spellings = spellings.together(self.spellings, joined.spellings)
         self._full_ids |= joined.full_ids
         self.ledger.lead = max(self.ledger.lead, joined.lead)
         if joined.losses:
@@ -190,6 +195,7 @@ class Model:
             "counts": self.counts,
             "rosters": self.rosters,
             "classes": self.classes,
+            "spellings": self.spellings,
             "serial": self.held.serial,
             "ledger": self.ledger.saved(),
         }
@@ -199,7 +205,8 @@ class Model:
         """`open_gaps` are losses whose end is not known yet."""
         if self.clock is None:
             return Snapshot(None, self.name, (), {})
-        snapshot = self._reader.read(self.clock, open_gaps)
+        spelt = spellings.since(self.spellings, self.settings.longest.until(self.clock).start)
+        snapshot = self._reader.read(self.clock, open_gaps, spelt)
         self._read_at = self.clock
         limit = self.settings.limits.segments
         found = [

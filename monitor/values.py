@@ -17,9 +17,8 @@ from typing import Annotated, Any
 import numpy as np
 import polars as pl
 from pydantic import BeforeValidator
-from pydantic_core import from_json
 
-from monitor import times
+from monitor import printed, times
 
 MAX_TEXT = 1000  # characters in an id, a class or a segment value
 EPOCH = times.EPOCH
@@ -34,10 +33,6 @@ _UNSEEN = {"\u00a0": " ", "\u202f": " ", "\u200b": "", "\ufeff": ""}
 _WHOLE = r"^(-?(?:0|[1-9][0-9]*))\.0+$"
 # What Polars strips. Python would also strip four control characters.
 _SPACE = "".join(each for each in map(chr, range(0x3001)) if each.isspace() and not "\x1c" <= each <= "\x1f")
-_PYTHON = re.compile(
-    r"""'(?:[^'\\]++|\\.)*+'?|"(?:[^"\\]++|\\.)*+"?|\b(?:True|False|None)\b|(?<=[{ ])-?\d++(?=:)|[()]"""
-)
-_AS_JSON = {"True": "true", "False": "false", "None": "null", "(": "[", ")": "]"}
 
 
 @dataclass(frozen=True)
@@ -48,9 +43,8 @@ class Rule:
     why: Callable[[Any], str]  # what is wrong with a value that `parse` refused
     numeric: bool = False  # whether a file's decimal commas apply
     empty_is_value: bool = False  # whether "" is a value rather than "not yet"
-    classes: Callable[[pl.Series], pl.Series] | None = (
-        None  # the list of classes that each parsed value names
-    )
+    keeps_spelling: bool = True  # False where different classes are read as one value
+    classes: Callable[[pl.Series], pl.Series] | None = None  # the list of those that each parsed value names
 
 
 def expects(what: str) -> Callable[[Any], str]:
@@ -95,6 +89,8 @@ def plain(cell: Any) -> Any:
     """NumPy's arrays and scalars, tuples and sets, at any depth, as JSON would give them."""
     if isinstance(cell, np.ndarray | np.generic) and cell.dtype == np.float32:  # as in `widened`
         return list(map(plain, np.asarray(cell))) if cell.ndim else float(str(cell))
+    if hasattr(cell, "toArray"):  # one of Spark ML's vectors
+        cell = cell.toArray()
     if hasattr(cell, "tolist"):
         cell = cell.tolist()
     if isinstance(cell, dict):
@@ -103,30 +99,21 @@ def plain(cell: Any) -> Any:
 
 
 def objects(raw: pl.Series) -> list[Any]:
-    """A raw column as Python values, with JSON in a cell decoded."""
+    """A raw column as Python values, with the lists and maps that are printed in cells decoded."""
+    found = raw.to_list()
     if isinstance(raw.dtype, pl.Struct):  # a struct has the keys of all its rows
-        return [row and {key: item for key, item in row.items() if item is not None} for row in raw.to_list()]
-    return [_decoded(value) if type(value) is str else value for value in raw.to_list()]
+        found = [row and {key: item for key, item in row.items() if item is not None} for row in found]
+    return list(map(one_object, found))
 
 
-def _decoded(cell: str) -> Any:
-    """
-    >>> _decoded('["a", 1]'), _decoded("{7: ('a', None)}"), _decoded("['a' 'b']")
-    (['a', 1], {'7': ['a', None]}, "['a' 'b']")
-    """
-    if cell.lstrip().startswith(("[", "{")):
-        with contextlib.suppress(ValueError):
-            return from_json(cell)
-        with contextlib.suppress(ValueError):  # pandas writes lists and maps as Python prints them
-            return from_json(_PYTHON.sub(_as_json, cell))
-    return cell
-
-
-def _as_json(match: re.Match[str]) -> str:
-    token = match[0]
-    if token[0] == "'" == token[-1] and len(token) > 1:
-        return '"' + token[1:-1].replace("\\'", "'").replace('"', '\\"') + '"'
-    return _AS_JSON.get(token) or (token if token[0] in "'\"" else f'"{token}"')
+def one_object(value: Any) -> Any:
+    return (
+        printed.decoded(value)
+        if type(value) is str
+        else printed.dense(value)
+        if type(value) is dict
+        else value
+    )
 
 
 def blank(raw: pl.Series) -> pl.Series:
@@ -285,7 +272,7 @@ def each(parse: Callable[[Any], Any], dtype: pl.DataType, **traits: Any) -> Rule
 
     def why(value: Any) -> str:
         try:
-            parse(_decoded(value) if type(value) is str else value)
+            parse(one_object(value))
         except ValueError as error:
             return f"is refused: {error}"
         return "is refused"

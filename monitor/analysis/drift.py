@@ -64,7 +64,12 @@ def counts(of: Distribution, reference: Tally, window: Tally) -> Counts:
     before, now = reference.histogram(of.name), window.histogram(of.name)
     through = before.counts.cumsum()
     edges = before.values[(10 * through).searchsorted(_DECILES * through[-1])]
-    sides = [np.bincount(edges.searchsorted(each.values), each.counts, 10).tolist() for each in (before, now)]
+    # A value that spans two deciles has a bin to itself, or all that is below it would pass for it.
+    edges = np.union1d(edges, np.nextafter(edges[1:][np.diff(edges) == 0], -np.inf))
+    sides = [
+        np.bincount(edges.searchsorted(each.values), each.counts, len(edges) + 1).tolist()
+        for each in (before, now)
+    ]
     held = [place for place, pair in enumerate(zip(*sides, strict=True)) if any(pair)]
     return Counts(*([side[place] for place in held] for side in sides))
 

@@ -43,13 +43,15 @@ class Reader:
         task = settings.classifier
         self._nowcaster = Nowcaster(settings, task, ledger, saved.tally if saved else None) if task else None
 
-    def read(self, clock: int, open_gaps: Sequence[Loss] = ()) -> Snapshot:
+    def read(
+        self, clock: int, open_gaps: Sequence[Loss] = (), spelt: warnings.Spelt | None = None
+    ) -> Snapshot:
         settings, now = self._settings, _Now(clock, (*self._ledger.losses, *open_gaps))
         baseline, reference_blocks = self._reference(now)
         blocks: list[Block] = []
         ends: dict[tuple[str, str], int] = {}
         damaged: dict[tuple[str, str], str | None] = {}
-        found: list[str] = []
+        longest: dict[View, Sheet] = {}
         nowcasts = {}
         if self._nowcaster:
             nowcasts = self._nowcaster.sheets(
@@ -67,7 +69,7 @@ class Reader:
                 ]
                 ends[view, window.name], damaged[view, window.name] = span.end, harm.reason
                 if window == settings.longest and view != "nowcast":
-                    found += self._cached(("warnings", view), warnings.of_sheet, sheet, settings)
+                    longest[view] = sheet
         if (end := reference_blocks[-1].end) is not None:
             ends["reference", ALL], damaged["reference", ALL] = (
                 end,
@@ -75,7 +77,20 @@ class Reader:
             )
         blocks += [block for block in reference_blocks if block.rows]
         reasons = {slot: reason for slot, reason in damaged.items() if reason}
-        return Snapshot(clock, self._model, tuple(blocks), ends, tuple(dict.fromkeys(found)), reasons)
+        return Snapshot(
+            clock, self._model, tuple(blocks), ends, self._warnings(longest, spelt or {}), reasons
+        )
+
+    def _warnings(self, longest: Mapping[View, Sheet], spelt: warnings.Spelt) -> tuple[str, ...]:
+        """`arrived` lacks the unlabelled predictions. In `recent`, a class's labels may only be slower."""
+        settings, found = self._settings, []
+        whole = {view: sheet for view, sheet in longest.items() if view != "arrived" and not sheet.empty}
+        for view, sheet in (whole or longest).items():
+            found += self._cached(("warnings", view), warnings.of_sheet, sheet, settings, spelt)
+            found += self._cached(("segments", view), warnings.of_segments, sheet, settings)
+        if ripest := whole.get("settled", whole.get("recent")):
+            found += self._cached("coverage", warnings.of_coverage, ripest, settings)
+        return tuple(dict.fromkeys(found))
 
     def _rows(
         self, view: View, window: Window, sheet: Sheet, harm: Damage, baseline: _Baseline, now: _Now

@@ -60,6 +60,13 @@ def sheet(tally: Tally, settings: EngineSettings, metrics: Iterable[Metric], eac
     return Sheet(wanted, tallies, values)
 
 
+def of_whole(tally: Tally, settings: EngineSettings) -> Sheet:
+    """The sheet of a tally that has no segments."""
+    wanted = {metric.name: metric for metric in catalog.of_sheet(settings)}
+    with np.errstate(all="ignore"):
+        return Sheet(wanted, {WHOLE: tally}, {WHOLE: _values(settings, wanted, tally)})
+
+
 def reference_sheet(tally: Tally, settings: EngineSettings, needs_labels: bool) -> Sheet:
     return sheet(
         tally, settings, (each for each in catalog.of_sheet(settings) if each.labels == needs_labels)

@@ -1,36 +1,84 @@
-"""Signs that the set-up is wrong, rather than the model."""
+"""Signs that the set-up is wrong, rather than the model.
+
+Warnings are told apart by their text, so it holds no figure that moves with the window.
+"""
 
 import unicodedata
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
+from monitor import stats
 from monitor.analysis.sheets import Sheet
 from monitor.engine import segments
 from monitor.engine.segments import MISSING, WHOLE
 from monitor.engine.settings import EngineSettings
+from monitor.tally import Tally
+from monitor.tasks import Task, fingerprints
+from monitor.tasks.binary import Binary
+from monitor.tasks.classifier import Classifier
+from monitor.tasks.task import LABEL_RATIO, PREDICTED_RATIO
 from monitor.values import shown
 
+Spelt = Mapping[str, list[str]]  # a binary model's classes, as each feed spells them
 
-def of_sheet(sheet: Sheet, settings: EngineSettings) -> list[str]:
-    found = [] if sheet.empty else settings.task.warnings(sheet.values[WHOLE])
+_FEW = 10  # rows, of which chance can make almost anything
+_COMMON = 0.1  # a class's share, from which it is no accident that the other feed never names it
+_UNEVEN = 1.25  # times as many labels for one predicted class as for the rest
+_SHOWN = 4
+
+
+def of_sheet(sheet: Sheet, settings: EngineSettings, spelt: Spelt) -> list[str]:
+    """The signs in the whole population."""
+    if sheet.empty:
+        return []
+    task, tally = settings.task, sheet.tallies[WHOLE]
+    if classes := list(
+        _of_spellings(tally, task, spelt) if isinstance(task, Binary) else _of_classes(tally, task)
+    ):
+        return classes  # the other signs would follow from it
+    return [*_of_constant(tally, task), *task.warnings(tally, sheet.values[WHOLE])]
+
+
+def of_segments(sheet: Sheet, settings: EngineSettings) -> list[str]:
+    found = []
     for dimension in settings.segments:
         name, nothing = segments.name(dimension), ",".join([MISSING] * len(dimension))
         named = [each.value for each in sheet.values if each.dimension == name]
         if named == [nothing]:
             found.append(f"No prediction has a value for {name!r}: is the field misspelt, or nested?")
         found += _look_alikes(named, f"segments of {name!r}")
-    if settings.task.class_names is None and not sheet.empty:
-        found += _look_alikes({key[1] for key in sheet.values[WHOLE] if isinstance(key, tuple)}, "classes")
     return found
 
 
-def _look_alikes(names: Iterable[str], what: str) -> list[str]:
-    """Names that differ only in case, width or a full stop were most likely typed by hand."""
-    seen: dict[str, str] = {}
-    for name in sorted(names):
-        first = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
-        if first != name:
+def of_coverage(sheet: Sheet, settings: EngineSettings) -> list[str]:
+    """For a sheet that has the unlabelled predictions too."""
+    if (
+        not isinstance(settings.task, Classifier)
+        or settings.default is not None
+        or "weight" in settings.fields
+    ):
+        return []
+    tally, labelled = sheet.tallies[WHOLE], Counter[str]()
+    made = _amounts(tally, PREDICTED_RATIO.name)
+    for (_, predicted), rows in tally.table("confusion").items():
+        labelled[predicted] += round(rows)
+    z, all_made, all_labelled = stats.deviate(1e-4 / max(1, len(made))), sum(made.values()), labelled.total()
+
+    def coverage(with_label: float, rows: float) -> tuple[float, float]:
+        counts = with_label, max(0, rows - with_label)
+        return stats.proportion(*counts, *counts, "").bounds(z) or (0, 1)
+
+    for name in sorted(made, key=lambda each: (labelled[each] / made[each], each)):
+        own, rest = (
+            coverage(labelled[name], made[name]),
+            coverage(all_labelled - labelled[name], all_made - made[name]),
+        )
+        if own[1] * _UNEVEN < rest[0]:
             return [
-                f"{shown(first)} and {shown(name)} count as two {what}. If they are one, spell them alike."
+                f"Predictions of {shown(name)} get a label far less often than the others, so the metrics "
+                "are biased. If the model's decision hides outcomes, let a sample through, and name in "
+                "`fields.weight` a field with one over each row's chance of a label. If silence is itself "
+                "a label, set `default_label`."
             ]
     return []
 
@@ -42,3 +90,99 @@ def of_repeats(differing: int, predictions: int) -> list[str]:
         "Many predictions repeat an id but differ in content, and do not count. Is `id` the right field? "
         "For the ids of customers or sensors, set `ids: recurring`."
     ]
+
+
+def _of_classes(tally: Tally, task: Task) -> Iterator[str]:
+    predicted, labelled = (_amounts(tally, each.name) for each in (PREDICTED_RATIO, LABEL_RATIO))
+    alike = _look_alikes({*predicted, *labelled}, "classes") if task.class_names is None else []
+    if not (task.predicts_classes and predicted and labelled):
+        yield from alike
+        return
+    rows, advice = tally.amount("labelled"), task.predicts_classes
+    if not predicted.keys() & labelled.keys() and (
+        alike or rows >= _FEW or min(len(predicted), len(labelled)) > 1
+    ):
+        yield f"Predictions and labels share no class: {_both(predicted, labelled)}. {advice}"
+    elif alike:
+        yield from alike
+    elif (unlabelled := _only(predicted, labelled)) and (unpredicted := _only(labelled, predicted)):
+        yield f"Some classes are in only one of the feeds: {_both(unlabelled, unpredicted)}. {advice}"
+    elif (scored := _amounts(tally, "named")) and rows >= _FEW and not scored.keys() & labelled.keys():
+        yield f"The scores and the labels share no class: {_both(scored, labelled)}. {advice}"
+
+
+def _of_spellings(tally: Tally, task: Binary, spelt: Spelt) -> Iterator[str]:
+    """Whatever is not the positive class is taken for the negative one, and so is any misspelling of it."""
+    positive, predicted, labelled = task.class_names[1], spelt.get("prediction", []), spelt.get("label", [])
+
+    def is_wrong(own: list[str], other: list[str], series: str) -> bool:
+        negatives = [name for name in own if not task.is_positive(name)]
+        if _folded(positive) in map(_folded, negatives):
+            return True
+        if negatives != own or positive in _amounts(tally, series):
+            return False
+        return bool(set(own) - set(other)) and (len(own) > 1 or any(map(task.is_positive, other)))
+
+    if is_wrong(predicted, labelled, PREDICTED_RATIO.name) or is_wrong(labelled, predicted, LABEL_RATIO.name):
+        yield (
+            f"Classes are spelt in different ways: {_both(predicted, labelled)}. "
+            f"Only {shown(positive)} is positive: spell both feeds alike, and see that `positive` is right."
+        )
+
+
+def _of_constant(tally: Tally, task: Task) -> Iterator[str]:
+    def constant(what: str, advice: str = "") -> str:
+        return f"The model's output is constant: {what}. Is the model broken, or `fields` wrong?{advice}"
+
+    for name in (each.name for each in task.distributions if each.numeric and not each.labels):
+        if len(tally.histogram(name).values) == 1 and task.one_output and tally.amount("predictions") >= _FEW:
+            yield constant(
+                f"every {name} is the same", " If they differ only in late digits, raise `score_bits`."
+            )
+            return
+    predicted, labelled = (_amounts(tally, each.name) for each in (PREDICTED_RATIO, LABEL_RATIO))
+    if task.one_output and len(predicted) == 1 and tally.amount("predictions") >= _FEW:
+        [name] = predicted
+        others = sum(labelled.values()) - labelled.get(name, 0)
+        if others >= _FEW / 2 or not task.needs_labels:
+            scored = isinstance(task, Binary) and "score" in tally
+            yield constant(
+                f"every prediction is {shown(name)}", " Or is `threshold` beyond the scores?" * scored
+            )
+    if fingerprints.all_alike(tally, least=2 * _FEW):
+        yield constant("every prediction is the same", task.constant_advice)
+
+
+def _amounts(tally: Tally, series: str) -> dict[str, float]:
+    return {name: amount for (name,), amount in tally.table(series).items() if amount > 0}
+
+
+def _only(own: Mapping[str, float], other: Mapping[str, float]) -> list[str]:
+    """The common classes of one feed that the other never names."""
+    least = max(_FEW, _COMMON * sum(own.values()))
+    return [
+        name for name in own.keys() - other.keys() if own[name] >= least and sum(other.values()) >= 10 * _FEW
+    ]
+
+
+def _both(predicted: Collection[str], labelled: Collection[str]) -> str:
+    def listed(names: Collection[str]) -> str:
+        return ", ".join(map(shown, sorted(names)[:_SHOWN])) + (" and more" if len(names) > _SHOWN else "")
+
+    sides = {"the model says": predicted, "the labels say": labelled}
+    return ", and ".join(f"{who} {listed(names)}" for who, names in sides.items() if names)
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+
+
+def _look_alikes(names: Iterable[str], what: str) -> list[str]:
+    """Names that differ only in case, width or a full stop were most likely typed by hand."""
+    seen: dict[str, str] = {}
+    for name in sorted(names):
+        if (first := seen.setdefault(_folded(name), name)) != name:
+            return [
+                f"{shown(first)} and {shown(name)} count as two {what}. If they are one, spell them alike."
+            ]
+    return []

@@ -123,6 +123,7 @@ class SharedModel(Model):
             "counts": self.counts,
             "rosters": self.rosters,
             "classes": self.classes,
+            "spellings": self.spellings,
             "overflowing": sorted(self._overflowing),
             "gaps": [],
             "losses": self.ledger.losses,
@@ -137,4 +138,5 @@ class SharedModel(Model):
             self.counts, self._overflowing = Counter(notes["counts"]), set(notes["overflowing"])
             self.rosters, self.classes = notes["rosters"], notes["classes"]
             self.ledger.losses, self.ledger.lead = losses.stored(notes), notes.get("lead", 0)
+            self.spellings = notes.get("spellings", {})
             self._forgotten, self._swept = notes["forgotten"], notes["swept"]

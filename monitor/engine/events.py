@@ -1,12 +1,14 @@
 """Events as columns, once their fields are mapped and their values read."""
 
 from collections.abc import Sequence
+from types import MappingProxyType
 from typing import NamedTuple
 
 import polars as pl
 
 from monitor.engine import segments
 from monitor.engine.settings import EngineSettings
+from monitor.engine.spellings import Spellings
 from monitor.values import Rule
 
 
@@ -29,6 +31,7 @@ class Batch(NamedTuple):
     labels: pl.DataFrame
     rejected: list[Rejection]
     blank: Sequence[int] = ()  # the rows that could only be labels, and have none yet
+    spellings: Spellings = MappingProxyType({})
 
     def events(self) -> pl.DataFrame:
         """The `row`, `id` and `ts` of each."""
@@ -41,7 +44,11 @@ class Batch(NamedTuple):
         rows = events.select("row", "id").unique("row")
         kept = ~pl.col("row").is_in(rows["row"].implode())
         rejected = self.rejected + [Rejection(row, reason, detail, id) for row, id in rows.iter_rows()]
-        return Batch(self.predictions.filter(kept), self.labels.filter(kept), sorted(rejected), self.blank)
+        return self._replace(
+            predictions=self.predictions.filter(kept),
+            labels=self.labels.filter(kept),
+            rejected=sorted(rejected),
+        )
 
 
 def no_events(settings: EngineSettings) -> Events:

@@ -17,6 +17,7 @@ from monitor.analysis.sheets import Reference
 from monitor.engine.deltas import tally_predictions, within
 from monitor.engine.events import Events
 from monitor.engine.join import Changes, join, signed
+from monitor.engine.segments import WHOLE
 from monitor.engine.settings import EngineSettings
 from monitor.engine.windows import FOREVER, Span
 from monitor.errors import InputError
@@ -33,6 +34,7 @@ from monitor.tally import EMPTY, Tally, merge
 from monitor.values import iso
 
 _ROWS_AT_ONCE = 2**16
+_TELLING = 200  # rows, from which one piece can show a fault that the whole input hides
 _FIXED = -FOREVER  # a fixed reference is tallied as a piece before all others
 
 
@@ -45,6 +47,7 @@ class Evaluation:
     split: Split
     tallies: Sorted  # by piece
     reference: Saved | None
+    spelt: warnings.Spelt
 
     def pieces(self) -> Iterable[tuple[Piece, Tally]]:
         if self.window != ALL:
@@ -66,6 +69,8 @@ class Evaluation:
         name, settings = self.model
         saved, reference = self.reference, None
         verdicts: dict[str | None, Row] = {}  # for each check, the first with a value, or else the last
+        parts: list[Tally] = []
+        signs: list[str] = []
         for piece, tally in self.pieces():
             blocks = []
             if reference is None and (saved or self.window != ALL):
@@ -87,11 +92,22 @@ class Evaluation:
             for row in chain(*judged):
                 if verdicts.setdefault(row.class_, row).value is None:
                     verdicts[row.class_] = row
-            self.summary.warn(warnings.of_sheet(measured[0], settings))
+            self.summary.warn(warnings.of_segments(measured[0], settings))
+            parts = _folded([*parts, measured[0].tallies[WHOLE]])
+            if measured[0].tallies[WHOLE].amount("predictions") >= _TELLING:
+                signs += warnings.of_sheet(measured[0], settings, self.spelt)
             own = [
                 Block("settled", self.window, piece.start, piece.end, each) for each in rows + judged if each
             ]
             yield Snapshot(piece.end, name, (*own, *blocks), {})
+        if parts:
+            whole = (
+                measured[0]
+                if len(parts) == 1 and self.window == ALL
+                else sheets.of_whole(merge(parts), settings)
+            )
+            self.summary.doubt(warnings.of_sheet(whole, settings, self.spelt) or signs[:1])
+            self.summary.doubt(warnings.of_coverage(whole, settings))
         unjudged = [each for each in verdicts.values() if each.value is None]
         self.summary.warn([f"check {each.class_} could not be judged: {each.reason}." for each in unjudged])
 
@@ -152,7 +168,7 @@ def evaluate(
         saved = Saved(merge([first.get("fixed", EMPTY)]), *settings.fixed)
         if not saved.tally:
             inputs.summary.warn(["No prediction is stamped within the reference's `from` and `to`."])
-    return Evaluation(model, split or ALL, inputs.summary, span, cut, tallies, saved)
+    return Evaluation(model, split or ALL, inputs.summary, span, cut, tallies, saved, inputs.spelt)
 
 
 def ripe_span(settings: EngineSettings, events: Span | None, as_of: int | None) -> Span:
@@ -219,7 +235,10 @@ def _sum(tallies: Iterable[Tally]) -> Tally:
     """`merge`, without holding all the parts at once."""
     parts: list[Tally] = []
     for tally in tallies:
-        parts.append(tally)
-        if sum(map(len, parts[1:])) > max(len(parts[0]), 2**20):
-            parts = [merge(parts)]
+        parts = _folded([*parts, tally])
     return merge(parts)
+
+
+def _folded(parts: list[Tally]) -> list[Tally]:
+    crowded = len(parts) > 1000 or sum(map(len, parts[1:])) > max(len(parts[0]), 2**20)
+    return [merge(parts)] if crowded else parts

@@ -9,8 +9,9 @@ from typing import Any
 import polars as pl
 
 from monitor import values
-from monitor.engine import limits, segments
+from monitor.engine import limits, segments, spellings
 from monitor.engine.events import Batch, Events
+from monitor.engine.spellings import Spellings
 from monitor.engine.windows import FOREVER, Span
 from monitor.errors import InputError
 from monitor.model import timely
@@ -42,6 +43,7 @@ class Inputs:
     timeless: int = 0  # predictions with no stamp
     segments: dict[str, set[str]] = field(default_factory=dict)  # a dimension's values, until past its limit
     classes: limits.Roster = field(default_factory=dict)
+    spellings: Spellings = field(default_factory=dict)
     first_row: int = 0
 
     def __post_init__(self) -> None:
@@ -55,6 +57,10 @@ class Inputs:
             [each.end for each in self.spans.values()],
         )
         return Span(min(starts), max(ends)) if starts else None
+
+    @property
+    def spelt(self) -> dict[str, list[str]]:
+        return spellings.since(self.spellings, -FOREVER)
 
     def add(self, batch: Batch, records: Records) -> None:
         batch = limits.within_class_limit(batch, self.settings, self.classes)
@@ -72,6 +78,7 @@ class Inputs:
         for name in self.settings.dimensions:
             if self._has_room(name):
                 self.segments[name].update(events.predictions[segments.column(name)].unique())
+        self.spellings = spellings.together(self.spellings, batch.spellings)
         self.held.add(events)
 
     def blank(self, first_row: int = 0) -> "Inputs":
@@ -84,6 +91,7 @@ class Inputs:
         self.predictions += later.predictions
         self.timeless += later.timeless
         self.stampless += later.stampless
+        self.spellings = spellings.together(self.spellings, later.spellings)
         for name, span in later.spans.items():
             self._reach(name, span)
         for name, seen in later.segments.items():

@@ -68,6 +68,12 @@ def conclude(inputs: Inputs, counts: Counter[str]) -> None:
     if inputs.joined and inputs.stampless:
         summary.unmatched += inputs.parts.reduce(_lone_labels, add)
     summary.warn(warnings.of_repeats(counts["differing"], inputs.predictions))
+    if inputs.sources == 1 and summary.unmatched:
+        rows = "1 labelled row has" if summary.unmatched == 1 else f"{summary.unmatched:,} labelled rows have"
+        outputs = " or ".join(
+            name for name in inputs.settings.task.outputs if name not in inputs.settings.task.extras
+        )
+        summary.notes.append(f"{rows} no {outputs}, and cannot be judged.")
     if counts["matched"] or not summary.unmatched:
         return
     if not inputs.joined:

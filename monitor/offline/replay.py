@@ -8,6 +8,7 @@ from typing import Any
 from monitor.analysis.reader import Reader, Saved
 from monitor.analysis.readings import Snapshot
 from monitor.analysis.settings import AnalysisSettings
+from monitor.analysis.warnings import Spelt
 from monitor.engine.deltas import deltas
 from monitor.engine.events import Events
 from monitor.engine.history import history
@@ -36,6 +37,7 @@ class Replay:
     steps: range
     deltas: Sorted  # by the number of the step at which they are known
     reference: Saved | None
+    spelt: Spelt
     progress: Progress = silently
     stampless: bool = False  # whether some labels have no time of their own
 
@@ -54,14 +56,14 @@ class Replay:
                 if not done:
                     ledger.tidy(clock)
                 due = next(coming, None)
-            snapshot = reader.read(clock)
+            snapshot = reader.read(clock, spelt=self.spelt)
             ledger.tidy(clock)
             warned.update(snapshot.warnings)
             busy += any(row.metric == "predictions" for block in snapshot.blocks for row in block.rows[:1])
             self.progress("replaying", (done + 1) / len(self.steps))
             yield snapshot
         # A fault in the set-up shows most of the time. Among many windows, some look odd by chance.
-        self.summary.warn([warning for warning, steps in warned.items() if steps > busy / 4])
+        self.summary.doubt([warning for warning, steps in warned.items() if steps > busy / 4])
 
 
 def read(
@@ -116,7 +118,9 @@ def replay(
     tallies, counts = inputs.parts.tally(tallied, progress)
     joining.conclude(inputs, counts)
     span = inputs.spans["prediction"]
-    return Replay(model, inputs.summary, span, clocks, tallies, saved, progress, bool(inputs.stampless))
+    return Replay(
+        model, inputs.summary, span, clocks, tallies, saved, inputs.spelt, progress, bool(inputs.stampless)
+    )
 
 
 def steps(events: Span, step: int, start: int | None, end: int | None) -> range:

@@ -26,6 +26,7 @@ class Summary:
     repeated: int = 0
     unmatched: int = 0
     warnings: list[str] = field(default_factory=list)
+    doubts: bool = False  # whether a warning says that the numbers themselves may be wrong
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -63,6 +64,10 @@ class Summary:
 
     def warn(self, warnings: list[str] | tuple[str, ...]) -> None:
         self.warnings += [each for each in warnings if each not in self.warnings]
+
+    def doubt(self, warnings: list[str]) -> None:
+        self.warn(warnings)
+        self.doubts |= bool(warnings)
 
     def enforce(self, max_rejected: float) -> None:
         if self.exceeds(max_rejected):

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial, reduce
+from itertools import islice
 
 import numpy as np
 import polars as pl
 
 from monitor import values
-from monitor.engine import segments
+from monitor.engine import segments, spellings
 from monitor.engine.events import Batch, Rejection, no_events
 from monitor.engine.fields import Constant, Origin, paths
 from monitor.engine.segments import MISSING, VERSION, Cut
@@ -42,6 +43,14 @@ def read_events(records: Records, settings: EventSettings, roles: Roles) -> Batc
         _frame(labels, is_label & good, shapes.labels),
         reader.rejections(),
         np.flatnonzero(may_label & good & ~is_prediction & ~is_label).tolist(),
+        {
+            name: reader.spellings(name, events["ts"], rows & good)
+            for name, rule, events, rows in (
+                ("prediction", task.outputs.get("prediction"), predictions, is_prediction),
+                ("label", task.label, labels, is_label),
+            )
+            if events and rule and not rule.keeps_spelling
+        },
     )
 
 
@@ -149,6 +158,9 @@ class _Reader:
         """A field's values, null where it is blank. Among `rows`, those that break its rule are rejected."""
         return self._read(self._origin(name), rule, rows, f"invalid_{reason or name}")
 
+    def spellings(self, name: str, stamps: pl.Series, rows: Bools) -> dict[str, int]:
+        return spellings.of_column(self._text(self._origin(name)).filter(rows), stamps.filter(rows))
+
     def ids(self, name: str, rows: Bools, required: bool, instead: str | None = None) -> pl.Series:
         found = self._nothing()
         for each in (name, instead):
@@ -213,11 +225,14 @@ class _Reader:
         if (bad := rows & given & parsed.is_null().to_numpy()).any():
             raw_values = self._raw(origin).to_list()
             name = ", ".join(paths(origin)) or "the constant"
-            self.reject(
-                bad,
-                reason,
-                lambda row: f"{name}: {values.shown(raw_values[row])} {rule.why(raw_values[row])}",
-            )
+            may_hold_one = isinstance(origin, str) and not parsed.dtype.is_nested()
+
+            def detail(row: int) -> str:
+                value = raw_values[row]
+                advice = _inside(name, value) if may_hold_one else ""
+                return f"{name}: {values.shown(value)} {rule.why(value)}{advice}"
+
+            self.reject(bad, reason, detail)
         return values.only(parsed, pl.Series(given)) if parsed.dtype.is_nested() else parsed
 
     def _raw(self, origin: Origin) -> pl.Series:
@@ -237,6 +252,20 @@ class _Reader:
             found = self.records.column(origin)
             self._columns[origin] = self._nothing() if found is None else found
         return self._columns[origin]
+
+
+def _inside(path: str, value: object) -> str:
+    """Advice, where a field that takes one value was given several.
+
+    >>> _inside("p", "[1 10]"), _inside("p", 3)
+    ('. To read one of its values, name it in `fields`, as p.0 or p.1', '')
+    """
+    if isinstance(value, dict) and isinstance(value.get("values"), list):
+        path, value = f"{path}.values", value["values"]
+    found = values.one_object(value)
+    steps = range(len(found)) if isinstance(found, list) else found if isinstance(found, dict) else ()
+    paths = " or ".join(f"{path}.{step}"[:200] for step in islice(steps, 2))
+    return f". To read one of its values, name it in `fields`, as {paths}" if paths else ""
 
 
 def _blank(raw: pl.Series, rule: Rule) -> pl.Series:

@@ -12,7 +12,20 @@ from monitor.errors import InputError, suggest
 from monitor.metric import Metric, Values
 from monitor.settings import Settings
 from monitor.stats import Estimate, undefined
-from monitor.tally import Bools, Floats, Tally, Terms, Words, at, histogram, means, total, weighed, weights
+from monitor.tally import (
+    Bools,
+    Floats,
+    Tally,
+    Terms,
+    Words,
+    at,
+    count,
+    histogram,
+    means,
+    total,
+    weighed,
+    weights,
+)
 from monitor.tally.floats import EXACT
 from monitor.tasks import confusion, curves, river_metrics
 from monitor.tasks.classifier import Classifier
@@ -58,6 +71,8 @@ METRICS = (
 )
 
 _TENTHS = np.linspace(0, 1, 11)[1:-1]
+_SIDE_BITS = 3  # enough to see whether the predicted classes' scores are in order
+_TOLERATED_ERROR = 0.01  # in roc_auc
 
 
 class Costs(Settings):
@@ -75,6 +90,7 @@ class Binary(Classifier):
     negative: Text | None = None
     threshold: float = 0.5
     probabilities: bool = True
+    confidence: bool = False  # whether `score` is that of the predicted class, and not of the positive one
     beta: float = Field(1.0, gt=0, le=1e6)
     costs: Costs | None = None
     river_metrics: OfBinary = ()
@@ -87,16 +103,18 @@ class Binary(Classifier):
             raise ValueError("`positive` and `negative` are the same class")
         if self.probabilities and not 0 <= self.threshold <= 1:
             raise ValueError("`threshold` must lie in [0, 1], unless you set `probabilities: false`")
+        if self.confidence and not self.probabilities:
+            raise ValueError("`confidence` needs scores that are probabilities")
         return self
 
     @property
     def outputs(self) -> Mapping[str, Rule]:
-        probability = Rule(
-            values.between(0, 1).parse,
-            values.expects("a number from 0 to 1 (for other scores, set `probabilities: false`)"),
-            numeric=True,
-        )
+        probability = Rule(values.between(0, 1).parse, _no_probability, numeric=True)
         return {"score": probability if self.probabilities else values.NUMBER, "prediction": self.label}
+
+    @property
+    def extras(self) -> frozenset[str]:
+        return frozenset({"score"} if self.confidence else ())
 
     @property
     def label(self) -> Rule:
@@ -104,9 +122,8 @@ class Binary(Classifier):
             return Rule(
                 values.truth, values.expects("1/0, true/false or yes/no (name your own with `positive`)")
             )
-        return Rule(
-            self._is_positive, values.expects(f"{self.positive!r} or {self.negative or 'another class'!r}")
-        )
+        why = values.expects(f"{self.positive!r} or {self.negative or 'another class'!r}")
+        return Rule(self._is_positive, why, keeps_spelling=self.negative is not None)
 
     @property
     def metrics(self) -> tuple[Metric, ...]:
@@ -122,6 +139,10 @@ class Binary(Classifier):
         positive = self.positive or "1"
         return self.negative or {"1": "0", "0": "1"}.get(positive, f"not {positive}"), positive
 
+    def is_positive(self, name: str) -> bool:
+        truth = values.one_truth(self.class_names[1])
+        return name == self.class_names[1] if truth is None else values.one_truth(name) == truth
+
     def _is_positive(self, raw: pl.Series) -> pl.Series:
         def is_class(name: str) -> pl.Series:
             truth = values.one_truth(name)
@@ -133,14 +154,42 @@ class Binary(Classifier):
         return values.only(positive, known.fill_null(False))
 
     def review_labels(self, seen: list[str]) -> None:
-        if self.positive is not None and len(seen) > 1 and not self._is_positive(pl.Series(seen)).any():
+        if self.positive is not None and len(seen) > 1 and not any(map(self.is_positive, seen)):
             raise InputError(f"positive: no label is {self.positive!r}. {suggest(self.positive, seen)}")
 
-    def warnings(self, values: Values) -> list[str]:
+    def warnings(self, tally: Tally, values: Values) -> list[str]:
+        found = self._contradictions(tally)
         bounds = values.get("roc_auc", undefined("")).bounds()
-        if bounds is None or bounds[1] >= 0.5:
+        if not found and bounds is not None and bounds[1] < 0.5:
+            found = [
+                "roc_auc is clearly below 0.5: is `score` that of the other class, or is `positive` wrong?"
+            ]
+        error = values.get("roc_auc_error", undefined("")).value or 0
+        if error > _TOLERATED_ERROR and "unround" in tally and len(tally.histogram("score").values) > 1:
+            found.append(
+                f"Many scores tie once they are rounded, so roc_auc may be off by over {_TOLERATED_ERROR}. "
+                f"Raise `score_bits`: {EXACT} is exact."
+            )
+        return found
+
+    def _contradictions(self, tally: Tally) -> list[str]:
+        """Under any one threshold, no predicted negative scores above a predicted positive."""
+        negative, positive = (tally.histograms("sides")[(name,)] for name in self.class_names)
+        pairs = float(negative.counts.sum() * positive.counts.sum())
+        if pairs < 2:
             return []
-        return ["roc_auc is clearly below 0.5: is `score` that of the other class, or is `positive` wrong?"]
+        below = np.append(0, positive.counts.cumsum())[positive.values.searchsorted(negative.values)]
+        disorder = stats.dot(negative.counts, below) / pairs
+        lead = "`score` contradicts `prediction`: predicted negatives score above predicted positives."
+        all_high = self.probabilities and min(negative.values[0], positive.values[0]) >= 0.5
+        if all_high and disorder > 0.02 and not self.confidence:
+            return [f"{lead} If it is the model's confidence in its prediction, set `confidence: true`."]
+        if disorder > 1 / 3:
+            advice = (
+                "Is `confidence` right?" if self.confidence else "Is `fields.score` the positive class's?"
+            )
+            return [f"{lead} {advice}"]
+        return []
 
     # Rows to terms.
 
@@ -154,19 +203,36 @@ class Binary(Classifier):
         return self._classes(rows["label"].to_numpy())
 
     def strata(self, rows: pl.DataFrame) -> tuple[Words, Floats]:
-        return self._predicted(rows), rows["score"].to_numpy()
+        return self._predicted(rows), self._scores(rows)
+
+    def _scores(self, rows: pl.DataFrame) -> Floats:
+        """Those of the positive class."""
+        given = rows["score"].to_numpy()
+        return np.where(rows["prediction"].to_numpy(), given, 1 - given) if self.confidence else given
 
     def tally_outputs(self, rows: pl.DataFrame) -> dict[str, Terms]:
         scored, index = _with_scores(rows)
-        scores = histogram(scored["score"].to_numpy(), self.score_bits, weight=weights(scored))
-        return weighed("predicted_ratio", self._predicted(rows), weight=weights(rows)) | at(
-            index, {"score": scores}
+        score, predicted = self._scores(scored), self._predicted(rows)
+        decided = np.flatnonzero(scored["prediction"].is_not_null().to_numpy())
+        sides = histogram(score[decided], _SIDE_BITS, predicted.take(index[decided]))
+        return (
+            weighed("predicted_ratio", predicted, weight=weights(rows))
+            | at(index, {"score": histogram(score, self.score_bits, weight=weights(scored))})
+            | at(index[decided], {"sides": sides})
+            | at(index[~self._is_round(score)], {"unround": count()})
+        )
+
+    def _is_round(self, score: Floats) -> Bools:
+        """Whether no other round score can share its bin, so that ties among such are true ties."""
+        digits = 3 if self.probabilities else 0
+        return (
+            (np.abs(score - score.round(digits)) < 1e-12) & (np.abs(score) < 1024) & (self.score_bits >= 10)
         )
 
     def tally_labelled(self, rows: pl.DataFrame) -> dict[str, Terms]:
         actual = self.actual(rows)
         scored, index = _with_scores(rows)
-        score, label, weight = scored["score"].to_numpy(), scored["label"].to_numpy(), weights(scored)
+        score, label, weight = self._scores(scored), scored["label"].to_numpy(), weights(scored)
         of_scores = {"scores": histogram(score, self.score_bits, actual.take(index), weight=weight)}
         if self.probabilities:
             tenth = Words("0123456789", _TENTHS.searchsorted(score))
@@ -276,6 +342,12 @@ class Binary(Classifier):
             "brier": stats.mean(tally, "brier", "scored", NO_SCORES, high=1),
             "calibration_error": Estimate(sum(map(abs, tally.table("calibration").values())) / scored),
         }
+
+
+def _no_probability(value: object) -> str:
+    if values.number(values.series([value])).has_nulls():
+        return values.NUMBER.why(value)
+    return "is not a number from 0 to 1 (for other scores, set `probabilities: false`)"
 
 
 def _with_scores(rows: pl.DataFrame) -> tuple[pl.DataFrame, np.ndarray]:

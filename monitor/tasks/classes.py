@@ -1,6 +1,6 @@
 """Reading class names, and scores by class."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -71,12 +71,19 @@ def _flagged(value: Any, classes: Sequence[str] | None) -> list[str] | None:
     return None if None in flags.values() else [name for name, flag in flags.items() if flag]
 
 
-def scores(classes: Sequence[str] | None, least: int = 1) -> Rule:
-    """Probabilities by class, kept in the order of `classes`, or else of their names."""
+def scores(classes: Sequence[str] | None, least: int = 1, by_place: bool = False) -> Rule:
+    """Probabilities by class, kept in the order of `classes`, or else of their names.
+
+    With `by_place`, a list needs no `classes`: its places are 0, 1, 2 and so on.
+    """
 
     def in_order(value: Any) -> lists.Pairs | None:
-        fits = classes is not None and type(value) in (list, tuple) and len(value) == len(classes)
-        return (classes or (), value) if fits else None
+        if type(value) not in (list, tuple):
+            return None
+        if pairs := lists.entries(value):
+            return pairs
+        names = classes or (range(len(value)) if by_place else None)
+        return (names, value) if names is not None and len(value) == len(names) else None
 
     def parse(raw: pl.Series) -> pl.Series:
         given, valid = lists.numbered(raw, in_order)
@@ -91,7 +98,9 @@ def scores(classes: Sequence[str] | None, least: int = 1) -> Rule:
 
     def why(value: Any) -> str:
         try:
-            entries = _entries(values.objects(values.series([value]))[0], classes)
+            value = lists.one_entry(values.one_object(value))
+            pairs = in_order(value)
+            entries = _entries(value, classes) if pairs is None else _once(zip(*pairs, strict=True))
             for name, score in entries:
                 if classes is not None and name not in classes:
                     raise ValueError(f"{values.shown(name)} is not one of `classes`")
@@ -109,13 +118,17 @@ def classes_of(parsed: pl.Series) -> pl.Series:
     return parsed.list.eval(pl.element().struct.field("class"))
 
 
+def _once(given: Iterable[tuple[Any, Any]]) -> list[tuple[str, Any]]:
+    entries = [(values.one_text(name), each) for name, each in given]
+    if len(dict(entries)) < len(entries):
+        raise ValueError("it names a class twice")
+    return entries
+
+
 def _entries(value: Any, classes: Sequence[str] | None) -> list[tuple[str, Any]]:
     if isinstance(value, dict):
         # Parquet gives every row the keys of all rows, so a null is a class that this row does not name.
-        entries = [(values.one_text(name), each) for name, each in value.items() if each not in (None, "")]
-        if len(dict(entries)) < len(entries):
-            raise ValueError("it names a class twice")
-        return entries
+        return _once((name, each) for name, each in value.items() if each not in (None, ""))
     if not isinstance(value, list):
         raise ValueError("it is neither a map from class to value nor a list")
     if classes is None:

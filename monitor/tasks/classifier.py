@@ -1,6 +1,7 @@
 """What the nowcast needs from a task whose label is one class."""
 
 from collections.abc import Mapping, Sequence
+from typing import ClassVar
 
 import polars as pl
 
@@ -12,6 +13,8 @@ from monitor.tasks.task import Task
 
 class Classifier(Task):
     """Its `label_metrics` must give all that follows from "confusion" when a tally has nothing else."""
+
+    one_output: ClassVar = True
 
     def actual(self, rows: pl.DataFrame) -> Words:
         raise NotImplementedError

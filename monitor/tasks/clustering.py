@@ -44,7 +44,7 @@ class Clustering(Task):
     name: ClassVar = "clustering"
     free: ClassVar = frozenset({"river_metrics"})
     needs_labels: ClassVar = False
-    extras: ClassVar = frozenset({"features"})
+    one_output: ClassVar = True
     distributions: ClassVar = (PREDICTED_RATIO, LABEL_RATIO)
 
     # Without it no single vector has the wrong length: that would depend on which events came first.
@@ -58,6 +58,10 @@ class Clustering(Task):
         return {"prediction": named_class(None), "features": features}
 
     @property
+    def extras(self) -> frozenset[str]:
+        return frozenset({"features"})
+
+    @property
     def label(self) -> Rule:
         return one_class(None)
 
@@ -69,7 +73,7 @@ class Clustering(Task):
     def headlines(self) -> tuple[str, ...]:
         return ("nmi", "silhouette")
 
-    def warnings(self, values: Values) -> list[str]:
+    def warnings(self, tally: Tally, values: Values) -> list[str]:
         if _MIXED not in (values.get("silhouette", Estimate(None)).reason or ""):
             return []
         return ["`features` differ in length: set `n_features` to reject the events with a wrong one"]

@@ -31,7 +31,7 @@ from monitor.tally import (
     words,
 )
 from monitor.tally.arrays import starts
-from monitor.tasks import boxes, confusion, curves
+from monitor.tasks import boxes, confusion, curves, fingerprints
 from monitor.tasks.boxes import HIT, MISS, SIZES, THRESHOLDS, BoxFormat, Outcomes
 from monitor.tasks.curves import Area
 from monitor.tasks.lists import exploded
@@ -61,6 +61,9 @@ _NO_BOXES = "no true boxes"
 
 class Detection(Task):
     name: ClassVar = "detection"
+    predicts_classes: ClassVar = (
+        "Spell them alike: names on both sides, or ids that start at the same number."
+    )
     ranked: ClassVar = ("score", "scores")
     distributions: ClassVar = (PREDICTED_RATIO, SCORE, LABEL_RATIO)
 
@@ -87,7 +90,8 @@ class Detection(Task):
         row = found["row"].to_numpy()
         weight = weights(rows, row)
         scores = histogram(found["score"].to_numpy(), self.score_bits, weight=weight)
-        return at(row, weighed("predicted_ratio", words(found["class"]), weight=weight) | {"score": scores})
+        of_boxes = weighed("predicted_ratio", words(found["class"]), weight=weight) | {"score": scores}
+        return at(row, of_boxes) | fingerprints.of_outputs(rows[["prediction"]])
 
     def tally_labelled(self, rows: pl.DataFrame) -> dict[str, Terms]:
         true = exploded(rows["label"])

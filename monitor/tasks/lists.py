@@ -13,6 +13,8 @@ from monitor.values import Rule
 
 MAX_ITEMS = 10_000
 
+_NUMBER_KEYS = {"score", "probability", "prob", "confidence", "value", "grade", "relevance", "rating"}
+
 Pairs = tuple[Collection[Any], Collection[Any]]
 
 
@@ -22,7 +24,7 @@ def list_of(
     """The rule for a list of `what`. `listed` may first make a list of a value that is not one."""
 
     def parse(raw: pl.Series) -> pl.Series:
-        if raw.dtype in (pl.List, pl.Array):
+        if isinstance(raw.dtype, pl.List | pl.Array) and not raw.dtype.inner.is_nested():
             raw = raw.arr.to_list() if raw.dtype == pl.Array else raw
             lengths = raw.list.len().cast(pl.Int64).fill_null(-1).to_numpy()
             items = raw.filter(lengths > 0).explode()
@@ -33,7 +35,7 @@ def list_of(
         return regrouped(row, items, whole(row, items, (least <= lengths) & (lengths <= most)))
 
     def why(value: Any) -> str:
-        [value] = values.objects(values.series([value]))
+        value = values.one_object(value)
         value = value if listed is None else listed(value)
         if type(value) not in (list, tuple):
             return f"is not a list of {what}"
@@ -51,7 +53,7 @@ def numbered(raw: pl.Series, paired: Callable[[Any], Pairs | None]) -> tuple[pl.
     `paired` gives the names and numbers of a value that is not a map. A blank in a map is a name that the
     row does not have, since a table gives every row the keys of all rows.
     """
-    if raw.dtype == pl.Struct and (fields := raw.struct.fields):
+    if raw.dtype == pl.Struct and (fields := raw.struct.fields) and _names_its_numbers(raw.struct.schema):
         lengths, is_map = np.full(len(raw), len(fields)), np.ones(len(raw), bool)
         row, field = np.divmod(np.arange(lengths.sum()), len(fields))
         names, columns = values.text(pl.Series(fields)).gather(field), raw.struct.unnest()
@@ -61,7 +63,7 @@ def numbered(raw: pl.Series, paired: Callable[[Any], Pairs | None]) -> tuple[pl.
         )
         valid = raw.is_not_null().to_numpy()
     else:
-        found = values.objects(raw)
+        found = list(map(one_entry, values.objects(raw)))
         is_map = np.array([type(each) is dict for each in found], bool)
         pairs = [(each, each.values()) if type(each) is dict else paired(each) for each in found]
         (lengths, names), (_, numbers) = (
@@ -75,6 +77,45 @@ def numbered(raw: pl.Series, paired: Callable[[Any], Pairs | None]) -> tuple[pl.
     row = table["row"].to_numpy()
     valid = valid & (np.bincount(row, minlength=len(raw)) <= MAX_ITEMS)
     return table, whole(row, table["name"], whole(row, table["number"], valid))
+
+
+def _names_its_numbers(schema: pl.Schema) -> bool:
+    """Whether a struct's fields are names, unlike those of a vector or of {label, score}."""
+    return not (any(dtype.is_nested() for dtype in schema.values()) or schema.keys() == {"label", "score"})
+
+
+def one_entry(value: Any) -> Any:
+    """A classifier's best {label, score} as a list of one, and {labels, scores} as a list of pairs."""
+    match value:
+        case {"label": str(), "score": _} if len(value) == 2:
+            return [value]
+        case {"labels": list(names), "scores": list(numbers)} if len(names) == len(numbers):
+            return [list(pair) for pair in zip(names, numbers, strict=True)]
+    return value
+
+
+def entries(value: Any) -> Pairs | None:
+    """The names and numbers in a list of pairs, or of records that each have one of both.
+
+    >>> entries([[{"label": "joy", "score": 0.7}]]), entries([["a", 1], ["b", 0]]), entries(["a", "b"])
+    ((('joy',), (0.7,)), (('a', 'b'), (1, 0)), None)
+    """
+    match value:
+        case [[dict(), *_] as batch_of_one]:
+            return entries(batch_of_one)
+        case [dict() | list(), *_] if all(pairs := list(map(_entry, value))):
+            names, numbers = zip(*filter(None, pairs), strict=True)
+            return names, numbers
+    return None
+
+
+def _entry(item: Any) -> tuple[Any, Any] | None:
+    if type(item) is dict and len(item) == 2:
+        name, number = sorted(item, key=lambda key: (key.lower() in _NUMBER_KEYS, type(item[key]) is not str))
+        is_clear = (number.lower() in _NUMBER_KEYS) != (name.lower() in _NUMBER_KEYS)
+        return (item[name], item[number]) if is_clear or type(item[name]) is str else None
+    is_pair = type(item) is list and len(item) == 2 and type(item[0]) is not float
+    return (item[0], item[1]) if is_pair else None
 
 
 def flattened(lists: Sequence[Collection[Any] | None]) -> tuple[Ints, pl.Series]:

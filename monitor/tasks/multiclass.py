@@ -19,6 +19,7 @@ from monitor.tally import (
     Terms,
     Words,
     at,
+    count,
     histogram,
     means,
     weighed,
@@ -58,6 +59,9 @@ METRICS = (
 class Multiclass(Classifier):
     name: ClassVar = "multiclass"
     free: ClassVar = frozenset({"costs", "river_metrics"})
+    predicts_classes: ClassVar = (
+        "Spell them alike, or name each class's score in `classes` or `fields.scores`."
+    )
     ranked: ClassVar = ("score", "scores", "class_scores")
     distributions: ClassVar = (PREDICTED_RATIO, SCORE, LABEL_RATIO)
 
@@ -115,10 +119,23 @@ class Multiclass(Classifier):
         index = np.flatnonzero(rows["scores"].is_not_null().to_numpy())
         scored = rows[index]
         top = _best(scored["scores"]).struct.field("score").to_numpy()
-        confidence = histogram(top, self.score_bits, weight=weights(scored))
-        return weighed("predicted_ratio", _predicted(rows), weight=weights(rows)) | at(
-            index, {"score": confidence}
+        return (
+            weighed("predicted_ratio", _predicted(rows), weight=weights(rows))
+            | at(index, {"score": histogram(top, self.score_bits, weight=weights(scored))})
+            | at(index, _agreement(scored, top))
         )
+
+    def warnings(self, tally: Tally, values: Values) -> list[str]:
+        """A decision may overrule the scores now and then, but not for every row of two classes."""
+        cells = tally.table("agreement")
+        disputed = {name: rows for (name, side), rows in cells.items() if side == "lower"}
+        never = [name for name, rows in disputed.items() if rows >= 5 and (name, "highest") not in cells]
+        if len(never) < 2 and sum(disputed.values()) < max(2, sum(cells.values()) / 2):
+            return []
+        return [
+            "`scores` contradict `prediction`: the predicted class often lacks the highest score. "
+            "Are `classes` in the model's order, and `fields.scores` spelt as the predictions are?"
+        ]
 
     def tally_labelled(self, rows: pl.DataFrame) -> dict[str, Terms]:
         actual = self.actual(rows)
@@ -162,8 +179,8 @@ class Multiclass(Classifier):
             values[f"{name}_macro"] = confusion.averaged(matrix, of_fp, of_fn, "seen")
             values[f"{name}_micro"] = accuracy
             values[f"{name}_weighted"] = confusion.averaged(matrix, of_fp, of_fn, "weighted")
-            for each, count, square in zip(matrix.classes, counts, squares, strict=True):
-                values[f"class_{name}", each] = f_score(count, square, of_fp, of_fn, empty)
+            for each, amounts, square in zip(matrix.classes, counts, squares, strict=True):
+                values[f"class_{name}", each] = f_score(amounts, square, of_fp, of_fn, empty)
         for (actual, predicted), weight in cells.items():
             values["confusion", actual, predicted] = Estimate(weight)
         values |= river_metrics.measure(self.river_metrics, tally)
@@ -208,6 +225,16 @@ class Multiclass(Classifier):
             for each, area in zip(by_class, found, strict=True):
                 values[f"class_{name}", each] = area.estimate
         return values
+
+
+def _agreement(rows: pl.DataFrame, top: Floats) -> dict[str, Terms]:
+    """Whether each `prediction` has the highest of its row's scores."""
+    decided = np.flatnonzero(rows["prediction"].is_not_null().to_numpy())
+    given, predicted = exploded(rows["scores"].gather(decided)), rows["prediction"].gather(decided)
+    own = given.filter(given["class"] == predicted.gather(given["row"]))
+    is_top = np.zeros(len(decided), np.int64)
+    is_top[own["row"].to_numpy()] = own["score"].to_numpy() == top[decided][own["row"].to_numpy()]
+    return at(decided, {"agreement": count(words(predicted), Words(("lower", "highest"), is_top))})
 
 
 def _best(scores: pl.Series) -> pl.Series:

@@ -1,7 +1,6 @@
 """Any number of classes for each row, from a list of predicted classes, a score for each class, or both."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
@@ -11,11 +10,12 @@ from pydantic import Field
 from monitor import stats
 from monitor.metric import Key, Metric, Values
 from monitor.stats import Estimate, dot, undefined
-from monitor.tally import Floats, Tally, Terms, Words, at, count, histogram, weighed, weights, words
-from monitor.tasks import confusion, curves, lists
-from monitor.tasks.classes import Classes, flagged, named_class, scores
+from monitor.tally import Floats, Ints, Tally, Terms, Words, at, count, histogram, weighed, weights, words
+from monitor.tasks import confusion, curves, fingerprints
+from monitor.tasks.classes import Classes, scores
 from monitor.tasks.confusion import F_SCORES, NO_LABELS, f_score
 from monitor.tasks.lists import exploded
+from monitor.tasks.multihot import classes_rule
 from monitor.tasks.probabilities import NO_SCORES
 from monitor.tasks.task import LABEL_RATIO, PREDICTED_RATIO, Task
 from monitor.values import Rule
@@ -36,22 +36,26 @@ _NO_CLASSES = "no class was predicted or labelled"
 
 class Multilabel(Task):
     name: ClassVar = "multilabel"
+    predicts_classes: ClassVar = (
+        "Spell them alike. `classes` names the places of a multi-hot list, and scores go in `fields.scores`."
+    )
+    constant_advice: ClassVar = " If lists such as [1, 0] have a place for each class, set `multi_hot: true`."
     ranked: ClassVar = ("scores",)
     distributions: ClassVar = (PREDICTED_RATIO, LABEL_RATIO)
 
     classes: Classes | None = None
+    multi_hot: bool | None = (
+        None  # whether lists hold a 1 or 0 for each class. By default each list shows it.
+    )
     threshold: float = Field(0.5, ge=0, le=1)
 
     @property
     def outputs(self) -> Mapping[str, Rule]:
-        return {"prediction": self.label, "scores": scores(self.classes, least=0)}
+        return {"prediction": self.label, "scores": scores(self.classes, least=0, by_place=True)}
 
     @property
     def label(self) -> Rule:
-        listed = lists.list_of(named_class(self.classes), "classes", listed=flagged)
-        return replace(
-            listed, parse=lambda raw: listed.parse(raw).list.unique().list.sort(), classes=lambda names: names
-        )
+        return classes_rule(self.classes, self.multi_hot)
 
     @property
     def metrics(self) -> tuple[Metric, ...]:
@@ -72,13 +76,14 @@ class Multilabel(Task):
             rows.select(pl.when(pl.col("prediction").is_null()).then("scores")).to_series()
         )
         passed = only_scored.filter(pl.col("score") >= self.threshold).select("row", item="class")
-        return pl.concat([exploded(rows["prediction"]), passed])
+        return pl.concat([exploded(rows["prediction"]).drop_nulls(), passed])
 
     def tally_outputs(self, rows: pl.DataFrame) -> dict[str, Terms]:
-        return _each_item("predicted_ratio", self._predicted(rows), rows)
+        shares = _each_item("predicted_ratio", self._predicted(rows), rows)
+        return shares | fingerprints.of_outputs(rows["prediction", "scores"])
 
     def tally_labelled(self, rows: pl.DataFrame) -> dict[str, Terms]:
-        actual = exploded(rows["label"]).with_columns(actual=True)
+        actual = exploded(rows["label"]).drop_nulls().with_columns(actual=True)
         predicted = self._predicted(rows).with_columns(predicted=True)
         pairs = actual.join(predicted, on=["row", "item"], how="full", coalesce=True)
         outcome = (
@@ -93,6 +98,7 @@ class Multilabel(Task):
                 "rows", *(words(pl.Series(each).cast(pl.String)) for each in counts.T), weight=weights(rows)
             )
             | self._tally_scores(rows, actual)
+            | {"places": count(bins=_places(rows))}
         )
 
     def _tally_scores(self, rows: pl.DataFrame, actual: pl.DataFrame) -> dict[str, Terms]:
@@ -121,6 +127,7 @@ class Multilabel(Task):
         )
         rows = _Rows(tally)
         width = len(self.classes or {*seen, *(name for (name,) in tally.table("named"))})
+        width = max(width, int(tally.histogram("places").values.max(initial=0)))
         values: Values = {
             "accuracy": rows.ratio(rows.wrong == 0, 1, NO_LABELS),
             "hamming_loss": rows.ratio(rows.wrong, width, _NO_CLASSES),
@@ -186,6 +193,15 @@ class _Rows:
 
 
 _TRUE_POSITIVE = np.array([1.0, 0.0, 0.0])
+
+
+def _places(rows: pl.DataFrame) -> Ints:
+    """The length of each row's multi-hot lists, where they have places that are off."""
+    lists = pl.col("prediction", "label")
+    padded = (
+        pl.when(lists.list.drop_nulls().list.len() < lists.list.len()).then(lists.list.len()).otherwise(0)
+    )
+    return rows.select(pl.max_horizontal(padded).cast(pl.Int64)).to_series().to_numpy()
 
 
 def _each_item(name: str, items: pl.DataFrame, rows: pl.DataFrame, *more: Words) -> dict[str, Terms]:

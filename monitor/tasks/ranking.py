@@ -11,7 +11,7 @@ from monitor import stats, values
 from monitor.metric import Metric, Values
 from monitor.stats import Estimate, undefined
 from monitor.tally import Bools, Floats, Ints, Tally, Terms, at, count, floats, means, weights
-from monitor.tasks import lists
+from monitor.tasks import fingerprints, lists
 from monitor.tasks.confusion import NO_LABELS
 from monitor.tasks.lists import MAX_ITEMS, exploded, places
 from monitor.tasks.task import Task
@@ -54,7 +54,17 @@ class Ranking(Task):
 
     @property
     def outputs(self) -> Mapping[str, Rule]:
-        return {"prediction": lists.list_of(values.TEXT, "item ids")}
+        listed = lists.list_of(values.TEXT, "item ids", listed=_best_first)
+
+        def parse(raw: pl.Series) -> pl.Series:
+            return values.only(ranked := listed.parse(raw), ~_are_scores(ranked))
+
+        def why(value: Any) -> str:
+            if listed.parse(values.series([value])).has_nulls():
+                return listed.why(value)
+            return "holds scores. Give the items' ids, best first, or a map from each id to its score"
+
+        return {"prediction": Rule(parse, why)}
 
     @property
     def label(self) -> Rule:
@@ -63,7 +73,13 @@ class Ranking(Task):
             f"or a map from each to a grade of at most {MAX_GRADE[self.gain]:,}"
         )
         hint = " (for larger grades, set `gain: linear`)" if self.gain == "exponential" else ""
-        return Rule(self._graded, values.expects(what + hint), numeric=True)
+
+        def why(value: Any) -> str:
+            if _are_grades(values.one_object(value)):
+                return "holds grades with no items. Give the relevant items' ids, or a map from id to grade"
+            return f"is not {what}{hint}"
+
+        return Rule(self._graded, why, numeric=True)
 
     @property
     def metrics(self) -> tuple[Metric, ...]:
@@ -89,10 +105,16 @@ class Ranking(Task):
         graded = sorted((each["item"], each["grade"]) for label in labels for each in label)
         return [{"item": item, "grade": grade} for item, grade in dict(graded).items()]
 
-    def warnings(self, values: Values) -> list[str]:
+    def warnings(self, tally: Tally, values: Values) -> list[str]:
         coverage, misses = (
             values.get(name, undefined("")).value for name in ("label_coverage", "without_relevant")
         )
+        judged = tally.amount("labelled") + tally.amount("defaulted") - tally.amount("without_relevant")
+        if misses is not None and judged > 1 and not tally.amount("mrr"):
+            return [
+                "The labels' items are never among the ranked ones. Do both feeds use the same ids, and is "
+                '`fields.label` a list, and not several items in one text, as in "11,13"?'
+            ]
         # With a default label, silent lists are either counted as misses or not judged yet.
         if not coverage or coverage >= 0.5 or misses != 0:
             return []
@@ -100,6 +122,9 @@ class Ranking(Task):
             "Fewer than half of the lists have a label. If labels are clicks, every metric flatters: "
             "set `default_label: []` to count a list with no click as a miss."
         ]
+
+    def tally_outputs(self, rows: pl.DataFrame) -> dict[str, Terms]:
+        return fingerprints.of_outputs(rows[["prediction"]])
 
     def tally_labelled(self, rows: pl.DataFrame) -> dict[str, Terms]:
         def by_row(row: Ints, amounts: Floats | Bools) -> Floats:
@@ -138,10 +163,37 @@ class Ranking(Task):
         }
 
 
+def _best_first(given: Any) -> Any:
+    """Items that come with scores, in the order of those. Equal ones stay in a list's order, or go by id."""
+    pairs = (sorted(given), map(given.get, sorted(given))) if type(given) is dict else lists.entries(given)
+    if pairs is None:
+        return given
+    try:
+        scored = [
+            (item, values.one_number(score)) for item, score in zip(*pairs, strict=True) if score is not None
+        ]
+    except ValueError:
+        return None
+    return [item for item, _ in sorted(scored, key=lambda pair: -pair[1])]
+
+
+def _are_scores(ranked: pl.Series) -> pl.Series:
+    """Ids may have a point, as 250.01 has, but they are not fractions below 1."""
+    fraction = pl.element().str.contains(r"^(?:0\.\d+|-\d+\.\d+|-?\d(?:\.\d+)?e-\d+)$")
+    return ranked.list.eval(fraction).list.any().fill_null(False)
+
+
+def _are_grades(label: Any) -> bool:
+    """Whether a list has a number for each ranked place, as scikit-learn's do. Ids would not repeat so."""
+    if type(label) not in (list, tuple) or not all(type(each) in (int, float, bool) for each in label):
+        return False
+    return label.count(0) > 1 or (len(label) > 2 and set(label) <= {0, 1}) or bool in map(type, label)
+
+
 def _clicked(label: Any) -> lists.Pairs | None:
     """Items without a grade have the grade 1."""
     if type(label) in (list, tuple):
-        return label, [1] * len(label)
+        return None if _are_grades(label) else lists.entries(label) or (label, [1] * len(label))
     broken_json = type(label) is str and label.lstrip().startswith(("[", "{"))
     return None if label is None or broken_json else ([label], [1])
 

@@ -36,6 +36,7 @@ _HIGHER = "moment3", "moment4", "square*moment1", "square*moment2"
 
 class Regression(Task):
     name: ClassVar = "regression"
+    one_output: ClassVar = True
     ranked: ClassVar = ("prediction", "label")
     distributions: ClassVar = (
         Distribution("prediction", "predictions", labels=False, numeric=True),

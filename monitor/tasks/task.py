@@ -36,8 +36,12 @@ class Task(Settings):
     name: ClassVar[str]
     # Settings that only shape readings, and so can change without rebuilding the state.
     free: ClassVar[frozenset[str]] = frozenset()
-    # Outputs that do not make a prediction on their own.
-    extras: ClassVar[frozenset[str]] = frozenset()
+    # Whether a row has one predicted class or number, and not a list of them.
+    one_output: ClassVar[bool] = False
+    # Where predictions and labels should name the same classes: what to do when they do not.
+    predicts_classes: ClassVar[str] = ""
+    # What else makes every prediction look the same.
+    constant_advice: ClassVar[str] = ""
     # Whether a prediction's labels add up, by `add_labels`, rather than correct each other.
     labels_add_up: ClassVar[bool] = False
     # Whether it is of little use without labels.
@@ -53,6 +57,11 @@ class Task(Settings):
     def outputs(self) -> Mapping[str, Rule]:
         """The fields of a prediction. With none, each label is its own prediction."""
         raise NotImplementedError
+
+    @property
+    def extras(self) -> frozenset[str]:
+        """Outputs that do not make a prediction on their own."""
+        return frozenset()
 
     @property
     def label(self) -> Rule:
@@ -104,8 +113,8 @@ class Task(Settings):
     def review_labels(self, seen: list[str]) -> None:
         """Raise InputError if the distinct label values in a whole file show that a setting is wrong."""
 
-    def warnings(self, values: Values) -> list[str]:
-        """What these values of the whole population say is probably wrong with the set-up.
+    def warnings(self, tally: Tally, values: Values) -> list[str]:
+        """What the whole population's tally and values say is probably wrong with the set-up.
 
         Warnings are told apart by their text, so it must hold no figure that moves with the window.
         """

@@ -11,6 +11,7 @@ from rapidfuzz.distance import Levenshtein
 from monitor import stats, values
 from monitor.metric import Metric, Values
 from monitor.tally import Tally, Terms, means, total, weights
+from monitor.tasks import fingerprints
 from monitor.tasks.confusion import NO_LABELS
 from monitor.tasks.task import Task
 from monitor.values import Rule
@@ -55,6 +56,9 @@ class Transcription(Task):
     @property
     def headlines(self) -> tuple[str, ...]:
         return ("wer",)
+
+    def tally_outputs(self, rows: pl.DataFrame) -> dict[str, Terms]:
+        return fingerprints.of_outputs(rows[["prediction"]])
 
     def tally_labelled(self, rows: pl.DataFrame) -> dict[str, Terms]:
         counts = np.array(list(map(_compare, rows["label"].to_list(), rows["prediction"].to_list())), float)

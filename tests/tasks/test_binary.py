@@ -4,6 +4,7 @@ from pydantic import ValidationError
 from sklearn import metrics as sk
 
 from monitor.errors import InputError
+from monitor.tally import EMPTY
 from monitor.tasks.binary import Binary
 from tests.tasks.support import agree, estimates, measure, parsed, refusal, weighing
 
@@ -165,5 +166,5 @@ def test_a_positive_class_that_no_label_has():
 
 def test_warns_of_inverted_scores():
     _, score, label = generated(5)
-    assert not EXACT.warnings(estimates(EXACT, parsed(EXACT, score=score, label=label)))
-    assert EXACT.warnings(estimates(EXACT, parsed(EXACT, score=1 - score, label=label)))
+    assert not EXACT.warnings(EMPTY, estimates(EXACT, parsed(EXACT, score=score, label=label)))
+    assert EXACT.warnings(EMPTY, estimates(EXACT, parsed(EXACT, score=1 - score, label=label)))

@@ -14,6 +14,6 @@ def test_weights():
     agree(found, {"nps": (5 - 1) / 8, "mean_rating": np.average([9, 7, 6.99], weights=[5, 2, 1])})
 
 
-@pytest.mark.parametrize("rating", [-1, 10.5, "great", True, [9]])
+@pytest.mark.parametrize("rating", [-1, 10.5, "great", [9]])
 def test_refused_ratings(rating):
     assert "from 0 to 10" in refusal(Feedback().label, rating)

@@ -11,6 +11,12 @@ from tests.tasks import oracles
 from tests.tasks.support import agree
 
 
+@pytest.fixture(autouse=True)
+def _no_warning(caplog):
+    yield
+    assert [each.message for each in caplog.get_records("call") if each.levelname == "WARNING"] == []
+
+
 def evaluated(*sources, **options):
     readings = monitor.evaluate(*sources, **options).filter(dimension="all")
     return {

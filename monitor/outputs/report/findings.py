@@ -55,6 +55,8 @@ def findings(evidence: Evidence, course: Course) -> list[Finding]:
         *_shifts(evidence),
         *_of_the_input(evidence),
     ]
+    if evidence.summary.doubts:  # nothing that rests on a doubtful set-up is known to be good
+        found = [each._replace(tone="plain") if each.tone == "good" else each for each in found]
     return sorted(found, key=lambda each: _ORDER.index(each.tone))
 
 
