@@ -3,13 +3,14 @@
 import contextlib
 import json
 import random
+import re
 import socket
 import subprocess
 import sys
 import tempfile
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import timedelta
 from itertools import cycle
@@ -29,6 +30,8 @@ from monitor.sources.kafka.settings import KafkaSettings
 from monitor.values import one_time
 
 _RATE = 400  # predictions a second
+_TICK = 100  # milliseconds between sends
+_USUAL_PORT = 9108
 _TRAINING = 4000  # rows that the model learns from, before it is frozen
 _UNITS = ("fore", "aft")
 _STUCK = ("f1", "f7", "f9")  # the aft unit's sensors that fail
@@ -49,7 +52,10 @@ Reading = dict[str, Any]
 
 @dataclass
 class Service:
-    """A model in production, and the source of its labels."""
+    """A model in production, and the source of its labels.
+
+    Its clock follows the wall's, but skips no tick: on a slow machine the same events come, only later.
+    """
 
     producer: Producer
     topics: dict[str, str]
@@ -68,12 +74,17 @@ class Service:
         self._rows = enumerate(cycle(rows[_TRAINING:]))
         self._due: list[dict[str, Any]] = []
         self._random = random.Random(0)
+        self.now = _wall()  # the stamp of the last predictions
 
-    def serve(self, seconds: float) -> None:
-        until = time.monotonic() + seconds
-        while (started := time.monotonic()) < until:
-            now = time.time_ns() // 1_000_000
-            for _ in range(_RATE // 10):
+    def skip_ahead(self) -> None:
+        """Give up the ticks that are overdue, as after a laptop's sleep."""
+        self.now = max(self.now, _wall())
+
+    def serve(self, seconds: int) -> None:
+        for _ in range(seconds * 1000 // _TICK):
+            self.now = now = self.now + _TICK
+            time.sleep(min(max(0, now - _wall()), _TICK) / 1000)
+            for _ in range(_RATE * _TICK // 1000):
                 number, (features, anomaly) = next(self._rows)
                 unit = _UNITS[number % 2]
                 seen = features | self._stuck if self.broken and unit == "aft" else features
@@ -87,11 +98,36 @@ class Service:
                     self._send("labels", label)
             self._due = [label for label in self._due if label["ts"] > now]
             self.producer.flush()
-            time.sleep(max(0, started + 0.1 - time.monotonic()))
 
     def _send(self, role: str, event: dict[str, Any]) -> None:
         self.producer.send(self.topics[role], json.dumps(event).encode())
         self.sent[role].append(event)
+
+
+@dataclass
+class _Daemon:
+    process: "subprocess.Popen[bytes]"
+    address: str
+    config: Path
+
+    def page(self, path: str) -> str:
+        direct = build_opener(ProxyHandler({}))
+        while self.process.poll() is None:
+            with contextlib.suppress(OSError), direct.open(f"http://{self.address}{path}", timeout=10) as got:
+                return str(got.read().decode())
+            time.sleep(0.1)
+        raise RunError(f"The daemon stopped:\n{self.config.with_suffix('.log').read_text()}")
+
+    def readings_past(self, stamp: int) -> list[Reading]:
+        """Wait until its clock has passed these milliseconds."""
+        while not (rows := json.loads(self.page("/api/readings"))) or one_time(rows[0]["at"]) <= stamp * 1000:
+            time.sleep(0.2)
+        return list(rows)
+
+    def wait_for_events(self, count: int) -> None:
+        counters = re.compile(r"^monitor_events_total\{.*\} (\S+)$", re.MULTILINE)
+        while sum(map(float, counters.findall(self.page("/metrics")))) < count:
+            time.sleep(0.2)
 
 
 def demo(servers: str | None, keep_running: bool, healthy: int = 16, broken: int = 20) -> None:
@@ -108,36 +144,35 @@ def demo(servers: str | None, keep_running: bool, healthy: int = 16, broken: int
             Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="monitor-demo-"))) / "monitor.yaml"
         )
         address = f"127.0.0.1:{_free_port()}"
-        config.write_text(
-            yaml.safe_dump({"kafka": kafka, "listen": address, "models": {"shuttle": _MODEL | topics}})
-        )
-        daemon = stack.enter_context(_daemon(config))
+        # By the wall clock, a slow machine would leave windows too thin to judge, and make labels late.
+        settings = {"kafka": kafka, "listen": address, "clock": "events"}
+        config.write_text(yaml.safe_dump(settings | {"models": {"shuttle": _MODEL | topics}}))
+        daemon = _Daemon(stack.enter_context(_run(config)), address, config)
         service = Service(stack.enter_context(Producer(KafkaSettings(**kafka))), topics)
         console.print(f"  Page     http://{address}/\n  Metrics  http://{address}/metrics\n")
-
-        def readings() -> list[Reading]:
-            return _readings(address, daemon, config)
 
         def watch(seconds: int) -> None:
             for _ in range(0, seconds, 2):
                 service.serve(2)
-                console.print(_line(readings(), time.monotonic() - started))
+                console.print(_line(daemon.readings_past(service.now), (service.now - started) / 1000))
 
-        readings()
+        daemon.page("/api/readings")
         console.print(f"Live readings over the last {_WINDOW}:\n[bold]{_HEADING}")
-        started = time.monotonic()
+        service.skip_ahead()
+        started = service.now
         watch(healthy)
         console.print(
             "[yellow]Three sensors of the aft unit stick. The model keeps answering, with no error."
         )
         service.broken = True
         watch(broken)
-        _compare(console, service, config, readings)
+        _compare(console, service, daemon)
         if keep_running:
             console.print("\nStill running, and the sensors stick every other minute. Ctrl-C ends it.")
         while keep_running:
             service.broken = not service.broken
             service.sent = {role: [] for role in topics}
+            service.skip_ahead()
             console.print(f"[bold]{_HEADING}")
             watch(60)
 
@@ -160,17 +195,16 @@ def _line(readings: list[Reading], elapsed: float) -> str:
     )
 
 
-def _compare(console: Console, service: Service, config: Path, readings: Callable[[], list[Reading]]) -> None:
+def _compare(console: Console, service: Service, daemon: _Daemon) -> None:
     """Once the daemon's clock has passed the last event, every view must equal the replay's."""
-    last = time.time_ns() // 1000
-    while not (live := readings()) or one_time(live[0]["at"]) <= last:
-        time.sleep(0.2)
+    daemon.wait_for_events(sum(map(len, service.sent.values())))
+    live = daemon.readings_past(service.now)
     at = live[0]["at"]
     console.print("\nReplaying the same events offline, with no Kafka...")
     events = (pl.DataFrame(service.sent[role]) for role in ("predictions", "labels"))
     # Steps are multiples of their size from the epoch, so the first one of this size falls on the clock.
     replayed = monitor.replay(
-        *events, config=config, step=timedelta(microseconds=one_time(at)), start=at, end=at
+        *events, config=daemon.config, step=timedelta(microseconds=one_time(at)), start=at, end=at
     )
     offline = json.loads(json_array(replayed))
     ours, theirs = ({tuple(row.values())[:11]: row for row in rows} for rows in (live, offline))
@@ -180,7 +214,7 @@ def _compare(console: Console, service: Service, config: Path, readings: Callabl
         f"[bold]{len(keys):,} readings compared with the live ones, to the last bit: {differed} differed."
     )
     if differed:
-        raise RunError("The live and offline readings differ. That is a bug, unless this machine stalled.")
+        raise RunError("The live and offline readings differ. That is a bug.")
 
 
 @contextlib.contextmanager
@@ -194,12 +228,12 @@ def _broker(servers: str | None, topics: list[str]) -> Iterator[dict[str, Any]]:
 
     host = confluent_kafka.Producer({"test.mock.num.brokers": 1, "log_level": 0})
     for topic in topics:
-        [broker] = host.list_topics(topic, timeout=10).brokers.values()
+        [broker] = host.list_topics(topic, timeout=120).brokers.values()
     yield {"bootstrap_servers": f"{broker.host}:{broker.port}", "options": {"api_version": [2, 3]}}
 
 
 @contextlib.contextmanager
-def _daemon(config: Path) -> Iterator["subprocess.Popen[bytes]"]:
+def _run(config: Path) -> Iterator["subprocess.Popen[bytes]"]:
     command = [sys.executable, "-m", "monitor", "run", "--config", str(config)]
     with config.with_suffix(".log").open("wb") as log, subprocess.Popen(command, stderr=log) as daemon:
         try:
@@ -208,22 +242,15 @@ def _daemon(config: Path) -> Iterator["subprocess.Popen[bytes]"]:
             daemon.terminate()
 
 
-def _readings(address: str, daemon: "subprocess.Popen[bytes]", config: Path) -> list[Reading]:
-    direct = build_opener(ProxyHandler({}))
-    while daemon.poll() is None:
-        with (
-            contextlib.suppress(OSError),
-            direct.open(f"http://{address}/api/readings", timeout=10) as answer,
-        ):
-            return list(json.load(answer))
-        time.sleep(0.1)
-    raise RunError(f"The daemon stopped:\n{config.with_suffix('.log').read_text()}")
+def _wall() -> int:
+    """In milliseconds."""
+    return time.time_ns() // 1_000_000
 
 
 def _free_port() -> int:
     """The usual port, unless it is taken."""
     try:
-        listener = socket.create_server(("127.0.0.1", 9108))
+        listener = socket.create_server(("127.0.0.1", _USUAL_PORT))
     except OSError:
         listener = socket.create_server(("127.0.0.1", 0))
     with listener:

@@ -23,4 +23,5 @@ with Producer(config.kafka) as producer:
     while True:
         service.broken = 3 <= (time.monotonic() - started) / 60 % 30 < 13
         service.sent = {role: [] for role in topics}  # the demo keeps them for a replay
+        service.skip_ahead()
         service.serve(10)

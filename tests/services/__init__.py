@@ -6,8 +6,10 @@ import time
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, build_opener
 
+PATIENCE = 300  # seconds. It only ends a test that hangs, so it is far more than a slow machine needs.
 
-def wait_until(condition, timeout=60, explain=lambda: ""):
+
+def wait_until(condition, timeout=PATIENCE, explain=lambda: ""):
     """The first true result of `condition()`. `explain()` adds to the failure if none comes."""
     deadline = time.monotonic() + timeout
     while not (result := condition()):
@@ -24,7 +26,7 @@ def free_port():
 def get(url):
     """The status and text of a page, or (None, "") while nothing answers."""
     try:
-        with build_opener(ProxyHandler({})).open(url, timeout=10) as response:
+        with build_opener(ProxyHandler({})).open(url, timeout=PATIENCE) as response:
             return response.status, response.read().decode()
     except HTTPError as error:
         with error:
@@ -50,7 +52,7 @@ class Process:
     def log(self):
         return self.log_file.read_text(errors="replace")
 
-    def wait_until(self, condition, timeout=60):
+    def wait_until(self, condition, timeout=PATIENCE):
         """Like `wait_until`, but fails at once, with the log, if the program ends."""
 
         def while_alive():
@@ -62,7 +64,7 @@ class Process:
 
         return wait_until(while_alive, timeout, lambda: self.log[-5000:])
 
-    def exit_status(self, timeout=60):
+    def exit_status(self, timeout=PATIENCE):
         wait_until(lambda: self.process.poll() is not None, timeout, lambda: self.log[-5000:])
         return self.process.returncode
 
