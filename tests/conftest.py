@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.services import PATIENCE
 from tests.services.brokers import JARS, ApacheKafka, EmbeddedBroker
 from tests.services.daemon import Daemon
 from tests.services.postgres import Postgres, programs
@@ -113,9 +114,10 @@ def prometheus(program, tmp_path):
 @pytest.fixture(scope="session")
 def browser(program):
     """Playwright's handle on the installed Chromium. `with browser.new_page() as tab:` opens a tab."""
-    from playwright.sync_api import sync_playwright
+    from playwright.sync_api import expect, sync_playwright
 
     chromium = program("chromium")
+    expect.set_options(timeout=PATIENCE * 1000)
     with sync_playwright() as playwright:
         running = playwright.chromium.launch(executable_path=chromium)
         yield running

@@ -14,7 +14,7 @@ from monitor.errors import InputError, RunError
 from monitor.offline.send import Message, gather, send
 from monitor.sources.kafka.consumer import Consumer
 from monitor.sources.kafka.settings import KafkaSettings
-from tests.services import free_port, wait_until
+from tests.services import PATIENCE, free_port, wait_until
 
 MODEL = {"task": "binary", "predictions": "p", "labels": "l", "label_wait": "1h"}
 
@@ -91,7 +91,8 @@ def run_send(tmp_path, kafka, model, lines):
     return CliRunner().invoke(app, ["send", str(file), "--config", str(config)], catch_exceptions=False)
 
 
-def test_records_reach_the_broker_with_their_envelope_and_todays_timestamp(embedded, tmp_path):
+def test_records_reach_the_broker_with_their_envelope_and_todays_timestamp(embedded, tmp_path, monkeypatch):
+    monkeypatch.setattr("monitor.sources.kafka.connection.PATIENCE", PATIENCE)
     topic, started = embedded.topic(), datetime.now(UTC).timestamp()
     model = MODEL | {"predictions": topic, "fields": {"id": "$key", "version": "$header.model"}}
     lines = [json.dumps({"$key": "k", "$header.model": "v1", "ts": 1, "score": 0.5}), '{"cut']

@@ -132,7 +132,7 @@ def test_a_broker_away_for_longer_than_the_wait_stops_the_clock_and_loses_nothin
     daemon = bench(kafka, settings, clock="wall").start().catch_up()
     send(kafka, settings, *(sent := just_now(200)))
     kafka.stop()
-    daemon.turn_until(lambda: "Kafka at" in daemon.page("/readyz"))
+    daemon.turn_until(lambda: time.time() > sent[0][0]["ts"] + 3 and "Kafka at" in daemon.page("/readyz"))
     assert "monitor_kafka_up 0.0" in daemon.page("/metrics")
     assert one_time(daemon.readings()[0]["at"]) < sent[0][0]["ts"] * 10**6 + 10**6 < (time.time() - 2) * 10**6
     kafka.start()

@@ -7,6 +7,7 @@ import re
 import resource
 import shutil
 import socket
+import sys
 import time
 from functools import partial
 from itertools import cycle
@@ -21,6 +22,14 @@ from tests.daemon.scenes import START, assert_as_replayed, events, model, send
 from tests.services import free_port
 from tests.services.brokers import PASSWORD, USER
 from tests.services.registry import SchemaRegistry, record_schema
+
+# The real program, but no timer ends a turn or a request: a stop is clean on any machine, or never comes.
+UNHURRIED = """
+from monitor.commands import main, run
+from monitor.daemon import http
+run._PATIENCE = http._Handler.timeout = 3600
+main()
+"""
 
 
 def counted(monitor):
@@ -62,7 +71,7 @@ def test_kills_at_random_moments_lose_nothing_and_count_nothing_twice(kafka, dae
     ):
         send(kafka, settings, *portion)
         manifests = set((monitor.folder / "state").glob("MANIFEST-*"))
-        monitor.start().wait_until(stage, timeout=300)
+        monitor.start().wait_until(stage)
         time.sleep(chance.random() * within)
         monitor.kill()
         sent_before += sum(map(len, portion))
@@ -72,7 +81,9 @@ def test_kills_at_random_moments_lose_nothing_and_count_nothing_twice(kafka, dae
 def test_a_run_from_start_to_sigterm(embedded, daemon):
     settings, sent = model(embedded, checks=[{"name": "low", "metric": "recall", "min": 0.99}]), events(300)
     send(embedded, settings, *sent)
-    monitor = daemon(embedded, {"m": settings}, clock="events").start("--log-format", "json").ready()
+    monitor = daemon(embedded, {"m": settings}, clock="events")
+    monitor.program = [sys.executable, "-c", UNHURRIED]
+    monitor.start("--log-format", "json").ready()
     with socket.create_connection(("127.0.0.1", int(monitor.address.split(":")[1]))) as never_reads:
         never_reads.sendall(b"GET /metrics HTTP/1.1\r\n\r\n")
         assert_undisturbed(monitor, *sent)
@@ -188,7 +199,7 @@ def test_records_that_unpack_to_gigabytes_are_read_in_little_memory(kafka, daemo
             producer.flush(60)
     assert producer.flush(60) == 0
     monitor = start_capped(daemon(kafka, {"m": settings}))
-    monitor.wait_until(lambda: monitor.gauge("monitor_events_total", outcome="used") == count, timeout=300)
+    monitor.wait_until(lambda: monitor.gauge("monitor_events_total", outcome="used") == count)
     [peak] = re.findall(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{monitor.process.pid}/status").read_text())
     assert int(peak) < 2**20
 

@@ -70,7 +70,9 @@ def test_it_stops_at_the_deadline_and_reads_no_settled_pane_twice(monkeypatch):
     monkeypatch.setattr(
         driver.model.ledger, "parts", lambda name, span: spans.append(span) or parts(name, span)
     )
-    found.extend(driver.model, time.monotonic())
+    now = time.monotonic()
+    monkeypatch.setattr(time, "monotonic", lambda: now)
+    found.extend(driver.model, now)
     assert (found.history, spans) == ({}, [])
 
     found.extend(driver.model, math.inf)
@@ -81,8 +83,7 @@ def test_it_stops_at_the_deadline_and_reads_no_settled_pane_twice(monkeypatch):
     found.extend(driver.model, math.inf)
     assert spans == []
 
-    later = time.monotonic() + 60
-    monkeypatch.setattr(time, "monotonic", lambda: later)
+    now += 60
     found.extend(driver.model, math.inf)
     assert found.history["arrived", "labelled"][-1].value == before.value + 1
     assert min(span.end for span in spans) > driver.model.horizon

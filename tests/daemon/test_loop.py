@@ -1,13 +1,15 @@
 """The loop on the embedded broker, turned by hand."""
 
 import json
+import math
 import random
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
-from monitor.daemon import loop, routes
+from monitor.daemon import logs, loop, routes, solo
 from monitor.errors import InputError
 from monitor.settings import HOUR
 from monitor.sources.kafka import consumer
@@ -17,6 +19,11 @@ from tests.daemon.scenes import START, events, just_now, model, send
 @pytest.fixture
 def small_batches(monkeypatch):
     monkeypatch.setattr(consumer, "_MOST_RECORDS", 300)
+
+
+def stop_the_time(monkeypatch, module):
+    now = time.monotonic()
+    monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: now, time=time.time))
 
 
 def test_a_backlog_of_many_waits_makes_nothing_late_through_crashes(embedded, bench, small_batches):
@@ -61,7 +68,10 @@ def test_the_wall_clock_stepping_back_rejects_nothing(embedded, bench, monkeypat
     assert caplog.text.count("The wall clock went back by") == 1
 
 
-def test_bad_records_are_kept_with_their_offsets_and_a_flood_makes_one_line(embedded, bench, caplog):
+def test_bad_records_are_kept_with_their_offsets_and_a_flood_makes_one_line(
+    embedded, bench, caplog, monkeypatch
+):
+    stop_the_time(monkeypatch, logs)
     settings, (predictions, labels) = model(embedded), events(2)
     records = [predictions[0], b'{"id": "cut', None, b"\xff", predictions[1]]
     send(embedded, settings, records, labels, partition=2)
@@ -169,6 +179,7 @@ def test_a_changed_setting_needs_a_rebuild_and_a_changed_check_does_not(kafka, b
 
 
 def test_an_idle_loop_writes_nothing_and_a_stalled_one_is_unhealthy(embedded, bench, monkeypatch):
+    stop_the_time(monkeypatch, solo)
     daemon = bench(embedded, model(embedded), clock="wall").start().catch_up()
     written, clock = daemon.database.db.latest_sequence_number(), daemon.report().snapshot.at
     assert daemon.catch_up().report().snapshot.at > clock
@@ -194,9 +205,11 @@ def test_idle_models_take_turns_and_one_with_events_does_not_wait(embedded, benc
     assert sorted(moved() for _ in range(4)) == [["a"], ["b"], ["busy"], ["c"]]
     monkeypatch.setattr(loop, "_REST", 3600)
     monkeypatch.setattr(loop, "_LONGEST_REST", 3600)
+    monkeypatch.setattr(loop, "_STALEST", math.inf)
     predictions, labels = just_now(20)
     send(embedded, busy, predictions, labels)
     assert moved() == ["busy"]
+    stop_the_time(monkeypatch, routes)
     daemon.catch_up().assert_as_replayed(predictions, labels, "busy")
     assert not daemon.complaints()
     monkeypatch.setattr(loop, "_STALEST", -60)

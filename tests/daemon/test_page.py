@@ -15,6 +15,7 @@ from monitor.daemon import history
 from monitor.daemon.http import Response, Server
 from monitor.errors import InputError, RunError
 from tests.daemon.scenes import START, Bench, events, model, send
+from tests.services import PATIENCE
 
 ODD = 'odd<img src=x onerror="document.title=1">[red]\x1b[2J{{7*7}}'
 NOT_TEXT = [b"\xff\x00", b'{"id": "\\ud800", "label": "\\ud800"}']
@@ -38,7 +39,8 @@ def live(embedded, tmp_path_factory):
     stop = threading.Event()
     loop = threading.Thread(target=bench.loop.run, args=[stop])
     loop.start()
-    with Server(("127.0.0.1", 0), bench.routes) as server:
+    with Server(("127.0.0.1", 0), bench.routes) as server, pytest.MonkeyPatch.context() as patch:
+        patch.setattr("monitor.daemon.page._PATIENCE", PATIENCE)  # else it may go out with no dead letters
         yield SimpleNamespace(url=server.url, bench=bench, topic=good["predictions"])
     stop.set()
     loop.join()
@@ -135,7 +137,7 @@ def test_in_chromium_it_shows_the_readings_keeps_text_as_text_and_asks_only_the_
             model="good", window="1h", view="arrived", metric="roc_auc", segment="all"
         )
         expect(tab.locator("#roc_auc .now")).to_contain_text(f"{auc['lower']:.3f} to {auc['upper']:.3f}")
-        expect(tab.locator("#roc_auc .column").nth(5)).to_be_attached(timeout=30_000)
+        expect(tab.locator("#roc_auc .column").nth(5)).to_be_attached()
 
         tab.locator("#model-2").click()
         expect(tab).to_have_title(f"(1 failing) {SPELT} · model quality")
@@ -175,8 +177,8 @@ def test_in_chromium_it_refreshes_itself_and_says_when_the_daemon_is_gone(browse
         tab.goto(live.url)
         expect(tab.locator("#rejected")).to_have_count(0)
         embedded.send(live.topic, ["not JSON"])
-        expect(tab.locator("#rejected code")).to_have_text("not JSON", timeout=30_000)
+        expect(tab.locator("#rejected code")).to_have_text("not JSON")
         tab.context.set_offline(True)
-        expect(tab.get_by_role("alert")).to_contain_text("does not answer", timeout=30_000)
+        expect(tab.get_by_role("alert")).to_contain_text("does not answer")
         tab.context.set_offline(False)
-        expect(tab.get_by_role("alert")).to_be_hidden(timeout=30_000)
+        expect(tab.get_by_role("alert")).to_be_hidden()

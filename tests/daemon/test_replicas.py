@@ -87,7 +87,7 @@ def test_three_replicas_end_at_the_bits_of_one_process_whatever_befalls_them(kaf
         """Every partition moves on, so each must have an owner that is at work."""
         now = max((event["ts"] for event in predictions), default=START)
         for each in replicas:
-            each.wait_until(lambda each=each: clock(each) > now, timeout=180)
+            each.wait_until(lambda each=each: clock(each) > now)
 
     producer = threading.Thread(target=produce)
     producer.start()

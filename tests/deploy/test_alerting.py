@@ -88,4 +88,4 @@ def test_a_quiet_feed_or_a_stalled_daemon_inhibits_only_the_alerts_that_it_expla
         active = [each["labels"] for each in json.loads(get(f"{url}?inhibited=false")[1])]
         return len(active) == len(causes + others) and all(each in active for each in causes + others)
 
-    alertmanager.wait_until(as_expected, timeout=10)
+    alertmanager.wait_until(as_expected)

@@ -1,7 +1,6 @@
 import json
 import re
 import subprocess
-import time
 from itertools import combinations
 from urllib.parse import urlencode
 
@@ -143,15 +142,23 @@ def scraped(program, embedded, tmp_path_factory):
         ):
             one.start(daemon.address)
             three.start(daemon.address, *(each.url.removeprefix("http://") for each in (twin, behind)))
-            for server, targets in ((one, 1), (three, 3)):
-                twice = "count_over_time(monitor_build_info[1m]) > 2"
-                server.wait_until(
-                    lambda server=server, count=targets, twice=twice: len(server.query(twice)) == count
-                )
+            one.moment, three.moment = well_scraped(one, 1), well_scraped(three, 3)
             yield daemon, one, three
     finally:
         for each in (daemon, one, three):
             each.kill()
+
+
+def well_scraped(server, targets):
+    """A moment at which every target had all its series. A scrape that takes over a second ends them."""
+    conditions = [
+        "up offset 2s == 1",
+        "count_over_time(monitor_build_info[1m] offset 2s) > 2",
+        "timestamp(up) > time() - 2",  # so no earlier scrape is still under way
+    ]
+    query = " and ".join(["vector(time() - 2)", *(f"count({each}) == {targets}" for each in conditions)])
+    [(_, moment)] = server.wait_until(lambda: server.query(query))
+    return round(moment, 3)
 
 
 def ask(server, path, **query):
@@ -194,7 +201,7 @@ def results(name, server, **given):
                 query = filled(target["expr"], values | {"model": repeat})
                 # A line that is moved back by the wait has its newest point that long ago.
                 back = int(values["wait"]) if "offset -" in query else 0
-                data = ask(server, "query", query=query, time=time.time() - back)["result"]
+                data = ask(server, "query", query=query, time=server.moment - back)["result"]
                 key = filled(panel["title"], values | {"model": repeat}), target["refId"]
                 found[key] = {
                     json.dumps(each["metric"], sort_keys=True): float(each["value"][1]) for each in data

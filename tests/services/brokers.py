@@ -18,7 +18,7 @@ from confluent_kafka.admin import (
     ResourceType,
 )
 
-from tests.services import Process, free_port
+from tests.services import PATIENCE, Process, free_port
 
 JARS = Path(__file__).parents[2] / ".cache" / "kafka"
 USER, PASSWORD = "monitor", "correct-horse-battery"
@@ -47,12 +47,12 @@ class Broker:
                 on_delivery=lambda error, _: failures.append(error),
                 **envelope,
             )
-        assert producer.flush(60) == 0
+        assert producer.flush(PATIENCE) == 0
         assert not any(failures)
 
     def transactional(self, name):
         producer = self.producer(**{"transactional.id": name, "transaction.timeout.ms": 600_000})
-        producer.init_transactions(60)
+        producer.init_transactions(PATIENCE)
         return producer
 
 
@@ -61,13 +61,13 @@ class EmbeddedBroker(Broker):
 
     def __init__(self):
         self._host = Producer({"test.mock.num.brokers": 1, **_QUIET})
-        [broker] = self._host.list_topics(timeout=10).brokers.values()
+        [broker] = self._host.list_topics(timeout=PATIENCE).brokers.values()
         self.address = f"{broker.host}:{broker.port}"
         self.settings = {"bootstrap_servers": self.address, "options": {"api_version": [2, 3]}}
 
     def topic(self):
         name = f"topic-{uuid.uuid4().hex[:8]}"
-        self._host.list_topics(name, timeout=10)
+        self._host.list_topics(name, timeout=PATIENCE)
         return name
 
 
@@ -96,7 +96,7 @@ class ApacheKafka(Broker, Process):
     def start(self):
         starts = self.log.count("Kafka Server started") if self.process else 0
         self.launch(self._java("kafka.Kafka", self._properties))
-        self.wait_until(lambda: self.log.count("Kafka Server started") > starts, timeout=120)
+        self.wait_until(lambda: self.log.count("Kafka Server started") > starts)
         self._admin = AdminClient({"bootstrap.servers": self.address, **_QUIET})
 
     def topic(self, partitions=2, name=None, replicas=None, **config):
@@ -105,13 +105,13 @@ class ApacheKafka(Broker, Process):
         config = {key.replace("_", "."): str(value) for key, value in config.items()}
         nodes = [[each.number for each in replicas or [self]]] * partitions
         new = NewTopic(name, partitions, replica_assignment=nodes, config=config)
-        self._admin.create_topics([new])[name].result(60)
+        self._admin.create_topics([new])[name].result(PATIENCE)
         self.wait_until(lambda: self._partitions(name) == partitions)
         return name
 
     def described(self, topic):
         """Its first partition, with `leader` and `isrs`."""
-        return self._admin.list_topics(topic, timeout=30).topics[topic].partitions[0]
+        return self._admin.list_topics(topic, timeout=PATIENCE).topics[topic].partitions[0]
 
     def segments(self, topic):
         """The files of its first partition."""
@@ -122,25 +122,25 @@ class ApacheKafka(Broker, Process):
         resource = ResourceType.TOPIC, topic, ResourcePatternType.LITERAL, "User:ANONYMOUS", "*"
         rules = [AclBinding(*resource, AclOperation[each], AclPermissionType.ALLOW) for each in operations]
         for made in self._admin.create_acls(rules).values():
-            made.result(60)
+            made.result(PATIENCE)
         wanted = AclBindingFilter(*resource, AclOperation[operations[-1]], AclPermissionType.ALLOW)
-        self.wait_until(lambda: self._admin.describe_acls(wanted).result(60))
+        self.wait_until(lambda: self._admin.describe_acls(wanted).result(PATIENCE))
 
     def add_partitions(self, topic, total):
-        self._admin.create_partitions([NewPartitions(topic, total)])[topic].result(60)
+        self._admin.create_partitions([NewPartitions(topic, total)])[topic].result(PATIENCE)
         self.wait_until(lambda: self._partitions(topic) == total)
 
     def delete_topic(self, topic):
-        self._admin.delete_topics([topic])[topic].result(60)
+        self._admin.delete_topics([topic])[topic].result(PATIENCE)
         self.wait_until(lambda: not self._partitions(topic))
 
     def delete_records(self, topic, partition, before):
         """What retention does."""
         [deletion] = self._admin.delete_records([TopicPartition(topic, partition, before)]).values()
-        deletion.result(60)
+        deletion.result(PATIENCE)
 
     def _partitions(self, topic):
-        return len(self._admin.list_topics(topic, timeout=30).topics[topic].partitions)
+        return len(self._admin.list_topics(topic, timeout=PATIENCE).topics[topic].partitions)
 
     def _java(self, *arguments):
         small = ["-Xmx256m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Dlog4j2.level=INFO"]

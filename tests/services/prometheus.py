@@ -12,6 +12,7 @@ class Prometheus(Process):
         super().__init__(folder / "prometheus.log")
         self.folder = folder
         self.address = f"127.0.0.1:{free_port()}"
+        self.moment = None  # if set, queries are about that time, not the present
 
     def start(self, *targets, **settings):
         """Scrape each HOST:PORT every second. `settings` go into the configuration file as they are."""
@@ -27,7 +28,8 @@ class Prometheus(Process):
 
     def query(self, expression):
         """The labels and value of each series."""
-        status, text = get(f"http://{self.address}/api/v1/query?{urlencode({'query': expression})}")
+        query = {"query": expression} | ({"time": self.moment} if self.moment else {})
+        status, text = get(f"http://{self.address}/api/v1/query?{urlencode(query)}")
         assert status == 200, text
         return [
             (series["metric"], float(series["value"][1])) for series in json.loads(text)["data"]["result"]

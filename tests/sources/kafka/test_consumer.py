@@ -1,3 +1,4 @@
+import re
 from contextlib import closing
 
 import pytest
@@ -8,17 +9,35 @@ from monitor.sources.kafka.client import Unavailable
 from monitor.sources.kafka.consumer import Consumer
 from monitor.sources.kafka.producer import Producer
 from monitor.sources.kafka.settings import KafkaSettings
-from tests.services import free_port, wait_until
+from tests.services import PATIENCE, free_port, wait_until
 from tests.services.brokers import PASSWORD, USER, certificate
 
 
+@pytest.fixture(autouse=True)
+def patient(monkeypatch):
+    monkeypatch.setattr(connection, "PATIENCE", PATIENCE)
+
+
 @pytest.fixture
-def impatient(monkeypatch):
+def impatient(patient, monkeypatch):
     monkeypatch.setattr(connection, "PATIENCE", 1)
 
 
 def connect(settings, *topics):
     return closing(Consumer(KafkaSettings(**settings), topics))
+
+
+def failure(consumer, cause):
+    """The message that names the cause. The first tries may time out before the broker has shown it."""
+    messages = []
+
+    def named():
+        with pytest.raises(Unavailable) as raised:
+            consumer.survey()
+        messages.append(str(raised.value))
+        return re.search(cause, messages[-1]) and messages[-1]
+
+    return wait_until(named, explain=lambda: messages[-1])
 
 
 def read_all(consumer, topic):
@@ -95,31 +114,21 @@ def test_tls_with_a_client_certificate_or_sasl(kafka, mechanism):
 
 @pytest.mark.parametrize("mechanism", ["PLAIN", "SCRAM-SHA-512"])
 def test_a_wrong_password_is_suspected_and_not_shown(kafka, mechanism, impatient):
-    with (
-        connect(secured(kafka, mechanism, "hunter2"), "any") as consumer,
-        pytest.raises(Unavailable, match=r"kafka\.sasl is wrong") as failure,
-    ):
-        consumer.survey()
-    assert "hunter2" not in str(failure.value)
+    with connect(secured(kafka, mechanism, "hunter2"), "any") as consumer:
+        assert "hunter2" not in failure(consumer, r"kafka\.sasl is wrong")
 
 
 def test_a_broker_with_an_unknown_certificate_is_not_trusted(kafka, tmp_path, impatient):
     other, _ = certificate(tmp_path, "other")
-    with (
-        connect(secured(kafka, "PLAIN", ca_file=other), "any") as consumer,
-        pytest.raises(Unavailable, match="certificate verify failed"),
-    ):
-        consumer.survey()
+    with connect(secured(kafka, "PLAIN", ca_file=other), "any") as consumer:
+        assert failure(consumer, "certificate verify failed")
 
 
 @pytest.mark.parametrize("options", [{}, {"api_version": [2, 3]}])
 def test_an_unreachable_broker_is_named_with_the_cause(impatient, options):
     address = f"127.0.0.1:{free_port()}"
-    with (
-        connect({"bootstrap_servers": address, "options": options}, "any") as consumer,
-        pytest.raises(Unavailable, match=f"Kafka at {address}: .*(?i:refused)"),
-    ):
-        consumer.survey()
+    with connect({"bootstrap_servers": address, "options": options}, "any") as consumer:
+        assert failure(consumer, f"Kafka at {address}: .*(?i:refused)")
 
 
 @pytest.mark.parametrize(
