@@ -3,13 +3,20 @@ PYTHON ?= python3
 PYTEST_FLAGS ?= -n 2 --dist worksteal
 BIN := .venv/bin
 
-.PHONY: demo test lint format soak bench kafka spark dashboards constraints clean
+.PHONY: demo test lowest lint format soak bench kafka spark dashboards constraints clean
 
 demo: .venv-demo/installed  ## watch a model break, live
 	.venv-demo/bin/monitor demo
 
 test: .venv/installed  ## tests that need a missing service skip, with the reason
 	$(BIN)/pytest $(PYTEST_FLAGS)
+
+lowest: .venv/installed  ## run every command on the lowest versions that pyproject.toml allows
+	rm -rf .cache/lowest && $(PYTHON) -m venv --without-pip .cache/lowest
+	$(BIN)/python .ci/lowest.py > .cache/lowest/constraints.txt
+	$(BIN)/pip --python .cache/lowest/bin/python install --quiet --disable-pip-version-check --no-compile \
+		--constraint .cache/lowest/constraints.txt --editable '.[demo,postgres]' pytest
+	.cache/lowest/bin/python -m pytest tests/commands/test_every_command.py
 
 lint: .venv/installed
 	$(BIN)/ruff check
