@@ -17,7 +17,7 @@ from monitor.engine.deltas import deltas
 from monitor.engine.events import Batch, Events
 from monitor.engine.join import Changes, join
 from monitor.engine.ledger import TIMELINES, Ledger
-from monitor.engine.losses import Loss
+from monitor.engine.losses import Loss, Role
 from monitor.engine.settings import EngineSettings
 from monitor.engine.spellings import Spellings
 from monitor.engine.windows import FOREVER
@@ -102,14 +102,15 @@ class Model:
         """The part of `take` that changes nothing but the held events, so that replicas can do it at once."""
         settings, horizon = self.settings, self.horizon
         rosters, classes = {name: dict(each) for name, each in self.rosters.items()}, dict(self.classes)
-        lost = list(self._late(batch))
+        late = self._late(batch)
+        lost = [loss for role, stamps in late.items() for loss in losses.of_late(role, stamps, settings)]
         batch = limits.without_ids(timely(batch, settings, self.clock, wall), self._full_ids, settings)
         batch = limits.within_class_limit(batch, settings, classes)
         outcomes, counts = Counter(no_label=len(batch.blank)), Counter[str]()
         tallies: Mapping[str, Tally] = {}
         overflowing: set[str] = set()
         full_ids: dict[str, int] = {}
-        ages, lead = {}, self.ledger.lead
+        new_stamps, lead = late, self.ledger.lead
         if len(ids := batch.events()["id"].unique()):
             held = self.held.get(ids, horizon)
             batch, full_ids = limits.within_id_limit(batch, held, settings)
@@ -123,10 +124,16 @@ class Model:
             )
             if self.clock is not None:
                 lost += losses.of_delayed(changes, settings, self.clock, lead, self.replayed_until)
-                ages = _ages(changes, self.clock, self.replayed_until)
+                made, received = (
+                    each.filter(sign=1)["ts"] for each in (changes.made[["ts", "sign"]], changes.received)
+                )
+                new_stamps = {
+                    "prediction": pl.concat([late["prediction"], made]),
+                    "label": pl.concat([late["label"], received]),
+                }
         outcomes["rejected"] = counts["rejected"] = len(batch.rejected)
         return Joined(
-            Taken(+outcomes, Counter(each.reason for each in batch.rejected), ages),
+            Taken(+outcomes, Counter(each.reason for each in batch.rejected), self._ages(new_stamps)),
             tallies,
             [
                 DeadLetter(wall, records.place(row), reason, detail, id, excerpt(records, row))
@@ -175,10 +182,20 @@ class Model:
     def _tidy(self, clock: int) -> None:
         self.ledger.tidy(clock)
 
-    def _late(self, batch: Batch) -> Iterator[Loss]:
-        late = pl.col("ts").is_between(self.replayed_until, self.horizon, "left")
-        yield from losses.of_late("prediction", batch.predictions[["ts"]].filter(late)["ts"], self.settings)
-        yield from losses.of_late("label", batch.labels[["ts"]].filter(late)["ts"], self.settings)
+    def _late(self, batch: Batch) -> dict[Role, pl.Series]:
+        prediction, label = (each["ts"] for each in (batch.predictions, batch.labels))
+        both: dict[Role, pl.Series] = {"prediction": prediction, "label": label}
+        return {
+            role: ts.filter(ts.is_between(self.replayed_until, self.horizon, "left"))
+            for role, ts in both.items()
+        }
+
+    def _ages(self, stamps: Mapping[Role, pl.Series]) -> dict[str, list[int]]:
+        """How old each feed's new events are: some from all over the batch."""
+        if self.clock is None:
+            return {}
+        new = {role: each.filter(each >= self.replayed_until).to_numpy() for role, each in stamps.items()}
+        return {role: (self.clock - own[:: 1 + len(own) // RECENT]).tolist() for role, own in new.items()}
 
     def _release(self) -> None:
         self.ledger.lose([], self.clock)
@@ -255,13 +272,3 @@ def _outcomes(new: Events, changes: Changes, overdue: int) -> dict[str, int]:
     repeats = events - int(changes.made["sign"].sum()) - len(changes.received)
     delayed = min(sum(int((each["ts"] < overdue).sum()) for each in new), events - repeats)
     return {"used": events - repeats - delayed, "delayed": delayed, "repeat": repeats}
-
-
-def _ages(changes: Changes, clock: int, since: int) -> dict[str, list[int]]:
-    """How old the new events of each feed are: some from all over the batch."""
-    found = {}
-    for feed, rows in {"prediction": changes.made, "label": changes.received}.items():
-        stamps = rows["ts"].to_numpy()[rows["sign"].to_numpy() > 0]
-        stamps = stamps[stamps >= since]
-        found[feed] = (clock - stamps[:: 1 + len(stamps) // RECENT]).tolist()
-    return found

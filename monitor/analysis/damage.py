@@ -107,6 +107,8 @@ def _at_most(losses: Sequence[Loss], window: Contents, ledger: Ledger, settings:
 
     if role == "prediction":  # `arrived` lacks one only where its label came, and found nothing
         return min(events, unmatched(span, window.pane)) if arrived and window.pane else events
+    if not (arrived or window.predictions):
+        return 0
     if cause == "delayed" and settings.ids == "recurring":
         return min(events, unlabelled)
     if cause == "delayed":  # some may have come just before their predictions, which were as delayed

@@ -153,12 +153,12 @@ class Follower:
 
     def withheld(self) -> list[Pause]:
         """The partitions whose records have waited for longer than a transaction usually takes."""
-        overdue = self._overdue()
+        overdue = self._overdue(self._surveys[-1][0] if self._surveys else 0)
         return [
             Pause(
                 "open_transaction",
-                f"a transaction that is still open at offset {log.stable} of {named(each)} withholds "
-                f"{log.end - log.stable:,} records. The clock waits until its producer commits or aborts it",
+                f"a transaction that is still open at offset {log.stable} of {named(each)} withholds all up "
+                f"to offset {log.end}. The clock waits until its producer commits or aborts it",
             )
             for each, log in self.bookmarks.logs.items()
             if each in overdue and log.stable < min(log.end, overdue[each].end)
@@ -231,8 +231,8 @@ class Follower:
         """What should have been read by now."""
         return self.bookmarks.logs
 
-    def _overdue(self) -> Mapping[Partition, Log]:
-        before = time.monotonic() - _USUAL_LAG
+    def _overdue(self, at: float) -> Mapping[Partition, Log]:
+        before = at - _USUAL_LAG
         return next((logs for asked, logs in reversed(self._surveys) if asked < before), {})
 
     # Gaps.
@@ -245,9 +245,10 @@ class Follower:
             for partition, log in survey.logs.items():
                 if partition[0] == topic:
                     bookmarks.place(partition, log.start, survey).lost_since = since
-        for partition, gap in bookmarks.gaps(survey).items():
-            if partition not in unsure:
-                self._skip(partition, gap, survey)
+        found = {each: gap for each, gap in bookmarks.gaps(survey).items() if each not in unsure}
+        self._accept(*(gap.what for gap in found.values()))
+        for partition, gap in found.items():
+            self._skip(partition, gap, survey)
         new = bookmarks.unplaced(survey)
         for partition in new:
             log = survey.logs[partition]
@@ -259,20 +260,21 @@ class Follower:
         self._surveys.clear()
         self._from_latest, self.changed = False, True
 
-    def _accept(self, loss: str) -> None:
+    def _accept(self, *lost: str) -> None:
         # A rebuild asks about lost history itself.
-        if (self.config.on_gap or self._kafka.on_gap) == "stop" and not self.rebuild:
+        if lost and (self.config.on_gap or self._kafka.on_gap) == "stop" and not self.rebuild:
+            loss = "; ".join(lost[:3]) + (f"; and so on, in {len(lost)} partitions" if len(lost) > 3 else "")
             raise Halt(
                 "gap",
                 f"{loss}. To carry on without what is lost, restart with `on_gap: skip` on this model or "
                 "with `kafka.on_gap: skip`; the windows that it touches are then marked incomplete. "
                 f"To start afresh from what the topics hold, use `--rebuild {self.name} --discard-history`",
             )
-        self.log.warning("Skipping a gap: %s.", loss)
-        self._gaps += 1
+        for loss in lost:
+            self.log.warning("Skipping a gap: %s.", loss)
+        self._gaps += len(lost)
 
     def _skip(self, partition: Partition, gap: Gap, survey: Survey) -> None:
-        self._accept(gap.what)
         old = self.bookmarks.marks[partition]
         mark = self.bookmarks.place(partition, gap.resume, survey)
         mark.first, mark.lost_since = min(old.first, gap.resume), self._lost_since(old)

@@ -5,6 +5,7 @@ offsets are still those that it started from.
 """
 
 import contextlib
+import time
 from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from hashlib import blake2b
 
@@ -77,7 +78,7 @@ class SharedFollower(Follower):
 
     def _due(self) -> Mapping[Partition, Log]:
         """While events flow, the other replicas are always behind this one's newest survey."""
-        return self._overdue()
+        return self._overdue(time.monotonic())
 
 
 class Replica:

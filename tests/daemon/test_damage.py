@@ -20,7 +20,9 @@ CHECKS = [
 def fraud(days, delay):
     """A prediction every ten minutes, all positive. Three in four get a label, so precision is 0.75."""
     stamps = range(MONDAY, MONDAY + round(days * DAY), 600)
-    predictions = [{"id": number, "ts": ts, "score": 0.9} for number, ts in enumerate(stamps)]
+    predictions = [
+        {"id": number, "ts": ts, "score": 0.9 - number % 5 / 100} for number, ts in enumerate(stamps)
+    ]
     labels = [
         {"id": each["id"], "ts": each["ts"] + delay, "label": 1} for each in predictions if each["id"] % 4
     ]
@@ -115,6 +117,14 @@ def test_a_new_model_whose_label_topic_was_cut_shorter(kafka, bench, kept_from):
     assert_whole(daemon)
 
 
+def test_an_old_label_that_was_sent_again_does_not_hide_a_cut(kafka, bench):
+    settings, (predictions, labels) = chargebacks(kafka), fraud(6.2, HOUR)
+    gone, kept = during(labels, 0, 5.5), during(labels, 5.5, 7)
+    send(kafka, settings, predictions, [*gone, gone[0], *kept])
+    kafka.delete_records(settings["labels"], 0, before=len(gone))
+    assert_damaged(bench(kafka, settings).start().catch_up(), "incomplete: the topics no longer held")
+
+
 @pytest.mark.parametrize("cut", [0, 2])
 def test_a_young_model_is_judged_though_retention_has_cut_both_topics(kafka, bench, cut):
     settings, feeds = chargebacks(kafka), fraud(cut + 4.5, HOUR)
@@ -197,6 +207,13 @@ def test_a_producer_whose_clock_is_slow_is_named(kafka, bench, grace):
     assert ("Most labels come about 2h after their stamps" in warnings(daemon)) == (grace == "1h")
     send(kafka, settings, *just_now(200, seed=1))
     assert not warnings(daemon)
+
+
+def test_a_slow_clock_is_named_when_it_makes_every_event_late(kafka, bench):
+    settings = one_partition_each(kafka, label_wait="30m")
+    daemon = bench(kafka, settings, clock="wall").start().catch_up()
+    send(kafka, settings, *events(50, time.time() - 2 * HOUR, apart=0.01, delay=0.1))
+    assert "Most predictions come about 2h after their stamps" in warnings(daemon)
 
 
 def test_label_records_with_no_label_are_counted_and_their_fields_shown(kafka, bench):
