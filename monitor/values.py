@@ -27,10 +27,13 @@ DATE_DIGITS = r"(?:199|20[0-9])[0-9](?:0[1-9]|1[0-2])[0-3][0-9]"
 _PLAIN: dict[type, type[pl.DataType]] = {str: pl.String, float: pl.Float64, int: pl.Int64, bool: pl.Boolean}
 _TRUTHS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 _BOOLEANS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
-_TO_MEND = r"^(?:\s|T[Rr]|F[Aa])|(?:\s|\.0+)$|[^\x01-\x7f]"  # matches all that `text` has to mend or refuse
+# Matches all that `text` has to mend or refuse.
+_TO_MEND = r"^(?:\s|T[Rr]|F[Aa])|(?:\s|\.0+|\.[0-9]+[eE]\+?[0-9]+)$|[^\x01-\x7f]"
 # What text that was copied from a page carries unseen: no-break spaces, and spaces with no width.
 _UNSEEN = {"\u00a0": " ", "\u202f": " ", "\u200b": "", "\ufeff": ""}
 _WHOLE = r"^(-?(?:0|[1-9][0-9]*))\.0+$"
+# As `np.savetxt` writes every number, and Spark a double from 1e7. An id such as 12e3 has no point.
+_SCIENTIFIC = r"^-?[0-9]\.[0-9]+(?:e\+[0-9]{2}|E[0-9]{1,2})$"
 # What Polars strips. Python would also strip four control characters.
 _SPACE = "".join(each for each in map(chr, range(0x3001)) if each.isspace() and not "\x1c" <= each <= "\x1f")
 
@@ -66,6 +69,8 @@ def widened(raw: pl.Series) -> pl.Series:
     >>> widened(pl.Series([[0.7]], dtype=pl.List(pl.Float32))).to_list()
     [[0.7]]
     """
+    if raw.dtype == pl.Float16:  # Polars would print it with the digits of 32 bits
+        return only(pl.Series(raw.name, raw.to_numpy().astype(str).astype(float)), raw.is_not_null())
     wide = _float32_as(pl.Float64(), raw.dtype)
     return raw if wide == raw.dtype else raw.cast(_float32_as(pl.String(), raw.dtype)).cast(wide)
 
@@ -165,11 +170,15 @@ def text(raw: pl.Series) -> pl.Series:
 
     >>> text(series([7, 7.0, "7", "7.0", "007", True, "True", " "])).to_list()
     ['7', '7', '7', '7', '007', 'true', 'true', None]
+    >>> text(series(["7.000000000000000000e+00", "1.2345678E7", "12e3"])).to_list()
+    ['7', '12345678', '12e3']
     """
     spelt = verbatim(raw)
     if spelt.str.contains(_TO_MEND).any():
         spelt = spelt.str.replace_many(_UNSEEN).str.strip_chars().str.normalize("NFC")
         spelt = spelt.str.replace(_WHOLE, "${1}").replace(_BOOLEANS)
+        if len(rows := spelt.str.contains(_SCIENTIFIC).arg_true()):
+            spelt = spelt.scatter(rows, verbatim(spelt.gather(rows).cast(pl.Float64)))
         spelt = only(spelt, ~spelt.str.contains("\0", literal=True))
     return only(spelt, spelt.str.len_chars().is_between(1, MAX_TEXT))
 
@@ -182,6 +191,8 @@ def one_text(value: Any) -> str:
     spelt = spelt.strip(_SPACE)
     if "." in spelt and (whole := re.match(_WHOLE, spelt)):
         spelt = whole[1]
+    elif "." in spelt and re.match(_SCIENTIFIC, spelt):
+        spelt = _spelt(float(spelt)) or ""
     if not 0 < len(spelt) <= MAX_TEXT or "\0" in spelt:
         raise ValueError(f"{shown(value)} is not text of 1 to {MAX_TEXT} characters")
     return _BOOLEANS.get(spelt, spelt)

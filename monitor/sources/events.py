@@ -1,13 +1,14 @@
 """From records to events: `where`, the field mapping and the value rules."""
 
-from collections.abc import Callable, Mapping, Sequence
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial, reduce
 from itertools import islice
 
 import numpy as np
 import polars as pl
 
-from monitor import values
+from monitor import printed, values
 from monitor.engine import segments, spellings
 from monitor.engine.events import Batch, Rejection, no_events
 from monitor.engine.fields import Constant, Origin, paths
@@ -225,12 +226,11 @@ class _Reader:
         if (bad := rows & given & parsed.is_null().to_numpy()).any():
             raw_values = self._raw(origin).to_list()
             name = ", ".join(paths(origin)) or "the constant"
-            may_hold_one = isinstance(origin, str) and not parsed.dtype.is_nested()
 
             def detail(row: int) -> str:
                 value = raw_values[row]
-                advice = _inside(name, value) if may_hold_one else ""
-                return f"{name}: {values.shown(value)} {rule.why(value)}{advice}"
+                advice = _advice(name, value, parsed.dtype) if isinstance(origin, str) else ""
+                return f"{name}: {values.shown(value)} {rule.why(value)}{advice and '. '}{advice}"
 
             self.reject(bad, reason, detail)
         return values.only(parsed, pl.Series(given)) if parsed.dtype.is_nested() else parsed
@@ -243,29 +243,43 @@ class _Reader:
                 pl.concat_list([values.verbatim(self._raw(part)) for part in origin])
             ).to_series()
         if isinstance(origin, dict):
-            columns = {name: self._raw(path) for name, path in origin.items()}
-            plain = {
-                name: values.verbatim(raw) if raw.dtype == pl.Object else raw for name, raw in columns.items()
-            }
-            return pl.DataFrame(plain).to_struct()
+            return pl.DataFrame({name: _typed(self._raw(path)) for name, path in origin.items()}).to_struct()
         if origin not in self._columns:
             found = self.records.column(origin)
             self._columns[origin] = self._nothing() if found is None else found
         return self._columns[origin]
 
 
-def _inside(path: str, value: object) -> str:
-    """Advice, where a field that takes one value was given several.
+def _typed(raw: pl.Series) -> pl.Series:
+    """A struct cannot hold Python's objects. What is no scalar becomes JSON, so that it is not lost."""
+    if raw.dtype != pl.Object:
+        return raw
+    cells = zip(values.verbatim(raw), raw.to_list(), strict=True)
+    spelt = [
+        text if text is not None or cell is None else json.dumps(cell, default=str) for text, cell in cells
+    ]
+    return pl.Series(spelt, dtype=pl.String)
 
-    >>> _inside("p", "[1 10]"), _inside("p", 3)
-    ('. To read one of its values, name it in `fields`, as p.0 or p.1', '')
+
+def _advice(path: str, value: object, wanted: pl.DataType) -> str:
+    """For a refused value that holds more than its field takes.
+
+    >>> _advice("p", "[1 10]", pl.Float64())
+    'To read one of its values, name it in `fields`, as p.0 or p.1'
     """
-    if isinstance(value, dict) and isinstance(value.get("values"), list):
-        path, value = f"{path}.values", value["values"]
     found = values.one_object(value)
-    steps = range(len(found)) if isinstance(found, list) else found if isinstance(found, dict) else ()
+    steps: Iterable[object]
+    match found:
+        case str():
+            return printed.advice(found) if wanted.is_nested() else ""
+        case list() | dict() if not wanted.is_nested():
+            steps = range(len(found)) if isinstance(found, list) else found
+        case [dict() as record, *_] if not any(isinstance(each, list) for each in record.values()):
+            steps = record
+        case _:
+            return ""
     paths = " or ".join(f"{path}.{step}"[:200] for step in islice(steps, 2))
-    return f". To read one of its values, name it in `fields`, as {paths}" if paths else ""
+    return paths and f"To read one of its values, name it in `fields`, as {paths}"
 
 
 def _blank(raw: pl.Series, rule: Rule) -> pl.Series:

@@ -21,7 +21,7 @@ MAX_DEPTH = 200  # the JSON parser's own limit
 TOO_LARGE = f"the record is larger than {MAX_RECORD_BYTES >> 20} MiB"
 
 _SHOWN_CHARACTERS = 2000
-_IGNORED = re.compile(r"[\s_\ufeff\u200b]|(?<=\D)-(?=\D)")
+_IGNORED = re.compile(r"[\s_\ufeff\u200b]|(?<=\D)-(?=\D)|^#(?= )")  # `np.savetxt` starts with "# "
 
 
 class Records(Protocol):
@@ -232,17 +232,27 @@ def _any_has(documents: list[dict[str, Any]], path: str) -> bool:
 
 
 def _follow(found: list[Any], path: str) -> list[Any]:
+    """
+    >>> _follow([{"a": [{"b": 1}, {"b": 2}]}], "a.b"), _follow([{"a": {"type": 1, "values": [3, 4]}}], "a.1")
+    ([[1, 2]], [4])
+    """
     for step in path.split("."):
-        index = int(step) if step.isdecimal() and len(step) < 10 else None
-        found = [
-            value.get(step)
-            if type(value) is dict
-            else value[index]
-            if type(value) is list and index is not None and index < len(value)
-            else None
-            for value in found
-        ]
+        if step.isdecimal() and len(step) < 10:
+            found = [_item(value, step) for value in map(values.one_object, found)]
+        else:
+            found = [value.get(step) if type(value) is dict else _of_each(value, step) for value in found]
     return found
+
+
+def _item(value: Any, place: str) -> Any:
+    if type(value) is list:
+        return value[int(place)] if int(place) < len(value) else None
+    return value.get(place) if type(value) is dict else None
+
+
+def _of_each(value: Any, key: str) -> list[Any] | None:
+    is_records = type(value) is list and all(type(each) is dict for each in value)
+    return [each.get(key) for each in value] if is_records else None
 
 
 def _paths(document: Mapping[str, Any], prefix: str = "") -> Iterable[str]:

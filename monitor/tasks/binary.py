@@ -119,9 +119,7 @@ class Binary(Classifier):
     @property
     def label(self) -> Rule:
         if self.positive is None:
-            return Rule(
-                values.truth, values.expects("1/0, true/false or yes/no (name your own with `positive`)")
-            )
+            return Rule(values.truth, _no_truth)
         why = values.expects(f"{self.positive!r} or {self.negative or 'another class'!r}")
         return Rule(self._is_positive, why, keeps_spelling=self.negative is not None)
 
@@ -347,7 +345,13 @@ class Binary(Classifier):
 def _no_probability(value: object) -> str:
     if values.number(values.series([value])).has_nulls():
         return values.NUMBER.why(value)
-    return "is not a number from 0 to 1 (for other scores, set `probabilities: false`)"
+    return "is not a number from 0 to 1 (for other scores, set `probabilities: false` and `threshold`)"
+
+
+def _no_truth(value: object) -> str:
+    is_score = (number := values.number(values.series([value])).item()) and not number.is_integer()
+    advice = "a score goes in `fields.score`" if is_score else "name your own with `positive`"
+    return f"is not 1/0, true/false or yes/no ({advice})"
 
 
 def _with_scores(rows: pl.DataFrame) -> tuple[pl.DataFrame, np.ndarray]:

@@ -25,6 +25,7 @@ MISS, HIT, IGNORED = range(3)
 
 _SIDES = ("x", "y", "width", "height")
 _AS_COCO = {"box": "bbox", "class": "category_id", "crowd": "iscrowd"}
+_BY_KEY = "For a list of each, name them in `fields`, as in {box: boxes, class: labels, score: scores}"
 _LOW, _HIGH = np.array(list(SIZES.values())).T
 
 
@@ -56,7 +57,7 @@ def _boxes(
 ) -> Rule:
     def one(found: Any) -> dict[str, Any]:
         if type(found) is not dict:
-            raise ValueError("an item is not a map with a `box` and a `class`")
+            raise ValueError(f"an item is not a map with a `box` and a `class`. {_BY_KEY}")
         found = found | {ours: found.get(its) for ours, its in _AS_COCO.items() if found.get(ours) is None}
         box = _needed(found, "box")
         if type(box) not in (list, tuple) or len(box) != 4:
@@ -72,6 +73,7 @@ def _boxes(
         return {"class": name, "x": x, "y": y, "width": width, "height": height} | rest(found, width * height)
 
     def parse(value: Any) -> list[dict[str, Any]]:
+        value = _zipped(value) if type(value) is dict else value
         if type(value) not in (list, tuple):
             raise ValueError("it is not a list of boxes")
         if len(value) > MAX_ITEMS:
@@ -80,6 +82,16 @@ def _boxes(
 
     dtype = pl.List(pl.Struct({"class": pl.String, **dict.fromkeys(_SIDES, pl.Float64), **dtypes}))
     return values.each(parse, dtype, classes=classes_of)
+
+
+def _zipped(columns: dict[str, Any]) -> list[dict[str, Any]]:
+    """The boxes in a map that has a list for each of their keys."""
+    given = {key: values.one_object(each) for key, each in columns.items()}
+    if given.keys().isdisjoint(("box", "bbox")) or any(type(each) is not list for each in given.values()):
+        raise ValueError(f"it is not a list of boxes. {_BY_KEY}")
+    if len(set(map(len, given.values()))) > 1:
+        raise ValueError("its lists differ in length")
+    return [dict(zip(given, box, strict=True)) for box in zip(*given.values(), strict=True)]
 
 
 def _needed(found: dict[str, Any], key: str) -> Any:

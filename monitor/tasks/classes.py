@@ -48,7 +48,13 @@ def one_class(classes: Sequence[str] | None) -> Rule:
             )
         return named.parse(raw)
 
-    return replace(named, parse=parse, why=lambda value: f"{named.why(value)}, by name or one-hot")
+    def why(value: Any) -> str:
+        advice = ""
+        if type(found := values.one_object(value)) is list and len(found) > 1:
+            advice = " (a one-hot list needs `classes`, and probabilities go in `fields.scores`)"
+        return f"{named.why(value)}, by name or one-hot{advice}"
+
+    return replace(named, parse=parse, why=why)
 
 
 def _hot(value: Any, classes: Sequence[str] | None) -> Any:
@@ -80,7 +86,7 @@ def scores(classes: Sequence[str] | None, least: int = 1, by_place: bool = False
     def in_order(value: Any) -> lists.Pairs | None:
         if type(value) not in (list, tuple):
             return None
-        if pairs := lists.entries(value):
+        if pairs := lists.entries(value, any_key=True):
             return pairs
         names = classes or (range(len(value)) if by_place else None)
         return (names, value) if names is not None and len(value) == len(names) else None
@@ -104,8 +110,16 @@ def scores(classes: Sequence[str] | None, least: int = 1, by_place: bool = False
             for name, score in entries:
                 if classes is not None and name not in classes:
                     raise ValueError(f"{values.shown(name)} is not one of `classes`")
+                if type(score) is list:
+                    raise ValueError(
+                        f"{values.shown(name)} has several scores. Name each class's own in `fields.scores`, "
+                        "as in {a: COLUMN.0.1, b: COLUMN.1.1}"
+                    )
                 if not 0 <= values.one_number(score) <= 1:
-                    raise ValueError(f"the score of {values.shown(name)} is not from 0 to 1")
+                    raise ValueError(
+                        f"the score of {values.shown(name)} is not from 0 to 1. "
+                        "Give probabilities, or a `prediction` with `fields.scores` set to null"
+                    )
         except ValueError as error:
             return f"is refused: {error}"
         return f"has more than {lists.MAX_ITEMS:,} scores" if entries else "holds no score"

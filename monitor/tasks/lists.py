@@ -13,7 +13,9 @@ from monitor.values import Rule
 
 MAX_ITEMS = 10_000
 
-_NUMBER_KEYS = {"score", "probability", "prob", "confidence", "value", "grade", "relevance", "rating"}
+# How the key of a number ends where more is better, as it is not for a rank, a distance or a price.
+_MERITS: tuple[str, ...] = ("score", "probability", "proba", "prob", "confidence", "prediction", "similarity")
+_MERITS += ("value", "grade", "relevance", "rating")
 
 Pairs = tuple[Collection[Any], Collection[Any]]
 
@@ -94,26 +96,29 @@ def one_entry(value: Any) -> Any:
     return value
 
 
-def entries(value: Any) -> Pairs | None:
+def entries(value: Any, any_key: bool = False) -> Pairs | None:
     """The names and numbers in a list of pairs, or of records that each have one of both.
+
+    Without `any_key`, a record's number must be named as a score or a grade is.
 
     >>> entries([[{"label": "joy", "score": 0.7}]]), entries([["a", 1], ["b", 0]]), entries(["a", "b"])
     ((('joy',), (0.7,)), (('a', 'b'), (1, 0)), None)
     """
     match value:
         case [[dict(), *_] as batch_of_one]:
-            return entries(batch_of_one)
-        case [dict() | list(), *_] if all(pairs := list(map(_entry, value))):
+            return entries(batch_of_one, any_key)
+        case [dict() | list(), *_] if all(pairs := [_entry(each, any_key) for each in value]):
             names, numbers = zip(*filter(None, pairs), strict=True)
             return names, numbers
     return None
 
 
-def _entry(item: Any) -> tuple[Any, Any] | None:
+def _entry(item: Any, any_key: bool) -> tuple[Any, Any] | None:
     if type(item) is dict and len(item) == 2:
-        name, number = sorted(item, key=lambda key: (key.lower() in _NUMBER_KEYS, type(item[key]) is not str))
-        is_clear = (number.lower() in _NUMBER_KEYS) != (name.lower() in _NUMBER_KEYS)
-        return (item[name], item[number]) if is_clear or type(item[name]) is str else None
+        merit = {key: key.lower().endswith(_MERITS) for key in item}
+        name, number = sorted(item, key=lambda key: (merit[key], type(item[key]) is not str))
+        is_clear = (any_key or merit[number]) if type(item[name]) is str else merit[number] > merit[name]
+        return (item[name], item[number]) if is_clear else None
     is_pair = type(item) is list and len(item) == 2 and type(item[0]) is not float
     return (item[0], item[1]) if is_pair else None
 

@@ -66,6 +66,7 @@ def _kinds(given: pl.Series, classes: Sequence[str] | None, multi_hot: bool | No
     if multi_hot is not None:
         return fits & multi_hot, ~fits & (length > 0) & multi_hot
     repeats = (given.list.n_unique().fill_null(0).to_numpy() < length) & only(*_ON, *_OFF, _SIGNED)
+    repeats |= given.list.count_matches("0").fill_null(0).to_numpy() > 1  # a count or a class for each place
     could_be_names = only(*classes) if classes else ~only("true", "false")
     hot = fits & ((length > 2) | ~could_be_names)
     return hot, repeats & ~hot & np.logical_or(could_be_names, length > 2)

@@ -187,7 +187,9 @@ def _are_grades(label: Any) -> bool:
     """Whether a list has a number for each ranked place, as scikit-learn's do. Ids would not repeat so."""
     if type(label) not in (list, tuple) or not all(type(each) in (int, float, bool) for each in label):
         return False
-    return label.count(0) > 1 or (len(label) > 2 and set(label) <= {0, 1}) or bool in map(type, label)
+    flags = len(label) > 2 and set(label) <= {0, 1}
+    stars = len(label) > max(4, len(set(label))) and set(label) <= set(range(6))
+    return flags or stars or label.count(0) > 1 or bool in map(type, label)
 
 
 def _clicked(label: Any) -> lists.Pairs | None:
