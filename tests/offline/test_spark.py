@@ -342,3 +342,13 @@ def test_two_separate_workers_have_the_bits_of_one_process(program, tmp_path):
     ended = [each["Task Info"] for each in logged if each["Event"] == "SparkListenerTaskEnd"]
     assert len({each["Executor ID"] for each in ended}) == 2
     assert {each["Host"] for each in ended} == {"127.0.0.1"}
+
+
+def test_totals_and_folders_in_a_file_that_is_cut(small_shares, tmp_path):
+    (folder := tmp_path / "shop=007").mkdir()
+    rows = "".join(f"r{row},{row % 7},{row % 5}\n" for row in range(3000))
+    (folder / "a.csv").write_text(f"id,prediction,label\n{rows}Total,8994,6000\n")
+    said, again = same(tmp_path, "evaluate", folder, "--task", "regression", "--segment", "shop")
+    assert small_shares
+    assert "the totals at its end are left out" in said
+    assert not again

@@ -32,6 +32,7 @@ class Note:
     places: int = 0  # its lines or rows, where the next share's places count from its end
     is_last: bool = True
     logged: list[str] = field(default_factory=list)
+    warning: str | None = None  # of its file, which the last share may be the one to show
     doubt: str | None = None  # why it could not be read apart from the rest of its file
     error: InputError | None = None
 
@@ -74,7 +75,7 @@ def _records(note: Note, file: object, wanted: Wanted) -> Iterator[Records]:
             raise
         note.doubt = "a share of it cannot be read without the rest"
         return
-    note.ways, note.is_last = spelling.ways, file.is_last
+    note.ways, note.is_last, note.warning = spelling.ways, file.is_last, file.warning
     if isinstance(file, Lines):
         note.places = file.count()
         note.doubt = None if file.encoding in (None, "utf-8") else "it is not UTF-8"
@@ -104,7 +105,8 @@ def sum_up(notes: Iterable[Note], unread: Inputs, sources: list[Source]) -> Outc
             outcome.uncut[part] = _warning(found[0], why)
         if found[0].share.by_spark and len(outcome.inputs.classes) < limit:
             unsure[part] = _warning(found[0], "it may have more classes than limits.classes")
-        outcome.logged = (outcome.logged + found[0].logged)[:_MOST_LOGGED]
+        logged = found[0].logged + [note.warning for note in found if note.warning]
+        outcome.logged = (outcome.logged + logged)[:_MOST_LOGGED]
         for note in found:
             summary = note.inputs.summary
             summary.examples = [each._replace(place=_moved(each.place, before)) for each in summary.examples]

@@ -1,5 +1,6 @@
 """Files and data frames as batches of records."""
 
+import logging
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -13,6 +14,7 @@ from monitor.errors import InputError
 from monitor.sources.files import text
 from monitor.sources.files.delimited import read_delimited, sniff
 from monitor.sources.files.documents import is_json, read_json
+from monitor.sources.files.implied import with_folders
 from monitor.sources.files.paths import format_suffix, is_url, paths_of
 from monitor.sources.files.spelling import Spelling
 from monitor.sources.files.streams import File, file_at, spooled
@@ -24,6 +26,8 @@ __all__ = ["Wanted", "parts_of", "paths_of", "read_files", "spelling_of"]
 
 _PARQUET = b"PAR1"
 _WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+log = logging.getLogger("monitor")
 
 
 def read_files(
@@ -59,6 +63,8 @@ def _read(part: Any, wanted: Wanted) -> Iterator[tuple[Records, float]]:
         file = _standard_input() if isinstance(part, str) else file_at(Path(part))
         for batch in spelling_of(file, wanted):
             yield batch, file.done
+        if file.warning:
+            log.warning(file.warning)
     else:
         frame, rows = as_polars(part, wanted), 0
         for batch in Spelling(partial(read_frame, frame, wanted), wanted):
@@ -76,12 +82,13 @@ def spelling_of(file: File, wanted: Wanted) -> Spelling:
         from monitor.sources.files.workbook import read_workbook
 
         tables = list(read_workbook(file, wanted))
-        return Spelling(lambda: tables, wanted)
+        return Spelling(partial(with_folders, file, lambda: tables), wanted)
     opening = text.opening(file)
     if is_json(opening) or format_suffix(file.known_as) in (".jsonl", ".ndjson", ".json"):
-        return Spelling(partial(read_json, file, opening, wanted), wanted)
+        return Spelling(partial(with_folders, file, partial(read_json, file, opening, wanted)), wanted)
     dialect = sniff(file, wanted)
-    return Spelling(partial(read_delimited, file, dialect, wanted), wanted, dialect.separator == ";")
+    read = partial(read_delimited, file, dialect, wanted)
+    return Spelling(partial(with_folders, file, read), wanted, dialect.separator == ";")
 
 
 def _standard_input() -> File:

@@ -6,6 +6,7 @@ here, and either written again as a regular one or found to be broken. So one ba
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import chain, pairwise
@@ -15,7 +16,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from monitor.errors import InputError
-from monitor.sources.files import layout, text
+from monitor.sources.files import layout, text, totals
 from monitor.sources.files.streams import File
 from monitor.sources.files.wanted import Wanted
 from monitor.sources.records import MAX_RECORD_BYTES, TOO_LARGE, Table, needed
@@ -107,7 +108,9 @@ def read_delimited(file: File, dialect: Dialect, wanted: Wanted) -> Iterator[Tab
         is_last = following is None and file.is_last
         carried = batch.regularise(is_last)
         line += batch.consumed
-        yield batch.table(file.name, columns, is_last)
+        if is_last and (left_out := batch.drop_totals()):
+            file.warning = totals.warning(file.name, left_out[0])
+        yield batch.table(file.name, columns)
     if carried:
         raise InputError(f"{file.name}: a quoted cell runs on where the file would be cut.")
 
@@ -189,17 +192,29 @@ class _Batch:
             )
         return (cells + [""] * len(header))[: len(header)], end
 
-    def table(self, name: str, columns: list[str], is_last: bool) -> Table:
+    def drop_totals(self) -> list[list[str]]:
+        """Returns the rows that held them."""
+        dialect, end = self.dialect, len(self.lines)
+
+        def cells(row: int) -> list[str]:
+            _, line = self.broken.get(int(self.numbers[row]), ("", self.lines[row]))  # it may be short
+            with suppress(ValueError):
+                return _record(line + "\n", 0, dialect.separator, len(dialect.names))[0][: len(dialect.names)]
+            return []
+
+        last = [cells(row) for row in range(end)[-totals.MOST_ROWS :]]
+        count = totals.count(last, lambda at: _parsed(self.lines, dialect, [dialect.names[at]]).to_series())
+        for number in self.numbers[end - count :].tolist():
+            self.broken.pop(number, None)
+        self.lines, self.numbers = self.lines[: end - count], self.numbers[: end - count]
+        return last[len(last) - count :]
+
+    def table(self, name: str, columns: list[str]) -> Table:
         dialect, lines, numbers = self.dialect, self.lines, self.numbers
 
         def cells(row: int) -> list[str]:
             return _record(lines[row] + "\n", 0, dialect.separator, len(dialect.names))[0]
 
-        def column(index: int) -> pl.Series:
-            return _parsed(lines, dialect, [dialect.names[index]]).to_series()
-
-        if is_last and len(lines) and layout.is_totals(cells(-1), column):
-            self.broken[int(numbers[-1])] = layout.TOTALS, lines[-1]
         rows = dict(
             zip(np.searchsorted(numbers, list(self.broken)).tolist(), self.broken.values(), strict=True)
         )

@@ -118,5 +118,5 @@ def _unwrapped(document: dict[str, Any], wanted: Wanted) -> list[dict[str, Any]]
     lists = [
         part for part in parts if type(part) is list and part and all(type(each) is dict for each in part)
     ]
-    is_record = (wanted.columns - {"id", "ts", "version"}) & document.keys()
+    is_record = ((wanted.columns or {"label"}) - {"id", "ts", "version"}) & document.keys()
     return lists[0] if len(lists) == 1 and not is_record else None

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 
 from monitor.errors import InputError
 from monitor.sources.files.wanted import Wanted
@@ -10,10 +10,7 @@ from monitor.sources.records import folded
 
 TOP_ROWS = 100  # the header is among these
 MAX_COLUMNS = 20_000
-TOTALS = "the row holds totals, not a record"
-
-_NUMBER = re.compile(r"[-+$€£]?[\d.,\s']*\d(?:[eE][-+]?\d+)?\s?[%€]?")
-_TOTAL = re.compile(r"(?:grand )?totals?:?|sum(?:me|ma)?:?|gesamt(?:ergebnis)?:?|totaal:?|totale:?", re.I)
+NUMBER = re.compile(r"[-+$€£]?[\d.,\s']*\d(?:[eE][-+]?\d+)?\s?[%€]?")
 
 
 def header_row(rows: Sequence[Sequence[str]], wanted: Wanted) -> tuple[int, int]:
@@ -23,6 +20,8 @@ def header_row(rows: Sequence[Sequence[str]], wanted: Wanted) -> tuple[int, int]
 
     >>> header_row([["Scores of March"], [], ["id", "score"], ["a", "0.5"]], Wanted())
     (2, 0)
+    >>> header_row([["", "y_true"], ["3", "4.0"]], Wanted())
+    (0, 0)
     """
     names = {folded(name) for name in wanted.columns}
     spans = [span(row) for row in rows]
@@ -35,8 +34,10 @@ def header_row(rows: Sequence[Sequence[str]], wanted: Wanted) -> tuple[int, int]
         spanning = spans[index] >= usual and len(cells) >= max(
             spans[index] - margin - 1, min(usual - margin, 2)
         )
+        # So one name alone heads a pandas Series, unless a gap sets it apart as a title.
+        spanning |= spans[index : index + 2] == [2, 2] and usual == 2 and not rows[index][0]
         matches = len(names.intersection(map(folded, cells)))
-        if not spanning and any(map(_NUMBER.fullmatch, cells)):
+        if not spanning and any(map(NUMBER.fullmatch, cells)):
             matches = 0
         return matches, spanning, bool(cells), -index
 
@@ -67,12 +68,3 @@ def column_names(header: Sequence[str], wanted: Wanted, place: str) -> list[str]
             name = f"{name or 'column'} ({position})"
         names[name] = None
     return list(names)
-
-
-def is_totals(last: Sequence[str], column: Callable[[int], Iterable[object]]) -> bool:
-    """Whether a table's last row is the word "Total", seen nowhere else in its column, and then numbers."""
-    filled = [(index, cell.strip()) for index, cell in enumerate(last) if cell.strip()]
-    if len(filled) < 2 or not _TOTAL.fullmatch(filled[0][1]):
-        return False
-    index, word = filled[0]
-    return all(_NUMBER.fullmatch(cell) for _, cell in filled[1:]) and list(column(index)).count(word) <= 1

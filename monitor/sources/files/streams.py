@@ -40,6 +40,7 @@ class File:
     encoding: str | None = None  # once a text file has shown it
     done: float = 0.0  # the share that the latest batch has reached
     is_last: bool = True  # False for a stretch after which its file goes on
+    warning: str | None = None  # of rows that were left out. It is given once, however often they are read.
 
     @property
     def known_as(self) -> Path:

@@ -18,6 +18,7 @@ from monitor.errors import InputError
 from monitor.sources.files import tables, text
 from monitor.sources.files.delimited import Dialect, read_delimited, sniff
 from monitor.sources.files.documents import is_json, is_spread, read_lines
+from monitor.sources.files.implied import with_folders
 from monitor.sources.files.paths import format_suffix
 from monitor.sources.files.spelling import Spelling
 from monitor.sources.files.streams import File, spooled
@@ -67,9 +68,10 @@ class Lines(File):
 
     def spelling(self, wanted: Wanted) -> Spelling:
         if self.format == "jsonl":
-            return Spelling(partial(read_lines, self), wanted)
+            return Spelling(partial(with_folders, self, partial(read_lines, self)), wanted)
         dialect = self.format if self.is_first else replace(self.format, skip=0)
-        return Spelling(partial(read_delimited, self, dialect, wanted), wanted, dialect.separator == ";")
+        read = partial(read_delimited, self, dialect, wanted)
+        return Spelling(partial(with_folders, self, read), wanted, dialect.separator == ";")
 
     def head(self) -> bytes:
         return super().head() if self.is_first else b""

@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import cache, lru_cache
 from itertools import pairwise
 from typing import Any
-from urllib.parse import unquote
 
 import numpy as np
 import polars as pl
@@ -14,7 +13,7 @@ from numpy.typing import NDArray
 
 from monitor import values
 from monitor.errors import InputError
-from monitor.sources.files import pages
+from monitor.sources.files import implied, pages
 from monitor.sources.files.layout import column_names
 from monitor.sources.files.streams import File
 from monitor.sources.files.wanted import Wanted
@@ -28,15 +27,13 @@ _FLOAT32_INSIDE = re.compile(r"[<:,] ?float\b.*\[pyarrow\]$")  # as in list<item
 
 
 def read_parquet(file: File, wanted: Wanted, only: range | None = None) -> Iterator[Table]:
-    """Folders above the file such as Spark's `country=DE` are columns too."""
     try:
         rows = pl.scan_parquet(file.path, glob=False, hive_partitioning=False)
-        stored = rows.collect_schema()
-        for name, _, value in (part.partition("=") for part in file.known_as.parent.parts if "=" in part):
-            if name not in stored:
-                constant = None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
-                rows = rows.with_columns(pl.lit(constant, dtype=pl.String).alias(name))
         total = rows.select(pl.len()).collect().item()
+        with file.path.open("rb") as stream:
+            rows = implied.with_range_index(rows, total, pl.read_parquet_metadata(stream).get("pandas"))
+        for name, value in implied.folders(file, rows.collect_schema()).items():
+            rows = rows.with_columns(pl.lit(value, dtype=pl.String).alias(name))
         chosen, columns = _chosen(rows, wanted), pages.columns(file.path)
         read = {name: columns[name] for name in chosen.collect_schema() if name in columns}
         _refuse_too_large(file, read)
@@ -173,7 +170,8 @@ def as_polars(table: Any, wanted: Wanted) -> pl.DataFrame | pl.LazyFrame:
     if hasattr(table, "iloc") and hasattr(table, "columns"):
         return _from_pandas(table, wanted)
     if hasattr(table, "__arrow_c_stream__") and hasattr(table, "schema"):
-        return pl.DataFrame(table)
+        frame, metadata = pl.DataFrame(table), getattr(table.schema, "metadata", None) or {}
+        return implied.with_range_index(frame.lazy(), frame.height, metadata.get(b"pandas")).collect()
     raise InputError(
         f"Cannot read a {type(table).__name__}. Give a path, or a pandas, Polars or Arrow table."
     )

@@ -11,7 +11,7 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 
 from monitor import values
 from monitor.errors import InputError
-from monitor.sources.files import layout
+from monitor.sources.files import layout, totals
 from monitor.sources.files.dates import SERIAL_DAYS
 from monitor.sources.files.streams import File
 from monitor.sources.files.wanted import Wanted
@@ -46,7 +46,11 @@ def read_workbook(file: File, wanted: Wanted) -> Iterator[Table]:
     if len(best) > 1:
         log.warning(f"{file.name} has several sheets like {sheet.name!r}. Only that one is read.")
     file.done = 1.0
-    yield _table(rows, header, wanted, f"{file.name}, sheet {sheet.name!r}")
+    numbers = _filled(rows, header)
+    last = _texts([rows[number] for number in numbers[-totals.MOST_ROWS :]])
+    if count := totals.count(last, lambda at: values.verbatim(values.series([rows[n][at] for n in numbers]))):
+        numbers, file.warning = numbers[:-count], totals.warning(file.name, last[-count])
+    yield _table(rows, header, numbers, wanted, f"{file.name}, sheet {sheet.name!r}")
 
 
 def _check_archive(file: File) -> None:
@@ -74,25 +78,23 @@ def _texts(rows: list[list[Any]]) -> list[list[str]]:
     return [values.verbatim(values.series(row)).fill_null("").to_list() for row in rows]
 
 
-def _table(rows: list[list[Any]], header: int, wanted: Wanted, sheet: str) -> Table:
-    names = layout.column_names(_texts([rows[header]])[0], wanted, f"{sheet}, row {header + 1}")
-    numbers = [
+def _filled(rows: list[list[Any]], header: int) -> list[int]:
+    return [
         number
         for number in range(header + 1, len(rows))
         if rows[number] != rows[header]
         and any(type(cell) is not str or cell.strip() for cell in rows[number])
     ]
+
+
+def _table(rows: list[list[Any]], header: int, numbers: list[int], wanted: Wanted, sheet: str) -> Table:
+    names = layout.column_names(_texts([rows[header]])[0], wanted, f"{sheet}, row {header + 1}")
     times = {folded(path) for path in wanted.times}
     columns = {}
     for index, name in enumerate(names):
         cells = [rows[number][index] for number in numbers]
         columns[name] = values.series([_dated(cell) for cell in cells] if folded(name) in times else cells)
-    table = Table(pl.DataFrame(columns), lambda row: f"{sheet}, row {numbers[row] + 1}")
-    if numbers and layout.is_totals(
-        last := _texts([rows[numbers[-1]]])[0], lambda at: (row[at] for row in rows)
-    ):
-        return table.breaking({len(numbers) - 1: (layout.TOTALS, ",".join(last))})
-    return table
+    return Table(pl.DataFrame(columns), lambda row: f"{sheet}, row {numbers[row] + 1}")
 
 
 def _dated(cell: Any) -> Any:

@@ -289,12 +289,11 @@ def test_places_in_json_and_workbooks(saved):
     assert places(saved(workbook(S=[*SHEET, ["", "Total", "", 1234.75]]))) == [
         ("sheet 'S', row 4", None),
         ("sheet 'S', row 6", None),
-        ("sheet 'S', row 7", "the row holds totals, not a record"),
     ]
 
 
 def test_a_row_of_totals_is_no_record_but_a_class_called_total_is(saved):
-    assert column(saved("id,score\na,1\nb,2\nTotal,3\n"), "score") == [1, 2, None]
+    assert column(saved("id,score\na,1\nb,2\nTotal,3\n"), "score") == [1, 2]
     assert column(saved("city,score\ntotal,1\ntax,2\ntotal,3"), "score") == [1, 2, 3]
 
 
