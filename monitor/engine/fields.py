@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Annotated, Any, NamedTuple
 
-from pydantic import PlainSerializer, PlainValidator
+from pydantic import AfterValidator, PlainSerializer, PlainValidator
 
 from monitor.values import one_text, shown
 
@@ -16,7 +16,9 @@ class Constant(NamedTuple):
 Origin = str | Constant | list[str | Constant] | dict[str, str]
 
 
-def _origin(given: Any) -> Origin:
+def _origin(given: Any) -> Origin | None:
+    if given is None:
+        return None
     if isinstance(given, dict) and list(given) != ["value"] and given:
         return {one_text(name): _path(path) for name, path in given.items()}
     if isinstance(given, list | tuple) and given:
@@ -37,18 +39,27 @@ def _path(given: Any) -> str:
     return path
 
 
-def _written(origin: Origin) -> Any:
+def _written(origin: Origin | None) -> Any:
     if isinstance(origin, list):
         return [_written(each) for each in origin]
     return {"value": origin.value} if isinstance(origin, Constant) else origin
 
 
-def paths(origin: Origin) -> Iterator[str]:
+def paths(origin: Origin | None) -> Iterator[str]:
     if isinstance(origin, str):
         yield origin
-    elif not isinstance(origin, Constant):
+    elif isinstance(origin, list | dict):
         for each in origin.values() if isinstance(origin, dict) else origin:
             yield from paths(each)
 
 
-Fields = dict[str, Annotated[Origin, PlainValidator(_origin), PlainSerializer(_written)]]
+def _without_idle(fields: dict[str, Origin | None]) -> dict[str, Origin | None]:
+    """`weight` and `user` are off unless they are listed, so listing them as off must change nothing."""
+    return {name: each for name, each in fields.items() if each is not None or name not in ("weight", "user")}
+
+
+# None turns a field off.
+Fields = Annotated[
+    dict[str, Annotated[Origin | None, PlainValidator(_origin), PlainSerializer(_written)]],
+    AfterValidator(_without_idle),
+]

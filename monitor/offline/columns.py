@@ -46,7 +46,8 @@ def wanted(settings: EventSettings, roles: Roles) -> Wanted:
 
 def needs(settings: EventSettings, roles: Roles, labelled: bool) -> Iterator[Need]:
     """`labelled` says whether the source is of no use without labels."""
-    fields, task = settings.fields, settings.task
+    task = settings.task
+    fields = {name: origin for name, origin in settings.fields.items() if origin is not None}
     predicts = bool(roles.predictions) or not task.outputs
 
     def each_of(name: str, advice: str = "", of_tables_only: bool = False) -> Iterator[Need]:
@@ -63,11 +64,18 @@ def needs(settings: EventSettings, roles: Roles, labelled: bool) -> Iterator[Nee
         for need in each_of(own, joins.format("id" if predicts else "label_id")):
             yield need if predicts else need._replace(choices=(*need.choices, "label_id"))
     if predicts:
+        if roles.timed and settings.is_off("ts"):
+            raise InputError(
+                "fields.ts: it is turned off, but label_wait, replay and a split by time need each "
+                "prediction's time. Name it with --field ts=COLUMN, or go without: --set label_wait=null."
+            )
         if roles.timed or ("ts" in fields and fields["ts"] != "$timestamp"):
             yield from each_of("ts")
         for name in fields.keys() & {*task.outputs, "version", "weight", "user"}:
             yield from each_of(name, of_tables_only=name not in task.outputs or name in task.extras)
-        outputs = tuple(name for name in task.outputs if name not in task.extras)
+        outputs = tuple(
+            name for name in task.outputs if name not in task.extras and not settings.is_off(name)
+        )
         if outputs and not fields.keys() & set(outputs):
             flags = " or ".join(f"--field {name}=COLUMN" for name in outputs)
             yield Need(outputs[0], outputs, f"Name the model's output with {flags}.")
@@ -75,7 +83,7 @@ def needs(settings: EventSettings, roles: Roles, labelled: bool) -> Iterator[Nee
             for cut in dimension:
                 yield from each_of(cut.field, "It is named as a segment.", of_tables_only=True)
     if roles.labels:
-        if labelled or "label" in fields:
+        if (labelled and not settings.is_off("label")) or "label" in fields:
             yield from each_of("label", of_tables_only=not labelled)
         if fields.get("label_ts", "$timestamp") != "$timestamp":
             yield from each_of("label_ts")

@@ -47,7 +47,7 @@ def choose(
         document.given_outside(("models", name, *key.split(".")))
     for key, origin in (fields or {}).items():
         path = ["fields", *key.split(".", 1)] if key.startswith(("scores.", "label.")) else ["fields", key]
-        given = _laid_over(given, path, origin)
+        given = _laid_over(given, path, field_origin(origin))
         document.given_outside(("models", name, *path))
     known: list[Any] = list(listed(given.get("segments")))
     if more := [each for each in listed(segments) if each not in known]:
@@ -62,6 +62,11 @@ def choose(
     }
     [(name, chosen)] = validated(document).models.items()
     return Chosen(name, chosen)
+
+
+def field_origin(given: Any) -> Any:
+    """`--field` takes a column's name as it stands, but `null` turns the field off as it does in YAML."""
+    return None if isinstance(given, str) and given == "null" else given
 
 
 def as_written(given: Any) -> Any:

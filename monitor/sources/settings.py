@@ -76,6 +76,8 @@ class EventSettings(EngineSettings):
             if name not in known:
                 problem = f"a {self.task.name} model has no such field. {suggest(name, known)}"
                 raise SettingError("fields", name, problem=problem)
+            if origin is None and (need := self.need_for(name)):
+                raise SettingError("fields", name, problem=f"it cannot be turned off: {need}")
             composite = name in ("id", "label_id") and isinstance(origin, list)
             if isinstance(origin, list | dict) and not (composite or name in ("label", *self.task.outputs)):
                 raise SettingError("fields", name, problem="this field is read from one column")
@@ -86,7 +88,25 @@ class EventSettings(EngineSettings):
             self.refuse_constant_label(self.roles(topic))
         return self
 
+    def need_for(self, name: str) -> str | None:
+        """Why a field cannot be off."""
+        outputs = [each for each in self.task.outputs if each not in self.task.extras]
+        if name == "id":
+            return "a label meets its prediction by it. Name a column, or a list of columns"
+        if name == "label" and self.task.needs_labels:
+            return f"a {self.task.name} model is judged by its labels"
+        if name in outputs and all(self.is_off(each) for each in outputs):
+            return f"a prediction needs {' or '.join(f'`{each}`' for each in outputs)}"
+        if any(cut.field == name for dimension in self.segments for cut in dimension):
+            return "it is named in `segments`"
+        return None
+
+    def is_off(self, name: str) -> bool:
+        return self.fields.get(name, name) is None
+
     def refuse_constant_label(self, roles: Roles) -> None:
+        if self.is_off("label") and roles.labels and not roles.predictions:
+            raise SettingError("fields", "label", problem="it is turned off, but labels are given")
         shared = any(not where or where in roles.predictions for where in roles.labels) and roles.predictions
         if shared and self.task.outputs and isinstance(self.fields.get("label"), Constant):
             problem = "a constant label needs a source of its own, or every prediction would be its own label"
@@ -95,7 +115,7 @@ class EventSettings(EngineSettings):
     def origin(self, name: str) -> Origin:
         """A field is its own column, unless another output has taken that: `score: prediction`."""
         if name in self.fields or name not in self.task.outputs:
-            return self.fields.get(name, name)
+            return self.fields.get(name, name) or Constant(None)
         taken = any(self.fields.get(other) == name for other in self.task.outputs)
         return Constant(None) if taken else name
 
