@@ -1,11 +1,13 @@
 """`monitor init`"""
 
 import contextlib
+import logging
 import re
 import shlex
 import shutil
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -52,7 +54,7 @@ def init(
     if kafka:
         proposal = propose.from_topics(sources, broker, given)
     else:
-        with ending.progress_bar() as progress, contextlib.ExitStack() as copies:
+        with ending.progress_bar() as progress, contextlib.ExitStack() as copies, _each_warning_once():
             files = [_copy_of_standard_input(copies) if each == "-" else each for each in sources]
             proposal = propose.from_files(files, re.sub(r"[^A-Za-z0-9._-]", "_", model), given, progress)
     text = render(proposal, model, section)
@@ -62,19 +64,43 @@ def init(
     print(printable(text.partition("\nmodels:\n")[2]))
     summary = proposal.summary
     said = [f"{summary.rows:,} rows read, {summary.rejected:,} rejected", *summary.rejections(3)]
+    said += [f"warning: {each}" for each in summary.warnings]
+    if doubts := [key for key, each in proposal.model.items() if each.is_doubtful]:
+        said += [f"Marked CHECK: {', '.join(doubts)}"]
     said += [f"Wrote {output}. Check the guesses, and then try:"]
-    said += [f"  {each}" for each in _next(None if kafka else sources, output, "fields.ts" in proposal.model)]
+    timed = "fields.ts" in proposal.model and proposal.model["fields.ts"].value is not None
+    said += [f"  {each}" for each in _next(None if kafka else sources, output, timed)]
     print(printable("\n".join(said)), file=sys.stderr)
 
 
 def _given(
     task: str | None, fields: list[str] | None, segments: list[str] | None, settings: list[str] | None
 ) -> dict[str, Any]:
+    from monitor.offline.options import field_origin
+
     named, dimensions, given = flags.parsed(fields, segments, settings)
+    named = {key: field_origin(each) for key, each in named.items()}
     for key, origin in {**given.pop("fields", {}), **named}.items():
         name, dot, of_class = key.partition(".")
         given[f"fields.{name}"] = {**given.get(f"fields.{name}", {}), of_class: origin} if dot else origin
     return given | ({"task": task} if task else {}) | ({"segments": dimensions} if dimensions else {})
+
+
+@contextlib.contextmanager
+def _each_warning_once() -> Iterator[None]:
+    """A sample is read twice."""
+    log, said = logging.getLogger("monitor"), set[str]()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        known = len(said)
+        said.add(record.getMessage())
+        return len(said) > known
+
+    log.addFilter(is_new)
+    try:
+        yield
+    finally:
+        log.removeFilter(is_new)
 
 
 def _copy_of_standard_input(copies: contextlib.ExitStack) -> str:

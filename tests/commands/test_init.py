@@ -119,7 +119,7 @@ CHANCE, FRAUD = pl.col("risk_score"), pl.col("verdict") == "fraud"
         ({"id": "txn", "probabilities": pl.concat_list(1 - CHANCE, CHANCE)}, {"score": "probabilities.1"}),
         (
             {"id": "txn", "predicted": CHANCE > 0.5, "confidence": pl.max_horizontal(CHANCE, 1 - CHANCE)},
-            {"prediction": "predicted"},
+            {"prediction": "predicted", "score": "confidence"},
         ),
     ],
 )

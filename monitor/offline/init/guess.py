@@ -13,6 +13,7 @@ from monitor.offline.init.profile import DATE, Column, overlap
 from monitor.offline.init.task import guess_task
 from monitor.settings import DAY
 from monitor.sources.records import folded
+from monitor.tasks import TASKS
 
 _MOST_SEGMENTS = 50  # values in a dimension
 _DIMENSIONS = 3
@@ -24,9 +25,7 @@ def guess(predictions: list[Column], labels: list[Column] | None, given: Mapping
         draft.put(key, value, draft.GIVEN)
     _times(draft)
     _ids(draft)
-    draft.choose(
-        "version", predictions, lambda each: each.says("version"), "each version is judged apart too"
-    )
+    _version(draft)
     guess_task(draft)
     draft.choose(
         "user",
@@ -36,7 +35,44 @@ def guess(predictions: list[Column], labels: list[Column] | None, given: Mapping
     )
     _segments(draft)
     _composite_id(draft)
+    _turn_off_the_rest(draft)
     return draft
+
+
+def _version(draft: Draft) -> None:
+    def rank(column: Column) -> float:
+        is_the_models = column.says("model") or len(column.words) == 1  # unlike app_version
+        return column.says("version") * (1 if is_the_models else 0.5)
+
+    draft.choose("version", draft.predictions, rank, "each version is judged apart too")
+    for each in draft.free(draft.predictions):
+        if "fields.version" not in draft.guesses and rank(each) == 1 and folded(each.name) != "version":
+            name = values.shown(each.name)
+            draft.hints.append(
+                f"{name} has one value so far. To judge versions apart, make it fields.version."
+            )
+
+
+def _turn_off_the_rest(draft: Draft) -> None:
+    """A field that is not listed is read from the column of its name, though that was passed over."""
+    task = TASKS[draft.value("task")]() if draft.value("task") in TASKS else None
+    if task is None:
+        return
+    outputs = [name for name in task.outputs if name not in task.extras]
+    sides = dict.fromkeys(("ts", "version", *task.outputs), draft.predictions)
+    sides |= dict.fromkeys(("label_id", "label_ts", *(() if task.needs_labels else ("label",))), draft.labels)
+    for name, columns in sides.items():
+        column = next((each for each in columns if folded(each.name) == folded(name)), None)
+        if column is None or (name == "version" and column.is_constant):  # the next version is still to come
+            continue
+        key, passed = f"fields.{name}", f"the column {values.shown(column.name)}"
+        if name in outputs and not any(draft.value(f"fields.{each}") for each in outputs):
+            draft.put(key, column.name, f"CHECK: only its name speaks for {passed}")
+        elif column not in draft.free(columns):
+            draft.put(key, None, f"off: {passed} serves as another field")
+        else:
+            why = "has one value throughout" if column.is_constant else "does not seem to hold this"
+            draft.put(key, None, f"CHECK: off, as {passed} {why}")
 
 
 def _times(draft: Draft) -> None:
@@ -55,9 +91,10 @@ def _times(draft: Draft) -> None:
 
     times, own = _times_among(draft.predictions), _times_among(draft.labels)
     earliest = min(map(middle, times), default=0)
-    ts = draft.choose("ts", draft.predictions, rank, "when the prediction was made")
+    ts = draft.choose("ts", draft.predictions, rank, "when the prediction was made", needed=True)
     namesake = next((each for each in own if draft.apart and ts and each.name == ts.name), None)
-    if ts and namesake and (len(own) == 1 or overlap(ts.stamps, namesake.stamps) < 0.5):
+    has_own = any(folded(each.name) == folded("label_ts") for each in own)
+    if ts and namesake and not has_own and (len(own) == 1 or overlap(ts.stamps, namesake.stamps) < 0.5):
         return  # it is the label's own time, and no copy of the prediction's
 
     def is_later(column: Column) -> float:
@@ -87,11 +124,12 @@ def _times_among(columns: list[Column]) -> list[Column]:
 
 def _ids(draft: Draft) -> None:
     def likeness(column: Column) -> float:
-        is_row_number = column.says("unnamed", "index", "row") or not column.words
         named = column.says(*words.ID) > 0
-        is_answer = column.says(*words.LABEL, *words.PREDICTION) and not (named and column.uniqueness > 0.5)
-        if not column.is_discrete or is_row_number or is_answer:
+        is_answer = column.says(*words.LABEL, *words.RATING, *words.PREDICTION)
+        if not column.is_discrete or (is_answer and not (named and column.uniqueness > 0.5)):
             return 0
+        if _is_index(column):  # any true id is better
+            return (column.uniqueness > 0.95) * (0.6 if column.is_unnamed else 0.15 * draft.apart)
         return column.uniqueness + named / 2 if column.uniqueness > 0.95 or named else 0
 
     def shared(own: Column, other: Column) -> float:
@@ -117,14 +155,36 @@ def _ids(draft: Draft) -> None:
         draft.predictions,
         lambda own: max(shared(own, other) for other in draft.labels),
         "it joins a label to its prediction",
+        needed=True,
     )
     if "fields.id" not in draft.guesses:
         raise InputError(
             "no column seems to join the labels to the predictions. Name it with --field id=COLUMN, "
             "and with --field label_id=COLUMN if the labels call it something else."
         )
-    if id and folded(id.name) not in {folded(each.name) for each in draft.labels if shared(id, each)}:
-        draft.choose("label_id", draft.labels, lambda other: shared(id, other), "the labels' name for the id")
+    if id is None:
+        return
+
+    def refers(other: Column) -> float:
+        """Beside the labels' own `id`, their `prediction_id` is the one that joins."""
+        return shared(id, other) * (
+            2 if other.says(*words.PREDICTION) and overlap(id.texts, other.texts) else 1
+        )
+
+    theirs = max(draft.labels, key=lambda each: (refers(each), folded(each.name) == folded(id.name)))
+    if folded(theirs.name) != folded(id.name):
+        why = "the labels' name for the id"
+        theirs = draft.choose("label_id", draft.labels, refers, why, needed=True) or theirs
+    elif rivals := [each for each in draft.free(draft.labels) if shared(id, each) > 0.6 * shared(id, theirs)]:
+        draft.doubt("fields.id", f"the labels' {values.shown(rivals[0].name)} would fit too, as label_id")
+    if _is_index(id) or _is_index(theirs):
+        draft.doubt("fields.id", "it is a table's index, so both files must number their rows alike")
+    if (found := overlap(id.texts, theirs.texts)) < 0.5:
+        draft.doubt("fields.id", f"only {found:.0%} of the sample's labels find a prediction by it")
+
+
+def _is_index(column: Column) -> bool:
+    return column.is_unnamed or column.says("unnamed", "index", "row") > 0 or not column.words
 
 
 def _is_name(column: Column) -> bool:
@@ -204,6 +264,7 @@ def _segments(draft: Draft) -> None:
         and 2 <= len(each.classes) <= _MOST_SEGMENTS
         and each.uniqueness <= 0.25
         and not each.says(*words.LABEL, *words.PREDICTION)
+        and folded(each.name) not in ("score", "scores", "ts")  # which can only be read as those fields
     ]
     names = [each.name for each in sorted(fit, key=rank) if each.name != "all"]
     if names:

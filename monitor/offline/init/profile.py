@@ -8,14 +8,17 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
+import numpy as np
 import polars as pl
 
 from monitor import values
 from monitor.offline.init.words import ID, TIME
 from monitor.sources.files import dates, numbers
 from monitor.sources.records import Records
+from monitor.tasks import lists
+from monitor.tasks.feedback import Feedback
 
-Kind = Literal["time", "number", "class", "sentence", "list", "vector", "map", "boxes"]
+Kind = Literal["time", "number", "class", "sentence", "list", "vector", "map", "boxes", "scored"]
 
 _ROWS = 50_000
 _CELL_BYTES = 64
@@ -70,6 +73,56 @@ class Column:
         return [each for each in values.objects(self.given.head(2000)) if isinstance(each, list | dict)]
 
     @cached_property
+    def width(self) -> int:
+        """Of lists that are all of one length; otherwise 0."""
+        lengths = {len(each) if isinstance(each, list) else 0 for each in self.nested}
+        return lengths.pop() if len(lengths) == 1 else 0
+
+    @cached_property
+    def places(self) -> np.ndarray:
+        """Such lists as rows of numbers, with true as 1 and NaN for anything else."""
+        items = values.series([item for cell in self.nested for item in cell] if self.width else [])
+        found = values.number(items).fill_null(values.truth(items).cast(pl.Float64))
+        return found.to_numpy().reshape(-1, self.width or 1)
+
+    @property
+    def is_hot(self) -> bool:
+        """Whether each list has a 1 or 0 for every class."""
+        return self.width > 1 and bool(np.isin(self.places, (0, 1)).all())
+
+    @property
+    def sums_to_one(self) -> bool:
+        return self.width > 1 and bool(
+            np.isclose(self.places.sum(axis=1), 1, atol=0.02).mean() >= _NEARLY_ALL
+        )
+
+    def item(self, place: int) -> "Column":
+        """One place of its lists, under the path that reads it."""
+        cells = self.given.head(2000).to_list()
+        inside = ".values" if all(isinstance(each, dict) and each.get("type") == 1 for each in cells) else ""
+        items = [
+            each[place] if isinstance(each, list) and place < len(each) else None
+            for each in values.objects(self.raw)
+        ]
+        return Column(f"{self.name}{inside}.{place}", values.series(items))
+
+    @cached_property
+    def is_constant(self) -> bool:
+        cells = self.raw.to_list()
+        return len(cells) > 1 and cells.count(cells[0]) == len(cells)
+
+    @property
+    def is_unnamed(self) -> bool:
+        """As is the index that pandas and R write first."""
+        return self.name == "column (1)"
+
+    @cached_property
+    def is_thumbs(self) -> bool:
+        return self.kind == "class" and Feedback().label.parse(self.given).count() >= _NEARLY_ALL * len(
+            self.given
+        )
+
+    @cached_property
     def time_format(self) -> str | None:
         """That of dates in digits alone. As epoch numbers they would be in the 1970s, or after 2032."""
         if self.says("version") or (self.says(*ID) and not self.says(*TIME)):
@@ -93,7 +146,7 @@ class Column:
     def kind(self) -> Kind:
         most = _NEARLY_ALL * len(self.given)
         if self.nested and len(self.nested) >= min(most, 2000) / 2:
-            return _nested_kind(self.nested)
+            return "list" if self.is_hot else _nested_kind(self.nested)
         if len(self.numbers) >= most and self.given.dtype != pl.Boolean:
             is_epoch = self.says(*TIME) and self.stamps.is_between(*_EPOCHS).sum() >= most
             return "time" if is_epoch or self.time_format else "number"
@@ -150,7 +203,9 @@ def profile(batches: Iterable[Records]) -> list[Column]:
     columns = [
         Column(name, values.series(cells + [None] * (rows - len(cells)))) for name, cells in found.items()
     ]
-    return [each for each in columns if len(each.given)]
+    # Spark's vectors and a classifier's {labels, scores} are records, whose parts mean nothing alone.
+    wholes = tuple(f"{each.name}." for each in columns if each.nested and each.kind != "map")
+    return [each for each in columns if len(each.given) and not each.name.startswith(wholes)]
 
 
 def overlap(known: pl.Series, cells: pl.Series) -> float:
@@ -162,10 +217,24 @@ def _respelt(cells: pl.Series) -> list[pl.Series]:
     return [numbers.plain_numbers(cells, mark) for mark in ".,"]
 
 
+def _scores_classes(cell: Any) -> bool:
+    """Whether it is a classifier's list of {label, score}, or its {labels, scores}."""
+    match cell:
+        case [[dict(), *_] as batch_of_one]:
+            return _scores_classes(batch_of_one)
+        case [{"label": _} | {"class": _}, *_]:
+            return lists.entries(cell) is not None
+        case {"labels": list(), "scores": list()}:
+            return True
+    return False
+
+
 def _nested_kind(cells: list[Any]) -> Kind:
     items = [item for cell in cells if isinstance(cell, list) for item in cell]
-    if any(isinstance(item, dict) and "box" in item for item in items):
+    if any(isinstance(item, dict) and item.keys() & {"box", "bbox"} for item in items):
         return "boxes"
+    if any(map(_scores_classes, cells)):
+        return "scored"
     if not any(isinstance(cell, list) for cell in cells):
         return "map"
     return "vector" if any(isinstance(item, float) for item in items) else "list"

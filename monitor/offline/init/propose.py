@@ -1,7 +1,7 @@
 """Reads a sample twice: to guess its fields, and then with those fields, as `evaluate` or `run` would."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from monitor.config import ModelConfig
@@ -11,6 +11,7 @@ from monitor.offline.init.draft import Draft, Guess
 from monitor.offline.init.guess import guess
 from monitor.offline.init.profile import Column, profile
 from monitor.offline.init.rhythm import measure
+from monitor.offline.init.trial import other_positive, try_out
 from monitor.offline.inputs import Inputs
 from monitor.offline.options import choose
 from monitor.offline.parts import Progress
@@ -29,23 +30,28 @@ class Proposal(NamedTuple):
     model: dict[str, Guess]  # by dotted name
     clock: Guess | None
     summary: Summary
+    hints: list[str]
 
 
 def from_files(sources: Sequence[str], name: str, given: Mapping[str, Any], progress: Progress) -> Proposal:
     samples = [profile(read_files(each, Wanted(whole=True))) for each in sources]
     draft = _draft(samples, sources, given)
     _name_topics(draft, [f"{name}.predictions", f"{name}.labels"][: len(sources)], "change it to your topic")
-    settings = _settings(draft)
-    roles = [
-        each._replace(joined="fields.id" in draft.guesses)
-        for each in reading.roles_of(settings, draft.apart, timed=False)
-    ]
-    inputs = Inputs(settings, joined=roles[0].joined)
-    sides = zip(sources, roles, strict=True)
-    reading.read_here(
-        inputs, [reading.source_of(source, settings, each, False) for source, each in sides], progress
-    )
-    return Proposal(_measured(draft, inputs), None, inputs.summary)
+
+    def read(settings: ModelConfig) -> Inputs:
+        roles = [
+            each._replace(joined="fields.id" in draft.guesses)
+            for each in reading.roles_of(settings, draft.apart, timed=False)
+        ]
+        inputs = Inputs(settings, joined=roles[0].joined)
+        sides = zip(sources, roles, strict=True)
+        reading.read_here(
+            inputs, [reading.source_of(source, settings, each, False) for source, each in sides], progress
+        )
+        return inputs
+
+    inputs = _measured(draft, read)
+    return Proposal(draft.guesses, None, inputs.summary, draft.hints)
 
 
 def from_topics(topics: Sequence[str], kafka: KafkaSettings, given: Mapping[str, Any]) -> Proposal:
@@ -56,14 +62,17 @@ def from_topics(topics: Sequence[str], kafka: KafkaSettings, given: Mapping[str,
     samples = [profile(records for own, records, _ in batches if own == topic) for topic in topics]
     draft = _draft(samples, [f"topic {each}" for each in topics], given)
     _name_topics(draft, [each if form == "json" else {"topic": each, "format": form} for each in topics], "")
-    settings = _settings(draft)
-    inputs = Inputs(settings, joined=True)
-    for topic, records, _ in batches:
-        inputs.add(read_events(records, settings, settings.roles(topic)), records)
-    model = _measured(draft, inputs)
+
+    def read(settings: ModelConfig) -> Inputs:
+        inputs = Inputs(settings, joined=True)
+        for topic, records, _ in batches:
+            inputs.add(read_events(records, settings, settings.roles(topic)), records)
+        return inputs
+
+    inputs = _measured(draft, read)
     age = time.time_ns() // 1000 - (inputs.span.end if inputs.span else 0)
     old = Guess("events", f"the newest event is {spell(age)} old. For live topics, use wall")
-    return Proposal(model, old if age > 7 * DAY else None, inputs.summary)
+    return Proposal(draft.guesses, old if age > 7 * DAY else None, inputs.summary, draft.hints)
 
 
 def _draft(samples: Sequence[list[Column]], names: Sequence[str], given: Mapping[str, Any]) -> Draft:
@@ -90,15 +99,29 @@ def _name_topics(draft: Draft, topics: Sequence[Any], why: str) -> None:
         draft.put(key, topic, why)
 
 
-def _settings(draft: Draft) -> ModelConfig:
-    """With no wait yet, so that no label is out of reach."""
+def _settings(draft: Draft, waits: bool = False) -> ModelConfig:
+    """At first with no wait, so that no label is out of reach."""
     found = {key: each.value for key, each in draft.guesses.items()}
     choose(None, None, None, settings=found)  # which refuses a bad wait
-    found.pop("label_wait", None)
+    if not waits:
+        found.pop("label_wait", None)
     return choose(None, None, None, settings=found).settings
 
 
-def _measured(draft: Draft, inputs: Inputs) -> dict[str, Guess]:
+def _measured(draft: Draft, read: Callable[[ModelConfig], Inputs]) -> Inputs:
+    inputs = read(_settings(draft))
+    _require_readable(draft, inputs)
+    if positive := other_positive(draft, next(iter(inputs.held))):
+        is_stale = positive.value != draft.value("positive")
+        draft.guesses["positive"] = positive
+        inputs = read(_settings(draft)) if is_stale else inputs
+    measure(draft, next(iter(inputs.held)), inputs.predictions)
+    inputs.settings = _settings(draft, waits=inputs.joined and not inputs.timeless)
+    inputs.summary.warn(try_out(draft, inputs.settings, inputs))
+    return inputs
+
+
+def _require_readable(draft: Draft, inputs: Inputs) -> None:
     summary = inputs.summary
     if summary.exceeds(_MAX_REJECTED) or not inputs.predictions:
         guessed = ", ".join(f"{key}={each.value}" for key, each in draft.guesses.items() if "." in key)
@@ -108,5 +131,3 @@ def _measured(draft: Draft, inputs: Inputs) -> dict[str, Guess]:
         )
         cause = summary.rejected_share if summary.exceeds(_MAX_REJECTED) else "It has no predictions"
         raise InputError("\n".join([advice, f"{cause}.", *summary.rejections(3)]))
-    measure(draft, next(iter(inputs.held)), inputs.predictions)
-    return draft.guesses

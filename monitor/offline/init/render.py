@@ -26,6 +26,7 @@ def render(proposal: Proposal, name: str, kafka: str) -> str:
         f"  {_yaml(name)}:",
         *_model(proposal.model),
         *_suggestions(proposal.model),
+        *(f"    # {printable(each)}" for each in proposal.hints),
     ]
     return "\n".join(lines) + "\n"
 
@@ -50,7 +51,8 @@ def _suggestions(guesses: dict[str, Guess]) -> Iterator[str]:
             "grace", Guess("1h", "how long an event may take to reach Kafka; 26h for a nightly loader"), 4
         )
     if "checks" not in guesses:
-        task = TASKS[guesses["task"].value]()
+        kind = TASKS[guesses["task"].value]
+        task = kind(**{key: each.value for key, each in guesses.items() if key in kind.model_fields})
         [metric] = [each for each in task.metrics if each.name == task.headlines[0]]
         rule = "max_rise" if metric.better == "lower" else "max_drop"
         yield "    # Falling quality, drift and a quiet feed are checked by default. To add a check:"

@@ -1,18 +1,18 @@
 """The settings that follow from when events come, once their fields are known."""
 
 import numpy as np
-import polars as pl
 
 from monitor.engine.events import Events
 from monitor.offline.init.draft import Draft, Guess
+from monitor.offline.init.profile import overlap
 from monitor.settings import DAY, duration, spell
 
 _WAITS = [
     *(f"{minutes}m" for minutes in (1, 5, 15, 30)),
     *(f"{hours}h" for hours in (1, 2, 3, 6, 12)),
-    *(f"{days}d" for days in (1, 2, 3, 5, 7, 10, 14, 21, 30, 45, 60, 90, 120, 180, 365)),
+    *(f"{days}d" for days in (1, 2, 3, 5, 7, 10, 14, 21, 30, 45)),
 ]
-_ENOUGH = 1000  # predictions, for the longest window to show a change
+_ENOUGH = 1000  # labels, for the longest window to show a change
 
 
 def measure(draft: Draft, events: Events, predictions: int) -> None:
@@ -35,39 +35,44 @@ def measure(draft: Draft, events: Events, predictions: int) -> None:
         draft.put("label_wait", *wait_for((pairs["label_ts"] - pairs["ts"]).to_numpy(), span))
     if span:
         daily = predictions * DAY / span
-        windows = (
-            ["1h", "1d"] if daily >= _ENOUGH else ["1d", "7d"] if 7 * daily >= _ENOUGH / 4 else ["7d", "30d"]
-        )
-        draft.put("windows", windows, f"the sample has about {daily:,.0f} predictions a day")
-    _side_with_the_scores(draft, events)
+        labelled = overlap(events.labels["id"], made["id"])
+        if not labelled or draft.value("default_label") is not None:
+            labelled = 1
+        why = f"the sample has about {daily:,.0f} predictions a day, and {labelled * daily:,.0f} to judge"
+        draft.put("windows", windows_for(labelled * daily, span), why)
+
+
+def windows_for(daily: float, span: int) -> list[str]:
+    """The shortest pair whose longer window holds enough of so many labels a day.
+
+    >>> windows_for(5000, DAY), windows_for(40, 200 * DAY), windows_for(4, 200 * DAY)
+    (['1h', '1d'], ['7d', '30d'], ['30d', '90d'])
+    """
+    if daily >= _ENOUGH:
+        return ["1h", "1d"]
+    if 7 * daily >= _ENOUGH:
+        return ["1d", "7d"]
+    return ["7d", "30d"] if 30 * daily >= _ENOUGH / 2 or span < 90 * DAY else ["30d", "90d"]
 
 
 def wait_for(delays: np.ndarray, span: int) -> Guess:
-    """Room for 99% of the delays and half as much again, or for all of them if that takes little more.
+    """Room for 99% of the delays and half as much again, up to a week; for all, if that takes little more.
 
     >>> wait_for(np.array([duration("40m"), duration("50m")]), DAY).value
     '2h'
+    >>> wait_for(np.array([80 * DAY, 90 * DAY]), 365 * DAY).value
+    '100d'
     """
     if not delays.any():
-        return Guess("1d", "ONLY A GUESS, as the sample shows no delay: how long may a label take?")
+        return Guess("1d", "CHECK: only a guess, as the sample shows no delay: how long may a label take?")
     half, most, longest = np.quantile(np.abs(delays), [0.5, 0.99, 1])
-    needed = max(1.5 * most, longest if longest < 4 * most else 0)
-    wait = next((each for each in _WAITS if duration(each) >= needed), f"{-(-needed // DAY):.0f}d")
+    needed = max(most + min(most / 2, 7 * DAY), 1.05 * longest if longest < 4 * most else 0)
+    wait = next(
+        (each for each in _WAITS if duration(each) >= needed), f"{10 * -(-needed // (10 * DAY)):.0f}d"
+    )
     why = f"half of the labels took up to {spell(half)}, 99% {spell(most)}, the slowest {spell(longest)}"
     if np.median(delays) < 0:
-        why += ". Most are stamped BEFORE their prediction: check the time zones"
+        why = f"CHECK: {why}. Most are stamped BEFORE their prediction: are the time zones right?"
     elif most > span / 2:
-        why += ". The sample is too short to show slower ones"
+        why = f"CHECK: {why}. The sample is too short to show slower ones"
     return Guess(wait, why)
-
-
-def _side_with_the_scores(draft: Draft, events: Events) -> None:
-    """The rarer class was a guess at the positive one. The scores know better."""
-    guessed = draft.guesses.get("positive")
-    if not guessed or guessed.why == draft.GIVEN or not events.predictions["score"].count():
-        return
-    key = "id" if draft.apart else "row"
-    means = dict(events.predictions.join(events.labels, key).group_by("label").agg(pl.mean("score")).rows())
-    [label] = [each for each in draft.labels if each.name == draft.value("fields.label")]
-    if len(label.classes) == 2 and (means.get(False) or 0) > (means.get(True) or 0):
-        draft.guesses["positive"] = Guess(label.classes[0], "the class that scores higher")

@@ -18,6 +18,7 @@ LABEL = (
     "rating",
     "nps",
 )
+RATING = ("rating", "nps", "stars", "star", "thumbs", "thumb", "csat", "feedback", "vote", "liked", "helpful")
 MAYBE_LABEL = ("y", "reference", "result", "is", "real", "final", "class")
 PREDICTION = (
     "prediction",
@@ -32,5 +33,7 @@ PREDICTION = (
 )
 MAYBE_PREDICTION = ("estimated", "expected", "eta", "hypothesis", "cluster", "recommended", "output")
 SCORE = ("score", "scores", "probability", "probabilities", "proba", "probs", "prob", "p", "pd", "confidence")
+# A name that ends in one of these tells of a field, and is not that field: label_source, score_threshold.
+ABOUT = ("source", "by", "method", "reason", "comment", "threshold", "cutoff", "latency", "ms")
 BOUND = ("lower", "upper", "lo", "hi", "std")
 SEGMENT = ("country", "region", "market", "device", "platform", "channel", "segment", "type", "category")
