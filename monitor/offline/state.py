@@ -63,6 +63,7 @@ def write(
     model = Model(name, settings, catalog.draft(shaped_by))
     model.classes.update(inputs.classes)
     model.advance(clock := _resume_at(inputs, wall))
+    model.marks["replayed_until"] = clock
     future = 0
     for part in map(
         joining.preparation(inputs, settings.longest.size), inputs.held.shown("saving", progress)
