@@ -52,6 +52,8 @@ def one_class(classes: Sequence[str] | None) -> Rule:
         advice = ""
         if type(found := values.one_object(value)) is list and len(found) > 1:
             advice = " (a one-hot list needs `classes`, and probabilities go in `fields.scores`)"
+        elif found != found:
+            advice = " (if NaN is the name of one, list it in `classes`)"
         return f"{named.why(value)}, by name or one-hot{advice}"
 
     return replace(named, parse=parse, why=why)

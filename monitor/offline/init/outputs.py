@@ -49,6 +49,8 @@ def _binary(draft: Draft, label: Column | None) -> None:
         paired = label is not None and set(column.words) < set(label.words)
         if column.kind != "number" or column.is_truth or column.says(*words.ID):
             return 0
+        if label and len(label.classes) == 2 and set(column.classes) == set(label.classes):
+            return 0  # predicted classes, such as -1 and 1
         chance = 0.5 + 20 * (named > 0) + column.says("1", "true", "positive") / 10
         return (named + 50 * paired + column.is_probability * chance) / (10 if _is_high(column) else 1)
 
@@ -144,16 +146,16 @@ def _classes(draft: Draft, label: Column | None) -> None:
     if draft.value("task") == "multilabel" and hot and all(each.is_hot for each in listed):
         draft.put("multi_hot", True, f"each list has a 1 or 0 for each of {hot.width} classes")
     elif by_place := scores if scores and scores.kind == "vector" else hot:
-        _name_places(draft, by_place, label)
+        _name_places(draft, by_place, prediction if label and label.is_hot else label)
 
 
-def _name_places(draft: Draft, listed: Column, label: Column | None) -> None:
+def _name_places(draft: Draft, listed: Column, naming: Column | None) -> None:
     if "classes" in draft.guesses:
         return
     places, names = [str(place) for place in range(len(listed.nested[0]))], set[str]()
-    if label and not label.is_hot:
-        items = values.series([item for cell in label.nested for item in cell])
-        names = set(values.text(items).drop_nulls() if label.nested else label.classes)
+    if naming and not naming.is_hot:
+        items = values.series([item for cell in naming.nested for item in cell])
+        names = set(values.text(items).drop_nulls() if naming.nested else naming.classes)
     if names <= set(places):
         draft.put("classes", places, f"the places in {values.shown(listed.name)}")
     elif len(names) == len(places):
@@ -184,13 +186,18 @@ def _plain_prediction(draft: Draft, label: Column | None) -> None:
     }.get(task, ("class", "number"))
 
     def rank(column: Column) -> float:
-        if column.kind not in kinds:
+        if column.kind not in kinds or column.is_unnamed:
             return 0
         alike = len(set(column.words) & set(label.words)) if label else 0
         named = 2 * predicts(column) + column.says(*words.SCORE) / 10 + alike
         return (named + (column.kind == kinds[0]) / 20) / (10 if column.says(*words.BOUND) else 1)
 
-    prediction = draft.choose("prediction", draft.predictions, rank, "what the model answered", needed=True)
+    vectors = [each for each in draft.free(draft.predictions) if each.kind == "vector" and predicts(each)]
+    items = [
+        each.item(place) for each in vectors for place in range(min(each.width, 2)) if task == "regression"
+    ]
+    among = draft.predictions + items
+    prediction = draft.choose("prediction", among, rank, "what the model answered", needed=True)
     if task == "detection":
         draft.put("box_format", *scales.box_format([each for each in (prediction, label) if each]))
     if task == "clustering":

@@ -98,13 +98,11 @@ class Column:
 
     def item(self, place: int) -> "Column":
         """One place of its lists, under the path that reads it."""
-        cells = self.given.head(2000).to_list()
-        inside = ".values" if all(isinstance(each, dict) and each.get("type") == 1 for each in cells) else ""
         items = [
             each[place] if isinstance(each, list) and place < len(each) else None
             for each in values.objects(self.raw)
         ]
-        return Column(f"{self.name}{inside}.{place}", values.series(items))
+        return Column(f"{self.name}.{place}", values.series(items))
 
     @cached_property
     def is_constant(self) -> bool:
@@ -113,8 +111,8 @@ class Column:
 
     @property
     def is_unnamed(self) -> bool:
-        """As is the index that pandas and R write first."""
-        return self.name == "column (1)"
+        """As is the index that pandas and R write first, or that pandas adds to Parquet."""
+        return self.name in ("column (1)", "__index_level_0__")
 
     @cached_property
     def is_thumbs(self) -> bool:
@@ -223,7 +221,7 @@ def _scores_classes(cell: Any) -> bool:
         case [[dict(), *_] as batch_of_one]:
             return _scores_classes(batch_of_one)
         case [{"label": _} | {"class": _}, *_]:
-            return lists.entries(cell) is not None
+            return lists.entries(cell, any_key=True) is not None
         case {"labels": list(), "scores": list()}:
             return True
     return False

@@ -44,6 +44,8 @@ def _label(draft: Draft) -> Column | None:
         draft.put("task", "multiclass", "each class has a probability and an outcome")
         draft.put("fields.scores", {each: each for each in hot}, "a column for each class")
         draft.put("fields.label", hot, "1 in the column of the true class")
+    if "fields.label" not in draft.guesses:
+        _dummies(draft)
     label = draft.choose("label", draft.labels, rank, "what really happened", needed=True)
     if "fields.label" not in draft.guesses and draft.apart:
         draft.put("fields.label", {"value": 1}, "a label has no value: that it comes is the news")
@@ -86,6 +88,38 @@ def _one_hot(draft: Draft) -> dict[str, str]:
     }
 
 
+def _dummies(draft: Draft) -> None:
+    """Labels as `get_dummies` makes them, where the model's outputs name the same classes."""
+    hot = _by_ending([each for each in draft.labels if each.is_truth and each.says(*words.LABEL)])
+    free = [each for each in draft.free(draft.predictions) if each not in hot.values()]
+    by_class = {
+        "scores": _by_ending(
+            [each for each in free if each.is_probability and each.says(*words.SCORE, *words.PREDICTION)]
+        ),
+        "prediction": _by_ending([each for each in free if each.is_truth and predicts(each)]),
+    }
+    outputs = {name: columns for name, columns in by_class.items() if columns.keys() == hot.keys()}
+    named = any(predicts(each) and set() < set(each.classes) <= hot.keys() for each in free)
+    if len(hot) < 2 or not (outputs or named):
+        return
+    ones = pl.DataFrame({name: values.truth(each.raw) for name, each in hot.items()}).drop_nulls()
+    task = "multiclass" if (ones.sum_horizontal() == 1).all() else "multilabel"
+    draft.put("task", task, "CHECK: the label has a column of 1 or 0 for each class")
+    for field, columns in (outputs | {"label": hot}).items():
+        draft.put(
+            f"fields.{field}", {name: each.name for name, each in columns.items()}, "a column for each class"
+        )
+
+
+def _by_ending(columns: list[Column]) -> dict[str, Column]:
+    """By what follows the prefix that their names share, as `cat` does in `label_cat`."""
+    named = {each.name.removeprefix("# "): each for each in columns}  # as `np.savetxt` starts a header
+    prefix = next(iter(named), "")
+    while prefix and not (prefix.endswith("_") and all(name.startswith(prefix) for name in named)):
+        prefix = prefix[:-1]
+    return {name.removeprefix(prefix): each for name, each in named.items()} if prefix else {}
+
+
 def _task(draft: Draft, label: Column | None) -> tuple[str, str]:
     free = draft.free(draft.predictions) + draft.columns(draft.predictions, "prediction", "score", "scores")
     free = [each for each in free if not is_record(each)]
@@ -126,7 +160,7 @@ def _task(draft: Draft, label: Column | None) -> tuple[str, str]:
 def _task_of_lists(free: list[Column], output: Column | None, label: Column | None) -> tuple[str, str] | None:
     if label and label.is_hot:
         picks_one = any(each.sums_to_one and each.width == label.width for each in free)
-        if (label.places.sum(axis=1) == 1).all() and (picks_one or (output and output.is_whole)):
+        if (label.places.sum(axis=1) == 1).all() and (picks_one or (output and output.is_discrete)):
             return (
                 "multiclass",
                 "CHECK: each label is a list with a single 1. If it may have more, multilabel",

@@ -31,7 +31,16 @@ PREDICTION = (
     "forecast",
     "estimate",
 )
-MAYBE_PREDICTION = ("estimated", "expected", "eta", "hypothesis", "cluster", "recommended", "output")
+MAYBE_PREDICTION = (
+    "estimated",
+    "expected",
+    "eta",
+    "hypothesis",
+    "cluster",
+    "recommended",
+    "recommendations",
+    "output",
+)
 SCORE = ("score", "scores", "probability", "probabilities", "proba", "probs", "prob", "p", "pd", "confidence")
 # A name that ends in one of these tells of a field, and is not that field: label_source, score_threshold.
 ABOUT = ("source", "by", "method", "reason", "comment", "threshold", "cutoff", "latency", "ms")

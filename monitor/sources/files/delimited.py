@@ -23,6 +23,7 @@ from monitor.sources.records import MAX_RECORD_BYTES, TOO_LARGE, Table, needed
 
 _SEPARATORS = ",;\t|"
 _TOP_CHARACTERS = 2**18
+_MEASURED = re.compile(r"(?<![\w.])\d+\.\d{5}")  # more digits than a quantile that names a column has
 _FILLER = re.compile(r"[\s\x1a\0]*|```\w*")  # also DOS's end mark, and the fence around text that was pasted
 # The same characters, spelt out, which are matched twice as fast as `\s`.
 _BLANK = "".join(filter(_FILLER.fullmatch, map(chr, range(0x3001))))
@@ -59,6 +60,8 @@ def sniff(file: File, wanted: Wanted) -> Dialect:
         top += block[: 4 * _TOP_CHARACTERS] + "\n"
         if len(top) > _TOP_CHARACTERS:
             break
+    if header := _by_savetxt(top):
+        return Dialect(" ", header, layout.column_names(header, wanted, f"{file.name}, line 1"), 1, False)
     hint = re.match(r'"?sep=([,;\t|])"?\n', top)
     candidates = []
     for separator in hint[1] if hint else _SEPARATORS:
@@ -67,9 +70,14 @@ def sniff(file: File, wanted: Wanted) -> Dialect:
         width = len(rows[index])
         agreeing = sum(len(row) == width for row in rows[index:])
         candidates.append(((matches, width > 1, agreeing, width), separator, rows[index], starts[index:]))
-    _, separator, header, starts = max(candidates, key=lambda each: each[0])
+    (matches, *_), separator, header, starts = max(candidates, key=lambda each: each[0])
     if not layout.span(header):
         raise InputError(f"{file.name}: found no header in the first {layout.TOP_ROWS} rows.")
+    if not matches and any(map(_MEASURED.search, header)):
+        raise InputError(
+            f"{file.name}: its first row holds numbers, not names. Save it with a header: `header=True` in "
+            'Spark or pandas, `header="score label"` in `np.savetxt`, or `orient="records"` for JSON.'
+        )
     skip = top.count("\n", 0, starts[1])
     written = top[starts[0] : starts[1]].rstrip("\n")
     return Dialect(
@@ -79,6 +87,17 @@ def sniff(file: File, wanted: Wanted) -> Dialect:
         skip,
         quotes_text=written == _joined(header, separator) and _quotes_text(top[starts[1] : starts[-1]]),
     )
+
+
+def _by_savetxt(top: str) -> list[str]:
+    r"""The names in a header that `np.savetxt` wrote, above numbers with spaces between them.
+
+    >>> _by_savetxt("# score label\n9.3e-01 1.0e+00\n"), _by_savetxt("# of March\nscore,label\n")
+    (['score', 'label'], [])
+    """
+    found = re.match(r"# (.+)\n((?:[-+.\de]++|nan)(?: (?:[-+.\de]++|nan))++)\n", top)
+    names = found[1].replace(",", " ").split() if found else []
+    return names if found and len(names) == len(found[2].split()) else []
 
 
 def _quotes_text(rows: str) -> bool:
@@ -177,9 +196,18 @@ class _Batch:
 
     def _cells(self, start: int) -> tuple[list[str] | None, int]:
         """The record that starts here, or None if it is filler, and where it ends."""
+        try:
+            return self._checked(start, backslashes=False)
+        except ValueError:
+            if self.text.find('\\"', start, self.text.find("\n", start)) >= 0:
+                with suppress(ValueError):
+                    return self._checked(start, backslashes=True)
+            raise
+
+    def _checked(self, start: int, backslashes: bool) -> tuple[list[str] | None, int]:
         header = self.dialect.header
         start += self.text.startswith("\ufeff", start)
-        cells, end = _record(self.text, start, self.dialect.separator, len(header) + 100)
+        cells, end = _record(self.text, start, self.dialect.separator, len(header) + 100, backslashes)
         if end - start > MAX_RECORD_BYTES or len(self.text[start:end].encode()) > MAX_RECORD_BYTES + 1:
             raise ValueError(TOO_LARGE)
         if text.UNDECODED in self.text[start:end]:
@@ -244,17 +272,23 @@ def _parsed(lines: pl.Series, dialect: Dialect, columns: list[str]) -> pl.DataFr
     return pl.DataFrame({names[each.name]: each.fill_null("") for each in frame})
 
 
-def _record(written: str, start: int, separator: str, most: int) -> tuple[list[str], int]:
+def _record(
+    written: str, start: int, separator: str, most: int, backslashes: bool = False
+) -> tuple[list[str], int]:
     r"""The cells of the record that starts here, and where the next one starts.
+
+    With `backslashes`, a quote inside a cell has one before it, as Spark writes it, and is not doubled.
 
     >>> _record('a, "b,\n""c""!",5" disk\nnext', 0, ",", 9)
     (['a', 'b,\n"c"!', '5" disk'], 23)
     """
     cells: list[str] = []
-    match_cell = _cell(separator).match
+    match_cell = _cell(separator, backslashes).match
     while cell := match_cell(written, start):
         quoted, bare, end = cell.groups()
-        cells.append(bare if quoted is None else quoted.replace('""', '"'))
+        if quoted is not None:
+            bare = re.sub(r'\\(["\\])', r"\1", quoted) if backslashes else quoted.replace('""', '"')
+        cells.append(bare)
         start = cell.end()
         if end == "\n" or len(cells) > most:
             return cells, start if end == "\n" else written.find("\n", start) + 1
@@ -267,8 +301,9 @@ _OPEN = re.compile(r' *+"(?:[^"]++|"")*+\Z')
 
 
 @cache
-def _cell(separator: str) -> re.Pattern[str]:
-    return re.compile(rf'(?: *+"((?:[^"]++|"")*+)" *+|(?! *+")([^{separator}\n]*+))([{separator}\n])')
+def _cell(separator: str, backslashes: bool) -> re.Pattern[str]:
+    inside = r'[^"\\]++|\\.' if backslashes else '[^"]++|""'
+    return re.compile(rf'(?: *+"((?:{inside})*+)" *+|(?! *+")([^{separator}\n]*+))([{separator}\n])')
 
 
 def _joined(cells: list[str], separator: str) -> str:

@@ -111,10 +111,18 @@ def _fault(file: File, error: Exception, line: int, start: int) -> InputError:
 
 
 def _unwrapped(document: dict[str, Any], wanted: Wanted) -> list[dict[str, Any]] | None:
-    """The records inside a file's only object: as an API wraps them, or as pandas writes its columns."""
+    """The records inside a file's only object: as an API wraps them, or in one of pandas' `orient`s."""
     parts = list(document.values())
-    if parts and all(type(part) is dict and "0" in part and part.keys() == parts[0].keys() for part in parts):
-        return [{name: column[row] for name, column in document.items()} for row in parts[0]]
+    if parts and all(type(part) is dict and part.keys() == parts[0].keys() for part in parts):
+        if "0" in parts[0] or (parts[0] and all(map(str.isdecimal, parts[0]))):
+            return [{name: column[row] for name, column in document.items()} for row in parts[0]]
+        if all(map(str.isdecimal, document)):
+            return parts
+    match document:
+        case {"columns": list(names), "data": list(rows)} if all(
+            type(row) is list and len(row) == len(names) for row in rows
+        ):
+            return [dict(zip(map(str, names), row, strict=True)) for row in rows]
     lists = [
         part for part in parts if type(part) is list and part and all(type(each) is dict for each in part)
     ]

@@ -5,6 +5,7 @@ ahead until it shows, so that every batch is read alike.
 """
 
 import logging
+import math
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -57,13 +58,23 @@ class Spelling:
                 if (raw := batch.column(path)) is not None:
                     cells = _cells(raw)
                     column = raw if cells is None else _merged(raw, read(path, cells, batch))
-                    ready[path] = column if path in wanted.outputs else _without_nan(column)
+                    ready[path] = self._nan(path, column)
             if index == 0 and not wanted.time_format:
                 for path in sorted(wanted.times & ready.keys()):
                     if likeness := dates.mistaken_for_epoch(ready[path]):
                         place = printable(batch.place(0))
                         log.warning(f"{place}: {path!r} is read as seconds since 1970, but {likeness}.")
             yield replace(batch, ready=ready)
+
+    def _nan(self, path: str, column: pl.Series) -> pl.Series:
+        """NaN is a missing value, except as an output: there it is a fault, and must not pass for a class."""
+        is_class = path in self.wanted.classes
+        markers = _NAN - (self.wanted.named or set()) if is_class else _NAN
+        if path not in self.wanted.outputs:
+            return _without_nan(column, markers)
+        if is_class and (cells := _cells(column)) is not None and cells.is_in(sorted(markers)).any():
+            return values.series([math.nan if _is_nan(each, markers) else each for each in column.to_list()])
+        return column
 
     def _classes(self, path: str, cells: pl.Series, batch: Batch) -> pl.Series:
         named = self.wanted.named
@@ -175,16 +186,18 @@ def _merged(raw: pl.Series, cells: pl.Series) -> pl.Series:
     return values.series([cell if type(value) is str else value for value, cell in pairs])
 
 
-def _without_nan(column: pl.Series) -> pl.Series:
+def _without_nan(column: pl.Series, markers: set[str]) -> pl.Series:
     if column.dtype == pl.Object:
-        return values.series([None if _is_nan(value) else value for value in column.to_list()])
+        return values.series([None if _is_nan(value, markers) else value for value in column.to_list()])
     if column.dtype == pl.String:
-        return _without(column, _NAN)
+        return _without(column, markers)
     return column.fill_nan(None) if column.dtype.is_float() else column
 
 
-def _is_nan(value: object) -> bool:
-    return isinstance(value, str | float) and str(value).strip() in _NAN
+def _is_nan(value: object, markers: set[str]) -> bool:
+    return (
+        value.strip() in markers if isinstance(value, str) else isinstance(value, float) and math.isnan(value)
+    )
 
 
 def _without(cells: pl.Series, markers: set[str]) -> pl.Series:
