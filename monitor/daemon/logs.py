@@ -35,11 +35,13 @@ class _Lines(logging.Formatter):
 
 
 def start_logging(as_json: bool) -> None:
+    """For the command line only: it takes over the logging of the whole process."""
     handler = logging.StreamHandler()
     handler.setFormatter(_Lines(as_json))
     logging.basicConfig(handlers=[handler], force=True)
     logging.captureWarnings(True)
     log.setLevel(logging.INFO)
+    logging.getLogger("kafka").propagate = False  # it logs every retry, and `Problems` gives the cause once
 
 
 def about(model: str) -> "logging.LoggerAdapter[logging.Logger]":

@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import shutil
+import signal
 import sys
 import threading
 import warnings
@@ -67,7 +68,12 @@ def started(master: str) -> SparkSession:
         builder.config(map=dict(_ON_THIS_MACHINE))
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), contextlib.ExitStack() as after:
+        if (
+            threading.current_thread() is threading.main_thread()
+            and (own := signal.getsignal(signal.SIGINT)) is not None
+        ):
+            after.callback(signal.signal, signal.SIGINT, own)  # pyspark puts its handler there for good
         warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")  # nor do we use it
         return builder.getOrCreate()
 

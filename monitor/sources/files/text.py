@@ -18,8 +18,6 @@ from monitor.terminal import printable
 CHUNK_BYTES = 8 * 2**20
 UNDECODED = "\uffff"  # Unicode keeps this out of text, while U+FFFD may have been in the data already
 
-codecs.register_error("monitor.mark", lambda error: (UNDECODED, error.end))
-
 log = logging.getLogger("monitor")
 
 _WIDE = {
@@ -100,7 +98,8 @@ def decoded(file: File) -> Iterator[str]:
             if file.encoding != "utf-8":
                 guess = f"{printable(file.name)} is not UTF-8, and is read as {file.encoding}."
                 log.warning(f"{guess} If names look wrong, save it as UTF-8.")
-        yield block.decode(file.encoding or "ascii", errors="monitor.mark")
+        text = block.decode(file.encoding or "ascii", errors="surrogateescape")
+        yield text if text.isascii() else re.sub("[\udc80-\udcff]", UNDECODED, text)
 
 
 def _encoding(block: bytes) -> str:

@@ -1,12 +1,13 @@
 """What the consumer and the producer share: kafka-python's settings, and the causes of its failures."""
 
-import logging
 import ssl
 from collections.abc import Mapping
 from typing import Any
+from weakref import WeakSet
 
 from kafka import KafkaConsumer, KafkaProducer
 from kafka.errors import Cancelled, KafkaTimeoutError, NodeNotReadyError, RequestTimedOutError
+from kafka.net import KafkaConnectionManager, KafkaNetClient, NetworkSelector
 
 from monitor.errors import InputError, suggest
 from monitor.sources.kafka.settings import KafkaSettings, Tls
@@ -67,24 +68,24 @@ def _context(tls: Tls, options: Mapping[str, Any]) -> ssl.SSLContext:
     return context
 
 
-class Causes(logging.Handler):
-    """kafka-python raises bare timeouts and only logs their cause, again and again. This keeps the last."""
+class Causes:
+    """kafka-python raises bare timeouts when its connections fail. This keeps why the last one did."""
 
     def __init__(self, settings: KafkaSettings) -> None:
-        super().__init__()
         self._last: Exception | None = None
         self._servers = ",".join(settings.bootstrap_servers)
         secret = [value for name, value in settings.options.items() if "password" in name or "url" in name]
         secret += [settings.sasl.password.get_secret_value()] if settings.sasl else []
         self._secrets = [str(value) for value in secret if value]
-        library = logging.getLogger("kafka")
-        library.handlers, library.propagate = [self], False
-        library.setLevel(logging.WARNING)
 
-    def emit(self, record: logging.LogRecord) -> None:
-        for logged in record.args or ():
-            if isinstance(logged, Exception) and not isinstance(logged, _CONSEQUENCES):
-                self._last = logged
+    def client(self, **options: Any) -> Any:
+        """For kafka-python's option `kafka_client`."""
+        network = NetworkSelector(**options)
+        return KafkaNetClient(network, Manager(network, self, options))
+
+    def note(self, error: Exception) -> None:
+        if not isinstance(error, _CONSEQUENCES):
+            self._last = error
 
     def forget(self) -> None:
         self._last = None
@@ -98,3 +99,18 @@ class Causes(logging.Handler):
         for secret in self._secrets:
             cause = cause.replace(secret, "***")
         return f"Kafka at {self._servers}: {cause.replace('KafkaConnectionError: ', '')}"
+
+
+class Manager(KafkaConnectionManager):  # type: ignore[misc]
+    """Tells `causes` why each of its connections was lost."""
+
+    def __init__(self, network: Any, causes: Causes, options: Mapping[str, Any]) -> None:
+        super().__init__(network, **options)
+        self._causes, self._watched = causes, WeakSet[Any]()
+
+    def get_connection(self, *arguments: Any, **options: Any) -> Any:
+        connection = super().get_connection(*arguments, **options)
+        if connection not in self._watched:
+            self._watched.add(connection)
+            connection.close_future.add_errback(self._causes.note)
+        return connection

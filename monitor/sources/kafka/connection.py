@@ -8,10 +8,10 @@ from typing import Any
 
 from kafka import KafkaConsumer
 from kafka import errors as kafka_errors
-from kafka.net import KafkaConnectionManager, KafkaNetClient, NetworkSelector
+from kafka.net import KafkaNetClient, NetworkSelector
 
 from monitor.errors import InputError
-from monitor.sources.kafka.client import Causes, Unavailable, client_options
+from monitor.sources.kafka.client import Causes, Manager, Unavailable, client_options
 from monitor.sources.kafka.settings import KafkaSettings
 
 PATIENCE = 5  # seconds for any request but a fetch
@@ -90,7 +90,7 @@ class Connection:
 
     def _make_client(self, **options: Any) -> Any:
         network = NetworkSelector(**options)
-        self._manager = KafkaConnectionManager(network, **options)
+        self._manager = Manager(network, self.causes, options)
         # The option of this name does not get here by itself, and a misspelt topic would be created.
         self._manager.cluster.config["allow_auto_create_topics"] = False
         self._client = KafkaNetClient(network, self._manager)

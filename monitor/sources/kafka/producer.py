@@ -24,6 +24,7 @@ class Producer:
             linger_ms=20,
             batch_size=2**18,
             compression_type="lz4",
+            kafka_client=self._causes.client,
         )
         with self._explained("the topics"):
             self._producer = KafkaProducer(**options)
@@ -79,7 +80,7 @@ def scratch_topics(settings: KafkaSettings, names: list[str]) -> Iterator[None]:
     causes = Causes(settings)
     try:
         options = client_options(settings, KafkaAdminClient.DEFAULT_CONFIG, bootstrap_timeout_ms=10_000)
-        admin = KafkaAdminClient(**options)
+        admin = KafkaAdminClient(**options, kafka_client=causes.client)
         admin.create_topics(names, wait_for_metadata=True)
     except KafkaError as error:
         raise RunError(f"Cannot make the topics {', '.join(names)}: {causes.explain(error)}") from None
