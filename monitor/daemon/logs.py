@@ -42,6 +42,7 @@ def start_logging(as_json: bool) -> None:
     logging.captureWarnings(True)
     log.setLevel(logging.INFO)
     logging.getLogger("kafka").propagate = False  # it logs every retry, and `Problems` gives the cause once
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # it warns of every request that waits
 
 
 def about(model: str) -> "logging.LoggerAdapter[logging.Logger]":

@@ -27,7 +27,7 @@ from tests.services.registry import SchemaRegistry, record_schema
 UNHURRIED = """
 from monitor.commands import main, run
 from monitor.daemon import http
-run._PATIENCE = http._Handler.timeout = 3600
+run._PATIENCE = http._PATIENCE = 3600
 main()
 """
 

@@ -1,6 +1,6 @@
 import gzip
 import socket
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from http.client import HTTPConnection
 
 import pytest
@@ -8,7 +8,7 @@ import pytest
 from monitor.daemon import http
 from monitor.daemon.http import Response, Server
 from monitor.errors import RunError
-from tests.services import get
+from tests.services import get, wait_until
 
 LARGE = b"x" * 2**24  # more than a socket's buffers take
 ROUTES = {
@@ -48,3 +48,34 @@ def test_clients_that_never_read_hold_up_nobody_and_do_not_pile_up(server, monke
 def test_a_port_in_use_is_explained(server):
     with pytest.raises(RunError, match=r"Cannot listen on 127\.0\.0\.1:\d+: Address already in use"):
         Server(server.server_address, {})
+
+
+def test_a_client_that_stops_reading_is_dropped(monkeypatch):
+    with Server(("127.0.0.1", 0), ROUTES) as own, socket.create_connection(own.server_address, 10) as client:
+        client.sendall(b"GET /large HTTP/1.1\r\n\r\n")
+        assert client.recv(1)
+        monkeypatch.setattr(http, "_PATIENCE", 0)
+        wait_until(lambda: not own._server.active_channels)
+
+
+def test_head_has_the_headers_alone_and_other_methods_are_refused(server):
+    with closing(HTTPConnection(*server.server_address)) as client:
+        client.request("HEAD", "/large")
+        with client.getresponse() as answer:
+            assert answer.headers["Content-Length"] == str(len(LARGE))
+            assert answer.headers["Cache-Control"] == "no-store"
+            assert answer.headers["X-Content-Type-Options"] == "nosniff"
+            assert answer.headers["Server"] == "model-quality-monitor"
+        client.request("POST", "/large")
+        assert client.getresponse().status == 501
+
+
+def test_ipv6_is_served_and_the_port_is_free_afterwards():
+    try:
+        socket.create_server(("::1", 0), family=socket.AF_INET6).close()
+    except OSError:
+        pytest.skip("this machine has no IPv6")
+    with Server(("::1", 0), ROUTES) as first:
+        assert get(f"{first.url}/echo?text=six") == (200, "six")
+    with Server(first.server_address, ROUTES) as second:
+        assert second.url == first.url
