@@ -1,7 +1,8 @@
-"""The two ways a command fails. Each is shown as one message, with no traceback."""
+"""The two ways a command fails, each shown as one message with no traceback, and the parts of messages."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from difflib import get_close_matches
+from typing import Self
 
 
 class InputError(ValueError):
@@ -10,6 +11,16 @@ class InputError(ValueError):
 
 class RunError(RuntimeError):
     """A failure while running: exit status 3."""
+
+
+class Notice(str):
+    """A warning whose figures move, so that only its `subject` tells it from another."""
+
+    subject: Hashable
+
+    def about(self, *subject: Hashable) -> Self:
+        self.subject = subject
+        return self
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:

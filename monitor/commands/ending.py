@@ -99,7 +99,7 @@ def _episodes(result: Evaluation | Replay, readings: pl.LazyFrame) -> list[Episo
 
     def explained(each: Episode) -> Episode:
         after_the_end = result.span and each.first and each.first.timestamp() * SECOND >= result.span.end
-        if each.check == "feed_quiet" and after_the_end and each.reason.startswith("no prediction for"):
+        if each.check == "feed_quiet" and after_the_end:
             return each._replace(reason=f"{each.reason} (the input's predictions end before this)")
         return each
 

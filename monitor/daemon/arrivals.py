@@ -8,6 +8,7 @@ from monitor.config import ModelConfig
 from monitor.engine.clock import RECENT
 from monitor.engine.events import Batch
 from monitor.engine.fields import paths
+from monitor.errors import Notice
 from monitor.settings import HOUR, MINUTE, SECOND, spell
 from monitor.sources.records import Records
 from monitor.values import shown
@@ -49,13 +50,15 @@ class Arrivals:
     def warnings(self, settings: ModelConfig) -> Iterator[str]:
         if self.blank_run >= _BLANK_RUN * max(1, self.blanks / max(1, self.labels)):
             wanted = ", ".join(map(repr, paths(settings.origin("label"))))
-            yield (
+            yield Notice(
                 f"The last {self.blank_run:,} label records have no value for {wanted}. "
                 f"Is `fields.label` right? The newest has: {', '.join(self.blank_fields) or 'no fields'}."
-            )
+            ).about("blank labels")
         for topic, count in self.unwanted.items():
             if count and count >= _UNWANTED_RUN:
-                yield f"`where` has kept none of the {count:,} records of topic {topic}. Is it right?"
+                yield Notice(
+                    f"`where` has kept none of the {count:,} records of topic {topic}. Is it right?"
+                ).about("where", topic)
         yield from self._of_ages(settings)
 
     def _of_ages(self, settings: ModelConfig) -> Iterator[str]:
@@ -63,19 +66,19 @@ class Arrivals:
         causes = "Is the producer's clock slow, or `timezone` wrong?"
         for feed, own in ages.items():
             if (usual := median_low(own)) > settings.grace:
-                yield (
+                yield Notice(
                     f"Most {feed}s come {_about(usual)} after their stamps, which is more than `grace` "
                     f"({spell(settings.grace)}). {causes} If they are loaded in batches, raise `grace`."
-                )
+                ).about("age", feed)
         sizes = {each.name: each.size for each in settings.windows}
         for check in settings.all_checks:
             feeds = ("prediction", "label") if check.view == "arrived" else ("prediction",)
             youngest = min(min(ages.get(feed, [0])) for feed in feeds)
             if check.metrics and check.view != "settled" and youngest > sizes[check.window]:
-                yield (
+                yield Notice(
                     f"The check {check.name} cannot be judged: events are {_about(youngest)} old when they "
                     f"come, so its window of {check.window} stays empty. {causes} If not, lengthen it."
-                )
+                ).about("empty window", check.name)
 
 
 def _about(length: int) -> str:

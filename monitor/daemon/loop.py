@@ -1,10 +1,9 @@
 """The loop: join, move the clocks, forget, commit, publish."""
 
 import queue
-import re
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -13,7 +12,7 @@ from monitor.config import Config
 from monitor.daemon.follower import Follower, Report
 from monitor.daemon.logs import Problems, log
 from monitor.daemon.pauses import Pause
-from monitor.errors import RunError
+from monitor.errors import Notice, RunError
 from monitor.model import Model
 from monitor.outputs.overview import damage_notices
 from monitor.settings import MINUTE, spell
@@ -78,7 +77,7 @@ class Loop:
         self._stepped_back = self._introduced = False
         self._next_publishing = self._next_in_backlog = time.monotonic()
         self._problems = Problems()
-        self._warned: set[tuple[str, str]] = set()
+        self._warned: set[tuple[str, Hashable]] = set()
         self._questions: queue.SimpleQueue[tuple[Callable[..., Any], Future[Any]]] = queue.SimpleQueue()
         blank = {name: Report(Snapshot(None, name, (), {})) for name in config.models}
         self.status = Status(blank, worker.problems, {}, 0, time.monotonic())
@@ -194,7 +193,7 @@ class Loop:
 
     def _warn(self, follower: Follower, snapshot: Snapshot) -> None:
         for warning in (*snapshot.warnings, *damage_notices(snapshot, by_window=False)):
-            kind = follower.name, re.sub(r"[\d.,]+", "", warning)  # its figures change with every batch
+            kind = follower.name, warning.subject if isinstance(warning, Notice) else warning
             if kind not in self._warned and len(self._warned) < _MOST_WARNINGS:
                 self._warned.add(kind)
                 follower.log.warning("%s", warning)

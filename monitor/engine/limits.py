@@ -8,6 +8,7 @@ from monitor.engine import segments
 from monitor.engine.events import Batch, Events
 from monitor.engine.segments import MISSING, OTHER
 from monitor.engine.settings import EngineSettings
+from monitor.errors import Notice
 from monitor.values import shown
 
 Roster = dict[str, int]  # the values that have a place, each with its newest stamp
@@ -115,10 +116,10 @@ def without_ids(batch: Batch, full: Collection[str], settings: EngineSettings) -
 
 def full_id_warning(full: Collection[str], limit: int) -> str:
     others = f" and {len(full) - 1:,} more" if len(full) > 1 else ""
-    return (
+    return Notice(
         f"The id {shown(min(full))}{others} reached {limit:,} held events, so new ones are rejected. "
         "If it stands for a missing id, drop its records with `where`; if not, raise limits.events_per_id."
-    )
+    ).about("full ids")
 
 
 def _no_room(batch: Batch, events: pl.DataFrame, limit: int) -> Batch:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import repeat
 from operator import contains
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import polars as pl
 from pydantic_core import from_json
@@ -22,6 +22,26 @@ TOO_LARGE = f"the record is larger than {MAX_RECORD_BYTES >> 20} MiB"
 
 _SHOWN_CHARACTERS = 2000
 _IGNORED = re.compile(r"[\s_\ufeff\u200b]|(?<=\D)-(?=\D)|^#(?= )")  # `np.savetxt` starts with "# "
+
+
+class Place(str):
+    """Where a record is in a file or a table: the words, and what they are made of.
+
+    >>> Place("a, b.csv", "line", 2).moved(10)
+    'a, b.csv, line 12'
+    """
+
+    def __new__(cls, source: str, unit: str, number: int) -> Self:
+        return super().__new__(cls, f"{source}, {unit} {number}")
+
+    def __init__(self, source: str, unit: str, number: int) -> None:
+        self.source, self.unit, self.number = source, unit, number
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Place, (self.source, self.unit, self.number)
+
+    def moved(self, by: int) -> "Place":
+        return Place(self.source, self.unit, self.number + by)
 
 
 class Records(Protocol):

@@ -17,7 +17,7 @@ from monitor.offline.spark.shares import Share
 from monitor.sources.files import Wanted, read_files, spelling_of
 from monitor.sources.files.streams import File
 from monitor.sources.files.stretches import Lines, Rows
-from monitor.sources.records import Records
+from monitor.sources.records import Place, Records
 
 _MOST_LOGGED = 1000
 
@@ -108,8 +108,10 @@ def sum_up(notes: Iterable[Note], unread: Inputs, sources: list[Source]) -> Outc
         logged = found[0].logged + [note.warning for note in found if note.warning]
         outcome.logged = (outcome.logged + logged)[:_MOST_LOGGED]
         for note in found:
-            summary = note.inputs.summary
-            summary.examples = [each._replace(place=_moved(each.place, before)) for each in summary.examples]
+            note.inputs.summary.examples = [
+                each._replace(place=each.place.moved(before)) if isinstance(each.place, Place) else each
+                for each in note.inputs.summary.examples
+            ]
             before += note.places
             outcome.inputs.absorb(note.inputs)
             outcome.sources[note.share.source].absorb(note.source)
@@ -137,9 +139,3 @@ def _doubt(notes: list[Note]) -> str | None:
 
 def _warning(note: Note, why: str) -> str:
     return f"{note.name} is read again by one task, which is slower: {why}."
-
-
-def _moved(place: str, by: int) -> str:
-    """A place ends in the number of its line or row."""
-    start, _, number = place.rpartition(" ")
-    return f"{start} {int(number) + by}" if by else place

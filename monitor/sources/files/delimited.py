@@ -19,7 +19,7 @@ from monitor.errors import InputError
 from monitor.sources.files import layout, text, totals
 from monitor.sources.files.streams import File
 from monitor.sources.files.wanted import Wanted
-from monitor.sources.records import MAX_RECORD_BYTES, TOO_LARGE, Table, needed
+from monitor.sources.records import MAX_RECORD_BYTES, TOO_LARGE, Place, Table, needed
 
 _SEPARATORS = ",;\t|"
 _TOP_CHARACTERS = 2**18
@@ -248,7 +248,7 @@ class _Batch:
         )
         return Table(
             _parsed(lines, dialect, columns or dialect.names[:1]),
-            lambda row: f"{name}, line {numbers[row]}",
+            lambda row: Place(name, "line", int(numbers[row])),
             schema=dict.fromkeys(dialect.names, pl.String()),
             whole=lambda row: dict(zip(dialect.names, cells(row), strict=True)),
         ).breaking(rows)

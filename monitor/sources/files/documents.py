@@ -3,7 +3,8 @@
 import codecs
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -11,7 +12,7 @@ from monitor.errors import InputError
 from monitor.sources.files import text
 from monitor.sources.files.streams import File
 from monitor.sources.files.wanted import Wanted
-from monitor.sources.records import MAX_RECORD_BYTES, TOO_LARGE, Documents, decode_json
+from monitor.sources.records import MAX_RECORD_BYTES, TOO_LARGE, Documents, Place, decode_json
 
 _BATCH_ROWS = 100_000  # Python's objects take several times the room of their text
 _PREAMBLE = r"(?:\s|```.*|//.*)*+"
@@ -30,22 +31,24 @@ def is_spread(opening: str) -> bool:
 
 
 def read_lines(file: File) -> Iterator[Documents]:
-    return _batches(file, _lines(file))
+    return _batches(_lines(file), partial(Place, file.name, "line"))
 
 
 def read_json(file: File, opening: str, wanted: Wanted) -> Iterator[Documents]:
-    batches = _batches(file, _values(file)) if is_spread(opening) else read_lines(file)
+    batches = _batches(_values(file), str) if is_spread(opening) else read_lines(file)
     first = list(islice(batches, 2))
     if len(first) == 1 and len(first[0]) == 1 and (inner := _unwrapped(first[0].documents[0], wanted)):
-        first = [Documents(inner, lambda row: f"{file.name}, record {row + 1}")]
+        first = [Documents(inner, lambda row: Place(file.name, "record", row + 1))]
     while first:
         yield first.pop(0)
     yield from batches
 
 
-def _batches(file: File, pieces: Iterator[tuple[list[bytes], list[Any]]]) -> Iterator[Documents]:
+def _batches(
+    pieces: Iterator[tuple[list[bytes], list[Any]]], locate: Callable[[Any], str]
+) -> Iterator[Documents]:
     def batch(records: list[bytes], lines: list[Any]) -> Documents:
-        return decode_json(records, lambda row: f"{file.name}, line {lines[row]}")
+        return decode_json(records, lambda row: locate(lines[row]))
 
     for records, lines in pieces:
         for start in range(0, len(records), _BATCH_ROWS):
@@ -84,7 +87,9 @@ def _values(file: File) -> Iterator[tuple[list[bytes], list[str]]]:
                     break
                 count += 1
                 records.append(buffer[start:end].encode(errors="surrogateescape"))
-                places.append(f"{line + buffer.count(chr(10), done, start)}, record {count}")
+                places.append(
+                    f"{file.name}, line {line + buffer.count(chr(10), done, start)}, record {count}"
+                )
             line += buffer.count("\n", done, end)
             done = end
         buffer = buffer[done:]

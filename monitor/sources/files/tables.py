@@ -17,7 +17,7 @@ from monitor.sources.files import implied, pages
 from monitor.sources.files.layout import column_names
 from monitor.sources.files.streams import File
 from monitor.sources.files.wanted import Wanted
-from monitor.sources.records import MAX_RECORD_BYTES, TOO_LARGE, Table, needed
+from monitor.sources.records import MAX_RECORD_BYTES, TOO_LARGE, Place, Table, needed
 
 BATCH_ROWS = 200_000
 BATCH_BYTES = 32 * 2**20
@@ -119,7 +119,7 @@ def _tables(
     def table(part: pl.DataFrame, first: int) -> Table:
         return Table(
             pl.DataFrame({column.name: values.widened(column) for column in part}),
-            lambda row: f"{name()}, row {first + row + 1}",
+            lambda row: Place(name(), "row", first + row + 1),
             schema=schema,
             whole=None if part.width == len(schema) else lambda row: record(first + row),
         )

@@ -15,7 +15,7 @@ from monitor.sources.files import layout, totals
 from monitor.sources.files.dates import SERIAL_DAYS
 from monitor.sources.files.streams import File
 from monitor.sources.files.wanted import Wanted
-from monitor.sources.records import Table, folded
+from monitor.sources.records import Place, Table, folded
 
 MAX_UNPACKED_BYTES = 2**31
 
@@ -94,7 +94,7 @@ def _table(rows: list[list[Any]], header: int, numbers: list[int], wanted: Wante
     for index, name in enumerate(names):
         cells = [rows[number][index] for number in numbers]
         columns[name] = values.series([_dated(cell) for cell in cells] if folded(name) in times else cells)
-    return Table(pl.DataFrame(columns), lambda row: f"{sheet}, row {numbers[row] + 1}")
+    return Table(pl.DataFrame(columns), lambda row: Place(sheet, "row", numbers[row] + 1))
 
 
 def _dated(cell: Any) -> Any:
