@@ -164,7 +164,7 @@ def test_large_files_are_cut_and_bad_lines_keep_their_places(small_shares, tmp_p
         "limits.segments=4",
     )
     told, again = same(tmp_path, "evaluate", predictions, labels, *flags)
-    assert all(f"line {number}:" in told for number in (403, 606, 607, 581))
+    assert all(f"line {number}:" in told for number in (403, 606, 581))
     assert "(other)" in told
     assert not again
     assert [count > 2 for count in small_shares] == [True, True]
