@@ -3,7 +3,6 @@
 So `no`, `007` and `1.10` survive as class names, and the settings that want numbers still read them as such.
 """
 
-import codecs
 import contextlib
 import os
 import re
@@ -14,6 +13,7 @@ from typing import Any
 
 import yaml
 
+from monitor.decoding import encoding_of
 from monitor.errors import InputError
 
 Where = tuple[str | int, ...]
@@ -62,10 +62,7 @@ def read(path: Path, only: Where | None = None) -> Document:
         data = path.read_bytes()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. `monitor init` can write a configuration.") from None
-    try:
-        text = data.decode("utf-16" if data.startswith((codecs.BOM_LE, codecs.BOM_BE)) else "utf-8-sig")
-    except UnicodeError:
-        text = data.decode("cp1252", errors="replace")
+    text = data.decode(encoding_of(data), errors="replace")
     text = _FENCE.sub("", text).replace("\u00a0", " ")  # what comes along when text is pasted from a page
     document = Document(None, path, text=text)
     document.data = _parse(_VARIABLE.sub("\ue000\\1\ue001", text), document, only or ())

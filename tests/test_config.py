@@ -94,6 +94,7 @@ def test_required_settings(load, setting):
         ({"checks": [{"metric": "f1", "min": 0.5}], "export": {"segments": 3}}, False),
         ({"costs": {"fn": 1, "fp": 2}, "beta": 2}, False),
         ({"windows": ["24h", "60m"], "grace": "60m", "threshold": 0.5}, False),
+        ({"encoding": "cp1250"}, False),
         ({"threshold": 0.6}, True),
         ({"segments": ["country"]}, True),
         ({"default_label": 0}, True),

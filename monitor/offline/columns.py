@@ -7,7 +7,7 @@ from typing import NamedTuple
 from monitor.engine.fields import paths
 from monitor.errors import InputError, suggest
 from monitor.sources.files import Wanted
-from monitor.sources.records import Records, Table
+from monitor.sources.records import Place, Records, Table
 from monitor.sources.settings import EventSettings, Roles
 
 
@@ -38,6 +38,7 @@ def wanted(settings: EventSettings, roles: Roles) -> Wanted:
         times=of("ts", "label_ts"),
         decimal=settings.decimal,
         time_format=settings.time_format,
+        encoding=settings.encoding,
         outputs=of(*task.outputs, *({"weight"} & settings.fields.keys())),
         classes=of(*(name for name, rule in rules.items() if not (rule.numeric or rule.empty_is_value))),
         named=None if task.class_names is None else frozenset(task.class_names),
@@ -110,7 +111,8 @@ class Search:
             if any(records.column(each) is not None for each in need.choices):
                 self.met.add(need)
             elif is_table:
-                source = records.place(0).rpartition(", ")[0] if len(records) else self.source
+                first = records.place(0) if len(records) else None
+                source = first.source if isinstance(first, Place) else self.source
                 raise missing(source, need, records.names())
             else:
                 self.names = self.names or records.names()

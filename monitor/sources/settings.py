@@ -1,5 +1,6 @@
 """Where a model's events come from, and how their records are spelt."""
 
+import codecs
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, PlainValidator, field_validator, model_validator
@@ -62,11 +63,22 @@ class Roles(NamedTuple):
     timed: bool = True  # whether predictions need a time
 
 
+def _encoding(given: Any) -> str | None:
+    if given is None:
+        return None
+    try:
+        "a".encode(str(given))  # `lookup` also knows codecs that are not for text
+    except (LookupError, ValueError):
+        raise ValueError(f"there is no encoding {given!r}. Write one such as utf-8 or cp1252") from None
+    return codecs.lookup(str(given)).name
+
+
 class EventSettings(EngineSettings):
     predictions: Annotated[tuple[Source, ...], BeforeValidator(_sources)] = ()
     labels: Annotated[tuple[Source, ...], BeforeValidator(_sources)] = ()
     time_format: str | None = None
     decimal: Literal[".", ","] | None = None
+    encoding: Annotated[str | None, BeforeValidator(_encoding)] = None
 
     @model_validator(mode="after")
     def _readable(self) -> Self:

@@ -83,6 +83,7 @@ def spelling_of(file: File, wanted: Wanted) -> Spelling:
 
         tables = list(read_workbook(file, wanted))
         return Spelling(partial(with_folders, file, lambda: tables), wanted)
+    file.encoding = wanted.encoding
     opening = text.opening(file)
     if is_json(opening) or format_suffix(file.known_as) in (".jsonl", ".ndjson", ".json"):
         return Spelling(partial(with_folders, file, partial(read_json, file, opening, wanted)), wanted)

@@ -37,7 +37,7 @@ class File:
     path: Path
     # Holds the temporary copy that `path` points to, which is deleted with its last reference.
     copy: IO[bytes] | None = None
-    encoding: str | None = None  # once a text file has shown it
+    encoding: str | None = None  # as it is set, or once a text file has shown it
     done: float = 0.0  # the share that the latest batch has reached
     is_last: bool = True  # False for a stretch after which its file goes on
     warning: str | None = None  # of rows that were left out. It is given once, however often they are read.

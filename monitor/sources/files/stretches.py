@@ -36,6 +36,8 @@ def format_of(name: str, top: bytes, wanted: Wanted) -> Format | None:
     if top.startswith(b"PAR1"):
         return "parquet"
     top = top[: max(top.rfind(b"\n"), top.rfind(b"\r")) + 1]
+    if wanted.encoding not in (None, "utf-8"):
+        return None
     if b"\0" in top or len(top.decode(errors="ignore").encode()) < len(top):
         return None
     try:
@@ -67,6 +69,7 @@ class Lines(File):
     end: int | None = None
 
     def spelling(self, wanted: Wanted) -> Spelling:
+        self.encoding = wanted.encoding
         if self.format == "jsonl":
             return Spelling(partial(with_folders, self, partial(read_lines, self)), wanted)
         dialect = self.format if self.is_first else replace(self.format, skip=0)

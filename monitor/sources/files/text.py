@@ -4,12 +4,15 @@ import codecs
 import logging
 import re
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from itertools import chain, pairwise
 from typing import AnyStr
 
 import numpy as np
 from numpy.typing import NDArray
 
+from monitor.decoding import CODE_PAGES, UNICODE, encoding_of
 from monitor.errors import InputError
 from monitor.sources.files.streams import File
 from monitor.sources.records import MAX_RECORD_BYTES
@@ -20,29 +23,19 @@ UNDECODED = "\uffff"  # Unicode keeps this out of text, while U+FFFD may have be
 
 log = logging.getLogger("monitor")
 
-_WIDE = {
-    rb"\xff\xfe\0\0|\0\0\xfe\xff": "utf-32",
-    rb"\xff\xfe|\xfe\xff": "utf-16",
-    rb"([^\0]\0){3}": "utf-16-le",
-    rb"(\0[^\0]){3}": "utf-16-be",
-}
-_NOT_LATIN = ["cp1251", "cp1253", "cp1255", "cp1256", "cp874", "cp932", "gb18030", "cp949", "cp950"]
 _SAMPLE = 2**16
 
 
-def chunks(file: File, size: int) -> Iterator[bytes]:
-    """Pieces that may end anywhere. UTF-16 and UTF-32 become UTF-8; other bytes stay as they are."""
-    head = file.head()
-    wide = next((name for mark, name in _WIDE.items() if re.match(mark, head)), None)
-    decoder = codecs.getincrementaldecoder(wide)(errors="replace") if wide else None
+def chunks(file: File, size: int, among: tuple[str, ...] = UNICODE) -> Iterator[bytes]:
+    """Pieces that may end anywhere. A byte that the encoding has no character for stays as it is."""
+    marked = file.head().startswith(codecs.BOM_UTF8)
     with file.open() as (stream, done):
-        if head.startswith(codecs.BOM_UTF8):
+        if marked:
             stream.read(len(codecs.BOM_UTF8))
+            file.encoding = "utf-8"
         after_return = False
-        while chunk := stream.read(size):
+        for chunk in _as_utf8(file, iter(partial(stream.read, size), b""), among):
             file.done = done()
-            if decoder:
-                chunk = decoder.decode(chunk).encode()
             if not chunk:
                 continue
             chunk, after_return = chunk.removeprefix(b"\n" if after_return else b""), chunk.endswith(b"\r")
@@ -50,10 +43,41 @@ def chunks(file: File, size: int) -> Iterator[bytes]:
                 yield chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in chunk else chunk
 
 
-def blocks(file: File) -> Iterator[bytes]:
+def _as_utf8(file: File, pieces: Iterator[bytes], among: tuple[str, ...]) -> Iterator[bytes]:
+    """Unless the encoding is set, it is guessed where the file first goes beyond ASCII."""
+    decoder = None
+    while piece := next(pieces, b""):
+        if file.encoding is None and (not piece.isascii() or b"\0" in piece):
+            sample, ahead = _sample(piece, pieces)
+            file.encoding, pieces = encoding_of(sample, among), chain(ahead, pieces)
+            if not file.encoding.startswith("utf"):
+                guess = f"{printable(file.name)} is not UTF-8, and is read as {file.encoding}."
+                log.warning(f"{guess} If names look wrong, set `encoding`, or save it as UTF-8.")
+        if file.encoding not in (None, "utf-8"):
+            errors = "replace" if file.encoding.startswith("utf") else "surrogateescape"
+            decoder = decoder or codecs.getincrementaldecoder(file.encoding)(errors)
+            try:
+                piece = decoder.decode(piece).encode(errors="surrogateescape")
+            except UnicodeError as error:
+                raise InputError(f"{file.name}: cannot read it as {file.encoding}: {error}.") from None
+        yield piece
+
+
+def _sample(piece: bytes, later: Iterator[bytes]) -> tuple[bytes, list[bytes]]:
+    """From a little before the first byte that is not plain ASCII; and the later pieces that it took."""
+    first = re.search(rb"[\0\x80-\xff]", piece)
+    assert first
+    sample, taken = piece[max(first.start() - 100, 0) :], []
+    while len(sample) < _SAMPLE and (more := next(later, b"")):
+        sample += more
+        taken.append(more)
+    return sample[:_SAMPLE], taken
+
+
+def blocks(file: File, among: tuple[str, ...] = UNICODE) -> Iterator[bytes]:
     """Whole lines, without the last line end. A line past the limit keeps just enough to show that it is."""
     rest = b""
-    for chunk, following in pairwise(chain(chunks(file, CHUNK_BYTES), [None])):
+    for chunk, following in pairwise(chain(chunks(file, CHUNK_BYTES, among), [None])):
         assert chunk is not None
         if following is None and not chunk.endswith(b"\n"):
             chunk += b"\n"
@@ -88,42 +112,15 @@ def filled_lines(block: AnyStr, filler: str) -> tuple[list[AnyStr], NDArray[np.i
 
 
 def decoded(file: File) -> Iterator[str]:
-    """Blocks as text, in the encoding that the first of them beyond ASCII shows.
-
-    A byte that the encoding has no character for becomes UNDECODED.
-    """
-    for block in blocks(file):
-        if file.encoding is None and not block.isascii():
-            file.encoding = _encoding(block)
-            if file.encoding != "utf-8":
-                guess = f"{printable(file.name)} is not UTF-8, and is read as {file.encoding}."
-                log.warning(f"{guess} If names look wrong, save it as UTF-8.")
-        text = block.decode(file.encoding or "ascii", errors="surrogateescape")
+    """Blocks of a table, which unlike JSON may be in a code page. A bad byte becomes UNDECODED."""
+    for block in blocks(file, UNICODE + CODE_PAGES):
+        text = block.decode(errors="surrogateescape")
         yield text if text.isascii() else re.sub("[\udc80-\udcff]", UNDECODED, text)
-
-
-def _encoding(block: bytes) -> str:
-    text = block.decode(errors="ignore")
-    invalid = len(block) - len(text.encode())
-    # Text in a code page is seldom valid UTF-8 by chance, so a few bad bytes among good ones are damage.
-    if not invalid or invalid <= len(text) - len(text.encode("ascii", errors="ignore")):
-        return "utf-8"
-    start = re.search(rb"[\x80-\xff]", block)
-    assert start
-    words = re.findall(rb"[@-\xff]+", block[max(start.start() - 20, 0) :][:_SAMPLE])
-    foreign = b" ".join(word for word in words if not word.isascii())
-    # Accents stand among plain letters. Other scripts fill whole words.
-    if len(re.findall(rb"[\x80-\xff]", foreign)) <= len(re.findall(rb"[ -~]", foreign)) + 1:
-        return "cp1252"
-    from charset_normalizer import from_bytes
-
-    best = from_bytes(foreign, cp_isolation=_NOT_LATIN).best()
-    return best.encoding if best else "cp1252"
 
 
 def opening(file: File) -> str:
     """The start of a file, to tell its format by."""
-    head = next(chunks(file, _SAMPLE), b"")
+    head = next(chunks(replace(file), _SAMPLE), b"")  # of a copy, since the format decides the encoding
     if not head.strip() and len(head) < _SAMPLE // 4:
         raise InputError(f"{file.name}: the file is empty.")
     if len(re.findall(rb"[\0-\x08\x0e-\x19]", head)) > 2 + len(head) // 20:

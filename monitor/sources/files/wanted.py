@@ -10,6 +10,7 @@ class Wanted:
     times: frozenset[str] = frozenset()  # those that hold times
     decimal: str | None = None
     time_format: str | None = None
+    encoding: str | None = None
     whole: bool = False  # whether any column may be asked for
     outputs: frozenset[str] = frozenset()  # the paths where NaN is a fault to reject, not a missing value
     classes: frozenset[str] = frozenset()  # the paths that hold one class each

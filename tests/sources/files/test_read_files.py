@@ -153,11 +153,9 @@ def test_the_edges_of_chunks_do_not_show(form, saved, monkeypatch):
     assert column(saved(FORMS[form]), "city") == EXPECTED["city"]
 
 
-@pytest.mark.parametrize(
-    ("city", "page"), [("Москва Казань", "cp1251"), ("北京 上海 广州", "gbk"), ("São Tomé", "cp1252")]
-)
-def test_a_code_page_is_guessed_aloud(city, page, saved, caplog):
-    assert column(saved(CLEAN.replace("Köln", city).encode(page)), "city") == [city, "NA"]
+@pytest.mark.parametrize("city", ["São Tomé", "Köln", "café", "5 €", "Århus", "12 µs"])
+def test_windows_1252_is_guessed_aloud(city, saved, caplog):
+    assert column(saved(CLEAN.replace("Köln", city).encode("cp1252")), "city") == [city, "NA"]
     assert "is not UTF-8" in caplog.text
 
 
@@ -265,7 +263,7 @@ def test_r_tells_namibia_from_a_missing_value(saved):
 def test_each_row_knows_its_line_and_a_bad_one_harms_no_other(chunk, saved, monkeypatch):
     monkeypatch.setattr(text, "CHUNK_BYTES", chunk)
     content = 'Tätle\n\nid,city\na,"two\nlines"\n\nb,x,y\nc\nd,"open\ne,"5"" disk"\nf,5" disk\n'
-    path = saved(content.replace("\n", "\r\n").encode() + b'g,\xff\r\nh,"cut')
+    path = saved(content.replace("\n", "\r\n").encode("utf-8-sig") + b'g,\xff\r\nh,"cut')
     assert column(path, "city") == ["two\nlines", None, None, None, '5" disk', '5" disk', None, None]
     assert places(path) == [
         ("line 4", None),
