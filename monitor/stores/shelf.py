@@ -5,8 +5,10 @@
 """
 
 import struct
-from collections import OrderedDict
 from collections.abc import Iterator, MutableMapping
+from operator import itemgetter
+
+from cachetools import LRUCache
 
 from monitor.engine.timeline import Run
 from monitor.errors import RunError
@@ -24,7 +26,7 @@ class StoredShelf(MutableMapping[Run, Tally]):
         listed = b"r" + self._name
         found = store.scan(listed, listed + b"\xff")
         self._runs = {Run(*_RUN.unpack(key.removeprefix(listed))) for key, _ in found}
-        self._cache: OrderedDict[Run, Tally] = OrderedDict()
+        self._cache = LRUCache[Run, tuple[Tally, int]](_CACHED_CELLS, getsizeof=itemgetter(1))
         self._unsaved: dict[Run, Tally] = {}  # most runs are folded away before they need writing
 
     def save(self) -> None:
@@ -37,8 +39,7 @@ class StoredShelf(MutableMapping[Run, Tally]):
         if run in self._unsaved:
             return self._unsaved[run]
         if run in self._cache:
-            self._cache.move_to_end(run)
-            return self._cache[run]
+            return self._cache[run][0]
         [data] = self._store.get([self._key(TALLY, run)])
         if data is None:
             raise RunError(
@@ -70,7 +71,5 @@ class StoredShelf(MutableMapping[Run, Tally]):
         return kind + self._name + _RUN.pack(*run)
 
     def _remember(self, run: Run, tally: Tally) -> None:
-        self._cache[run] = tally
-        cells = sum(each.cells for each in self._cache)
-        while cells > _CACHED_CELLS:
-            cells -= self._cache.popitem(last=False)[0].cells
+        if run.cells <= _CACHED_CELLS:
+            self._cache[run] = tally, run.cells
