@@ -153,9 +153,16 @@ def test_the_edges_of_chunks_do_not_show(form, saved, monkeypatch):
     assert column(saved(FORMS[form]), "city") == EXPECTED["city"]
 
 
-@pytest.mark.parametrize("city", ["São Tomé", "Köln", "café", "5 €", "Århus", "12 µs"])
-def test_windows_1252_is_guessed_aloud(city, saved, caplog):
-    assert column(saved(CLEAN.replace("Köln", city).encode("cp1252")), "city") == [city, "NA"]
+@pytest.mark.parametrize(
+    ("city", "page"),
+    [
+        *((city, "cp1252") for city in ("São Tomé", "Köln", "café", "5 €", "Århus", "12 µs")),
+        ("Москва Казань", "cp1251"),
+        ("北京 上海 广州", "gbk"),
+    ],
+)
+def test_a_code_page_is_guessed_aloud(city, page, saved, caplog):
+    assert column(saved(CLEAN.replace("Köln", city).encode(page)), "city") == [city, "NA"]
     assert "is not UTF-8" in caplog.text
 
 
