@@ -1,6 +1,6 @@
 """The daemon on Apache Kafka, beside its peers. It reads /proc, so it needs Linux.
 
-python -m benchmarks.live [speed] [waiting] [disk] [latency] [models]
+python -m benchmarks.live [speed] [waiting] [disk] [latency] [models] [segments] [divided] [idle] [sparse]
 """
 
 import contextlib
@@ -24,6 +24,7 @@ from tests.services.brokers import ApacheKafka
 from tests.services.daemon import Daemon
 
 ROWS = 500_000  # predictions, and as many labels
+DAILY = 3000  # predictions of a model with little traffic
 PATIENCE = 900
 
 
@@ -33,7 +34,7 @@ class Rig:
         self.full_speed: float | None = None  # events a second
 
     @contextlib.contextmanager
-    def daemon(self, models: int = 1, clock: str = "wall", **settings: str) -> Iterator[Daemon]:
+    def daemon(self, models: int = 1, clock: str = "wall", **settings: object) -> Iterator[Daemon]:
         """Yet to be started, on two new topics."""
         self.topics = self.kafka.topic(4), self.kafka.topic(3)
         model = {
@@ -250,8 +251,92 @@ def models(rig: Rig, seconds: int = 120) -> None:
         print(f"  ready in {sum(ready)} of {seconds} probes")
 
 
+def watch(daemon: Daemon, seconds: int) -> str:
+    """Its share of a core and its readiness, while it is probed every second and scraped every 15."""
+    daemon.get("/metrics")
+    before, started, ready = cpu(daemon), time.monotonic(), 0
+    for second in range(seconds):
+        ready += daemon.get("/readyz")[0] == 200
+        if second % 15 == 7:
+            daemon.get("/metrics")
+        time.sleep(max(0, started + second + 1 - time.monotonic()))
+    share = (cpu(daemon) - before) / (time.monotonic() - started)
+    return f"{share:.1%} of a core, ready in {ready} of {seconds} probes"
+
+
+def segments(rig: Rig, seconds: int = 30, days: int = 60) -> None:
+    """Three dimensions of 200 segments. Each second brings five predictions and five labels."""
+    rng, names = np.random.default_rng(0), ["shop", "city", "product"]
+
+    def events(rows: int, start: float, end: float, seed: int) -> pl.DataFrame:
+        cuts = {name: pl.Series(rng.integers(200, size=rows)).cast(pl.String) for name in names}
+        return workload.events(rows, start, end, seed).with_columns(**cuts)
+
+    now = time.time()
+    with rig.daemon(segments=names, windows=["1d", "30d"]) as daemon:
+        rig.send(*with_labels_so_far(events(DAILY * days, now - days * DAY, now, 0), now))
+        until_ready(daemon.start())
+        new, producer = events(5 * seconds, 0, 1, 1), rig.kafka.producer()
+        sides = [iter(workload.records(each)) for each in (new["id", "score", *names], new["id", "label"])]
+
+        def produce() -> None:
+            for _ in range(5 * seconds):
+                for topic, records in zip(rig.topics, sides, strict=True):
+                    producer.produce(topic, next(records))  # Kafka stamps them
+                producer.flush()
+                time.sleep(0.2)
+
+        producing = ThreadPoolExecutor().submit(produce)
+        print(f"600 segments with {days} days of history, at 10 events a second: {watch(daemon, seconds)}")
+        producing.result()
+
+
+def divided(rig: Rig, rows: int = 150_000) -> None:
+    """Five models, and then fifty, divide the same records by `where`."""
+    now, costs = time.time(), []
+    made = workload.events(rows, now - DAY, now).with_columns(owner=pl.int_range(rows).shuffle(0) % 50)
+    labels = made.select("id", "label", "owner", ts="label_ts").sort("ts").filter(pl.col("ts") < now * 1000)
+    with rig.daemon() as daemon:
+        events, model = rig.send(workload.predictions(made), labels), daemon.config["models"]["m0"]
+        for count in (5, 50):
+            daemon.config["models"] = {
+                f"m{n}": model
+                | {
+                    role: {"topic": model[role], "where": {"owner": list(range(n, 50, count))}}
+                    for role in ("predictions", "labels")
+                }
+                for n in range(count)
+            }
+            costs.append(events / catch_up(daemon, events)[0])
+            daemon.stop()
+            shutil.rmtree(daemon.folder / "state")
+    few, many = costs
+    print(f"{events:,} events: {few:.1f} CPU-s for 5 models, {many:.1f} for 50 ({many / few:.1f} times that)")
+
+
+def idle(rig: Rig, seconds: int = 60, days: int = 4) -> None:
+    """A whole minute, so that the one-hour windows slide once."""
+    now = time.time()
+    with rig.daemon(models=50) as daemon:
+        rig.send(*with_labels_so_far(workload.events(DAILY * days, now - days * DAY, now), now))
+        until_quiet(daemon.start())
+        print(f"50 idle models with {days} days of history: {watch(daemon, seconds)}")
+
+
+def sparse(rig: Rig, rows: int = 200_000) -> None:
+    """A backlog with one prediction for each second of event time, so that its panes hold few."""
+    now = time.time()
+    with rig.daemon() as daemon:
+        events = rig.send(*with_labels_so_far(workload.events(rows, now - rows, now), now))
+        polling, (ours, _) = rig.peer("poll", events), catch_up(daemon, events)
+    print(f"sparse panes: {ours:,.0f} events a CPU-second, {ours / polling:.1%} of polling's {polling:,.0f}")
+
+
 def main(names: list[str]) -> None:
-    parts = {each.__name__: each for each in (speed, waiting, disk, latency, models)}
+    parts = {
+        each.__name__: each
+        for each in (speed, waiting, disk, latency, models, segments, divided, idle, sparse)
+    }
     with tempfile.TemporaryDirectory() as folder:
         kafka = ApacheKafka(Path(folder))
         try:

@@ -1,6 +1,8 @@
-"""`evaluate` against pandas with scikit-learn, how it grows, and the time of `--help`. Whole processes.
+"""The offline commands beside their peers, and how they grow. Whole processes.
 
-python -m benchmarks.offline
+python -m benchmarks.offline [peers] [replay] [growth]
+
+`replay` also times the source tree that the variable EARLIER names, such as a checkout of the last release.
 """
 
 import os
@@ -12,9 +14,10 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from typing import NamedTuple
 
-MONTH = 1_767_225_600, 1_767_225_600 + 30 * 86_400
+START, DAY = 1_767_225_600, 86_400  # 2026-01-01
+USUAL = 3000  # predictions a day
 MONITOR = [sys.executable, "-m", "monitor"]
-FLAGS = ["--task", "binary", "--split", "1d", "--segment", "country"]
+FLAGS = ["--task", "binary", "--segment", "country"]
 
 
 class Cost(NamedTuple):
@@ -26,12 +29,12 @@ class Cost(NamedTuple):
         return f"{self.seconds:.2f} s, {self.cpu:.2f} CPU s, {self.mib:,.0f} MiB"
 
 
-def cost(command: list[str], times: int = 3) -> Cost:
+def cost(command: list[str], times: int = 3, cwd: str | None = None) -> Cost:
     """The quickest of some runs."""
 
     def once() -> Cost:
         started = time.monotonic()
-        process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        process = subprocess.Popen(command, cwd=cwd, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         _, status, used = os.wait4(process.pid, 0)
         assert status == 0, command
         return Cost(time.monotonic() - started, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024)
@@ -39,33 +42,79 @@ def cost(command: list[str], times: int = 3) -> Cost:
     return min(once() for _ in range(times))
 
 
-def write(folder: str) -> None:
+def write(folder: str, rows: int, days: float, segments: int) -> None:
+    import numpy as np
+    import polars as pl
+
     from benchmarks import workload
 
-    for name, size in {"1M": 10**6, "10M": 10**7}.items():
-        rows = workload.events(size, *MONTH)
-        workload.predictions(rows).write_parquet(f"{folder}/predictions-{name}")
-        workload.labels(rows).write_parquet(f"{folder}/labels-{name}")
-        if name == "1M":
-            rows.drop("label_ts").write_parquet(f"{folder}/both")
+    countries = pl.Series(np.random.default_rng(1).integers(segments, size=rows)).cast(pl.String)
+    events = workload.events(rows, START, START + days * DAY).with_columns(country="c" + countries)
+    workload.predictions(events).write_parquet(f"{folder}/predictions")
+    workload.labels(events).write_parquet(f"{folder}/labels")
+    events.drop("label_ts").write_parquet(f"{folder}/both")
 
 
-def main(folder: str) -> None:
-    # A child's peak memory starts at its parent's, so the data is made elsewhere.
+def prepare(folder: str, rows: int, days: float, segments: int) -> None:
+    """A child's peak memory starts at its parent's, so the data is made elsewhere."""
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
-        pool.submit(write, folder).result()
-    evaluate = [*MONITOR, "evaluate", *FLAGS, "-o", f"{folder}/out.parquet"]
-    ours = cost([*evaluate, f"{folder}/both"])
-    theirs = cost([sys.executable, "-m", "benchmarks.peers", "pandas", f"{folder}/both"])
-    print(f"evaluate, 1M rows: {ours}. pandas: {theirs}. {theirs.seconds / ours.seconds:.1f}x as fast")
-    small, large = (
-        cost([*evaluate, f"{folder}/predictions-{name}", f"{folder}/labels-{name}"], times)
-        for name, times in (("1M", 3), ("10M", 1))
-    )
+        pool.submit(write, folder, rows, days, segments).result()
+
+
+def evaluate(folder: str, *files: str, times: int = 3) -> Cost:
+    paths = [f"{folder}/{name}" for name in files]
+    return cost([*MONITOR, "evaluate", *FLAGS, "--split", "1d", "-o", f"{folder}/out.parquet", *paths], times)
+
+
+def peers(folder: str) -> None:
+    for segments, peer in ((10, "pandas"), (200, "polars")):
+        prepare(folder, 10**6, 10**6 / USUAL, segments)
+        ours = evaluate(folder, "both")
+        theirs = cost([sys.executable, "-m", "benchmarks.peers", peer, f"{folder}/both"], 2)
+        print(f"evaluate, 1M rows, {segments} segments: {ours}. {peer}: {theirs}")
+        print(f"  {ours.cpu / theirs.cpu:.2f} times its CPU")
+
+
+def replay(folder: str) -> None:
+    """A step's cost is the difference between a long and a short run, once the windows are full."""
+
+    def step(steps: int, source: str | None) -> float:
+        files = [f"{folder}/predictions", f"{folder}/labels", "-o", f"{folder}/out.parquet"]
+        command = [
+            *MONITOR,
+            "replay",
+            *files,
+            *FLAGS,
+            "--set",
+            "label_wait=1d",
+            "--from",
+            str(START + 10 * DAY),
+        ]
+        ends = (START + 10 * DAY + hours * 3600 for hours in (1, 1 + steps))
+        short, long = (cost([*command, "--to", str(end)], 1, source).cpu for end in ends)
+        return (long - short) / steps
+
+    for segments, steps in ((10, 48), (200, 8)):
+        prepare(folder, 16 * USUAL, 16, segments)
+        print(f"a step of replay, {segments} segments: {(ours := step(96, None)):.3f} CPU s")
+        if source := os.environ.get("EARLIER"):
+            print(
+                f"  earlier: {(theirs := step(steps, source)):.3f} CPU s, {theirs / ours:.1f} times as long"
+            )
+
+
+def growth(folder: str) -> None:
+    found = []
+    for rows, times in ((10**6, 3), (10**7, 1)):
+        prepare(folder, rows, 30, 10)
+        found.append(evaluate(folder, "predictions", "labels", times=times))
+    small, large = found
     print(f"two files, 1M rows: {small}. 10M rows: {large}. {large.seconds / small.seconds:.1f}x the time")
     print(f"monitor --help: {cost([*MONITOR, '--help'], 5)}")
 
 
 if __name__ == "__main__":
+    parts = {each.__name__: each for each in (peers, replay, growth)}
     with tempfile.TemporaryDirectory() as scratch:
-        main(scratch)
+        for name in sys.argv[1:] or parts:
+            parts[name](scratch)

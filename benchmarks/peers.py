@@ -1,7 +1,7 @@
 """What one would write without the monitor. Each is run as a process of its own.
 
 python -m benchmarks.peers poll|river BROKER PREDICTIONS LABELS RECORDS   # prints its loop's CPU seconds
-python -m benchmarks.peers pandas FILE
+python -m benchmarks.peers pandas|polars FILE
 """
 
 import json
@@ -72,5 +72,23 @@ def pandas(file: str) -> None:
     print(len([judge(group) for keys in (["day"], ["day", "country"]) for _, group in rows.groupby(keys)]))
 
 
+def polars(file: str) -> None:
+    """One query for five of the metrics. Scores are taken to be distinct."""
+    import polars as pl
+
+    label, said = pl.col("label") == 1, pl.col("score") >= 0.5
+    hits, positives, negatives = (label & said).sum(), label.sum(), (~label).sum()
+    metrics = {
+        "precision": hits / said.sum(),
+        "recall": hits / positives,
+        "f1": 2 * hits / (said.sum() + positives),
+        "auc": label.cum_sum().filter(~label).cast(float).sum() / positives / negatives,
+        "ap": (label.cum_sum() / pl.col("label").cum_count()).filter(label).sum() / positives,
+    }
+    rows = pl.scan_parquet(file).select("score", "country", "label", day=pl.col("ts") // 86_400_000)
+    rows = rows.sort("score", descending=True).collect()
+    print(sum(len(rows.group_by(keys).agg(**metrics)) for keys in (["day"], ["day", "country"])))
+
+
 if __name__ == "__main__":
-    {"poll": poll, "river": river, "pandas": pandas}[sys.argv[1]](*sys.argv[2:])
+    {"poll": poll, "river": river, "pandas": pandas, "polars": polars}[sys.argv[1]](*sys.argv[2:])

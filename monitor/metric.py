@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from monitor.stats import Estimate
+from monitor.stats import Estimates
 
 
 @dataclass(frozen=True)
@@ -18,11 +18,4 @@ class Metric:
     classes: int = 0  # 1 for a row a class, 2 for a row a class and predicted class
 
 
-# A metric's name, followed by its class and predicted class if it has them.
-Key = str | tuple[str, str] | tuple[str, str, str]
-Values = dict[Key, Estimate]
-
-
-def parts(key: Key) -> tuple[str, str | None, str | None]:
-    """The metric, class and predicted class."""
-    return (key, None, None) if isinstance(key, str) else (key[0], key[1], key[2] if len(key) == 3 else None)
+Values = dict[str, Estimates]  # by metric

@@ -1,6 +1,5 @@
 """A task's exact metrics, behind the interface that river gives its own."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,7 +9,9 @@ from river import base
 from river.metrics.base import ClassificationMetric, RegressionMetric
 
 from monitor import values
+from monitor.analysis.measure import measure
 from monitor.config import model_config
+from monitor.engine.segments import MISSING, VERSION
 from monitor.errors import InputError, suggest
 from monitor.tally import EMPTY, Tally, Words, gather, merge
 from monitor.tally.floats import EXACT
@@ -42,11 +43,12 @@ class RiverMetric(ClassificationMetric, RegressionMetric):
         if task not in _MODELS:
             raise InputError(f"task: river has no models for {task!r}. {suggest(task, _MODELS)}")
         self.metric, self.task, self.settings = metric, task, settings  # river clones by these
-        self._task = model_config({"score_bits": EXACT, **(settings or {}), "task": task}).task
+        self._config = model_config({"score_bits": EXACT, **(settings or {}), "task": task})
+        self._task = self._config.task
         known = {each.name: each for each in self._task.metrics if each.labels and not each.classes}
         if metric not in known:
             raise InputError(f"metric: a {task} model has no metric {metric!r}. {suggest(metric, known)}")
-        self._better = known[metric].better
+        self._metric = known[metric]
         self._tally = EMPTY
         self._waiting: list[tuple[int, Any, Any]] = []  # a sign, a label and an output
 
@@ -58,15 +60,13 @@ class RiverMetric(ClassificationMetric, RegressionMetric):
 
     def get(self) -> float:
         self._count()
-        with np.errstate(all="ignore"):
-            value = self._task.label_metrics(self._tally)[self.metric].value
-        return math.nan if value is None else value
+        return float(measure(self._tally, self._config, [self._metric]).values[self.metric].value[0])
 
     @property
     def bigger_is_better(self) -> bool:
-        if self._better is None:
+        if self._metric.better is None:
             raise NotImplementedError(f"neither a higher nor a lower {self.metric} is better")
-        return self._better == "higher"
+        return self._metric.better == "higher"
 
     @property
     def requires_labels(self) -> bool:
@@ -123,9 +123,9 @@ class RiverMetric(ClassificationMetric, RegressionMetric):
     def _tallied(self, rows: pl.DataFrame) -> Tally:
         if rows.is_empty():
             return EMPTY
-        everyone = Words([""], np.zeros(len(rows), np.int64))
+        everyone = Words([f"{VERSION}\0{MISSING}"], np.zeros(len(rows), np.int64))
         with np.errstate(all="ignore"):
-            return gather(self._task.tally_labelled(rows), [], [everyone], rows["sign"].to_numpy()).pooled()
+            return gather(self._task.tally_labelled(rows), [], [everyone], rows["sign"].to_numpy())
 
 
 def _plain(value: Any) -> Any:

@@ -1,185 +1,238 @@
-"""Estimates and their intervals, from tallies alone and with no randomness.
+"""Estimates and their intervals, for many groups at once, from tallies alone and with no randomness.
 
 Weighted rows count for their effective sample size. A "square" is a sum of squared weights, which without
-weights is the count itself.
+weights is the count itself. Dividing by zero is expected here: call with NumPy's warnings off.
 """
 
-import math
-from collections.abc import Callable
-from statistics import NormalDist
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from monitor.tally import Floats, Histogram, Tally
+from monitor.tally import Bools, Floats, Groups, Histogram, Ints
+from monitor.tally.arrays import find, picked
 
 Z95 = 1.959963984540054
 QUANTILE_BITS = 7  # keeps a quantile within 1%
+TOO_LARGE = "the numbers are too large"
 
-Interval = Callable[[float], tuple[float, float]]  # from a normal deviate to the bounds
+Texts = NDArray[np.object_]
+Bounds = tuple[Floats, Floats]
 
 
-class Estimate(NamedTuple):
-    """A metric's value, or the reason why it has none."""
+class Estimates(NamedTuple):
+    """A metric's values, one for each group or for each of `keys`. Where it has none, NaN and a reason."""
 
-    value: float | None
-    interval: Interval | None = None
-    reason: str | None = None
+    value: Floats
+    interval: Callable[..., Bounds] | None = None  # from a normal deviate and `given` to the bounds
+    given: tuple[NDArray[Any], ...] = ()
+    reason: Texts | None = None
+    keys: Ints | None = None  # for a metric by class: the group, the class and perhaps the predicted class
 
-    def through(self, rising: Callable[[float], float]) -> "Estimate":
-        """The estimate of a rising function of this one."""
-        if self.value is None:
+    def unless(self, where: Bools, reason: str | Texts | Callable[[int], str]) -> "Estimates":
+        """Undefined there. The last reason to be given stands."""
+        if not where.any():
             return self
-        if (interval := self.interval) is None:
-            return self._replace(value=rising(self.value))
+        return self.noting(where, reason)._replace(value=np.where(where, np.nan, self.value))
 
-        def bounds(z: float) -> tuple[float, float]:
-            lower, upper = interval(z)
-            return rising(lower), rising(upper)
+    def noting(self, where: Bools, reason: str | Texts | Callable[[int], str]) -> "Estimates":
+        reasons = self.reasons.copy()
+        if callable(reason):
+            reasons[where] = list(map(reason, np.flatnonzero(where).tolist()))
+        else:
+            reasons[where] = reason if isinstance(reason, str) else reason[where]
+        return self._replace(reason=reasons)
 
-        return Estimate(rising(self.value), bounds, self.reason)
+    @property
+    def reasons(self) -> Texts:
+        return np.empty(len(self.value), object) if self.reason is None else self.reason
 
-    def bounds(self, z: float = Z95) -> tuple[float, float] | None:
-        if self.value is None or self.interval is None:
-            return None
-        try:
-            lower, upper = self.interval(z)
-        except ArithmeticError:  # too few rows to show a spread, or a spread too large for a float
-            return None
-        if not math.isfinite(lower + upper):
-            return None
-        return min(lower, self.value), max(upper, self.value)
+    def by(self, keys: Ints) -> "Estimates":
+        return self._replace(keys=keys)
+
+    def take(self, rows: Ints) -> "Estimates":
+        """A row of -1 is NaN."""
+        reason = None if self.reason is None else picked(self.reason, rows, None)
+        given = tuple(picked(each, rows) for each in self.given)
+        return Estimates(picked(self.value, rows, np.nan), self.interval, given, reason)
+
+    def part(self, rows: slice) -> "Estimates":
+        reason = None if self.reason is None else self.reason[rows]
+        return Estimates(self.value[rows], self.interval, tuple(each[rows] for each in self.given), reason)
+
+    def at(self, keys: Ints, absent: str | Texts) -> "Estimates":
+        """Those of a metric by class under other keys."""
+        assert self.keys is not None
+        rows = find(self.keys, keys)
+        return self.take(rows).unless(rows < 0, absent).by(keys)
+
+    def through(self, rising: Callable[..., Floats], *more: Floats) -> "Estimates":
+        """The estimates of a rising function of these, and of `more` for each row."""
+        interval, own = self.interval, len(self.given)
+
+        def bounds(z: Floats, *given: Floats) -> Bounds:
+            assert interval is not None
+            lower, upper = interval(z, *given[:own])
+            return rising(lower, *given[own:]), rising(upper, *given[own:])
+
+        return self._replace(
+            value=rising(self.value, *more), interval=interval and bounds, given=self.given + more
+        )
+
+    def bounds(self, z: Floats | float = Z95) -> Bounds:
+        """NaN where there are too few rows to show a spread, or it is too large for a float."""
+        if self.interval is None:
+            return (np.full(len(self.value), np.nan),) * 2
+        with np.errstate(all="ignore"):
+            lower, upper = self.interval(z, *self.given)
+            value = np.where(np.isfinite(lower + upper), self.value, np.nan)
+        return np.minimum(lower, value), np.maximum(upper, value)
 
 
-def undefined(reason: str) -> Estimate:
-    return Estimate(None, None, reason)
+def undefined(size: int, reason: str) -> Estimates:
+    return Estimates(np.full(size, np.nan), reason=np.full(size, reason, object))
 
 
-def finite(value: float, interval: Interval | None = None) -> Estimate:
-    return Estimate(value, interval) if math.isfinite(value) else undefined("the numbers are too large")
+def joined(parts: Sequence[Estimates]) -> Estimates:
+    """Estimates that have one kind of interval, end to end."""
+    if len(parts) == 1:
+        return parts[0]
+    given = tuple(map(np.concatenate, zip(*(each.given for each in parts), strict=True)))
+    value, reason = np.concatenate([each.value for each in parts]), [each.reasons for each in parts]
+    return Estimates(value, parts[0].interval, given, np.concatenate(reason))
 
 
-def deviate(tail: float) -> float:
+def finite(value: Floats, interval: Callable[..., Bounds] | None = None, *given: Floats) -> Estimates:
+    return Estimates(value, interval, given).unless(~np.isfinite(value), TOO_LARGE)
+
+
+def deviate(tail: Any) -> Any:
     """The normal deviate that is exceeded with this probability."""
-    return -NormalDist().inv_cdf(tail)
+    from scipy.special import ndtri
+
+    return -ndtri(tail)
 
 
-def wilson(share: float, size: float) -> Interval:
-    def bounds(z: float) -> tuple[float, float]:
-        pull = z * z / size
-        centre = (share + pull / 2) / (1 + pull)
-        half = math.sqrt(pull * share * (1 - share) + pull * pull / 4) / (1 + pull)
-        return max(0.0, centre - half), min(1.0, centre + half)
-
-    return bounds
+def wilson(z: Floats | float, share: Floats | float, size: Floats) -> Bounds:
+    pull = z * z / size
+    centre = (share + pull / 2) / (1 + pull)
+    half = np.sqrt(pull * share * (1 - share) + pull * pull / 4) / (1 + pull)
+    return np.maximum(0.0, centre - half), np.minimum(1.0, centre + half)
 
 
-def fraction(value: float, variance: float, size: float, bias: float = 0.0) -> Estimate:
+def fraction(value: Floats, variance: Floats | float, size: Floats, bias: Floats | float = 0.0) -> Estimates:
     """A value in [0, 1] with the interval of a proportion that has its variance.
 
     At 0 or 1 the sample shows no variance, and `size` rows stand in for it. A `bias` moves only the
     interval, so that the value stays the one that other tools give.
     """
-    share = min(1.0, max(0.0, value - min(bias, value / 2)))
+    share = unit(value - np.minimum(bias, value / 2))
     spread = share * (1 - share)
-    return Estimate(value, wilson(share, spread / variance if variance > 1e-30 and spread > 1e-12 else size))
+    return Estimates(
+        value, wilson, (share, np.where((variance > 1e-30) & (spread > 1e-12), spread / variance, size))
+    )
 
 
-def proportion(hits: float, misses: float, hit_squares: float, miss_squares: float, empty: str) -> Estimate:
+def unit(value: Floats) -> Floats:
+    """Within [0, 1]. For short arrays `clip` takes several times as long."""
+    return np.minimum(1.0, np.maximum(0.0, value))
+
+
+def proportion(
+    hits: Floats, misses: Floats, hit_squares: Floats, miss_squares: Floats, empty: str
+) -> Estimates:
     """hits / (hits + misses), undefined for the reason `empty` when there are neither."""
     whole = hits + misses
-    if whole <= 0:
-        return undefined(empty)
     share = hits / whole
     variance = ((1 - share) ** 2 * hit_squares + share**2 * miss_squares) / whole**2
-    return fraction(share, variance, effective(whole, hit_squares + miss_squares))
+    return fraction(share, variance, effective(whole, hit_squares + miss_squares)).unless(whole <= 0, empty)
 
 
-def effective(weight: float, squares: float) -> float:
+def effective(weight: Floats, squares: Floats) -> Floats:
     """Kish's effective sample size."""
-    return weight * weight / squares if squares > 0 else 0.0
+    return np.where(squares > 0, weight * weight / squares, 0.0)
 
 
-def size(tally: Tally, among: str) -> float:
+def size(tally: Groups, among: str) -> Floats:
     """The effective sample size of rows that were tallied by `weighed` or `means`."""
-    weight = tally.amount(among)
-    return effective(weight, tally.amount(f"{among}^2")) if f"{among}^2" in tally else weight
+    weight, weighted = tally.amount(among), tally.has(f"{among}^2")
+    return (
+        np.where(weighted, effective(weight, tally.amount(f"{among}^2")), weight)
+        if weighted.any()
+        else weight
+    )
 
 
 def around(
-    value: float, variance: float, rows: float, low: float = -math.inf, high: float = math.inf
-) -> Estimate:
+    value: Floats, variance: Floats, rows: Floats, low: float = -np.inf, high: float = np.inf
+) -> Estimates:
     """A value that is an average over `rows` rows, given one row's variance, and its possible range."""
-
-    def bounds(z: float) -> tuple[float, float]:
-        if rows < 2:
-            raise ZeroDivisionError
-        half = _student(z, rows - 1) * math.sqrt(max(variance, 0) / (rows - 1))
-        # Losses are skewed, and their logarithm less so.
-        if low == 0 and high == math.inf and value > 0:
-            return value * math.exp(-half / value), value * math.exp(half / value)
-        return max(low, value - half), min(high, value + half)
-
-    return finite(value, bounds if math.isfinite(variance) else None)
+    return finite(value, partial(student, low=low, high=high), value, variance, rows)
 
 
-def _student(z: float, freedom: float) -> float:
-    """Student's t for a normal deviate, by Wallace's approximation, which errs on the wide side."""
-    return math.sqrt(freedom * math.expm1((z * (8 * freedom + 3) / (8 * freedom + 1)) ** 2 / freedom))
+def student(
+    z: Floats | float, value: Floats, variance: Floats | float, rows: Floats, low: float, high: float
+) -> Bounds:
+    from scipy.special import ndtr, stdtrit
+
+    # Few sizes and deviates are distinct, and each quantile takes microseconds.
+    kinds, kind = np.unique(np.where(rows < 2, 0, rows - 1) + 1j * ndtr(-z), return_inverse=True)
+    error = np.sqrt(np.maximum(np.where(np.isfinite(variance), variance, np.nan), 0) / (rows - 1))
+    half = -stdtrit(kinds.real, kinds.imag)[kind] * error
+    lower, upper = np.maximum(low, value - half), np.minimum(high, value + half)
+    if (low, high) != (0, np.inf):
+        return lower, upper
+    factor = np.exp(half / value)  # losses are skewed, and their logarithm less so
+    return np.where(value > 0, value / factor, lower), np.where(value > 0, value * factor, upper)
 
 
 def mean(
-    tally: Tally, name: str, among: str, empty: str, low: float = 0.0, high: float = math.inf
-) -> Estimate:
+    tally: Groups, name: str, among: str, empty: str, low: float = 0.0, high: float = np.inf
+) -> Estimates:
     """The mean of a value that was tallied by `means` and lies between `low` and `high`."""
-    weight = tally.amount(among)
-    if weight <= 0:
-        return undefined(empty)
-    value, rows = tally.amount(name) / weight, size(tally, among)
+    weight, rows, width = tally.amount(among), size(tally, among), high - low
+    value = tally.amount(name) / weight
     variance = tally.amount(f"{name}^2") / weight - value * value
-    if not math.isfinite(high - low):
-        return around(value, variance, rows, low, high)
-    width = high - low
-    scaled = fraction((value - low) / width, variance / width**2 / max(rows - 1, 1), rows)
-    return scaled.through(lambda share: low + width * share)._replace(value=value)
+    if width == np.inf:
+        return around(value, variance, rows, low, high).unless(weight <= 0, empty)
+    scaled = fraction((value - low) / width, variance / width**2 / np.maximum(rows - 1, 1), rows)
+    return scaled.through(lambda share: low + width * share)._replace(value=value).unless(weight <= 0, empty)
 
 
 def ratio(
-    tally: Tally, top: str, bottom: str, product: str, among: str, empty: str, high: float = math.inf
-) -> Estimate:
+    tally: Groups, top: str, bottom: str, product: str, among: str, empty: str, high: float = np.inf
+) -> Estimates:
     """The ratio of the sums of two values that were tallied by `means`, given the sum of their product."""
     weight, below = tally.amount(among), tally.amount(bottom)
-    if weight <= 0 or below <= 0:
-        return undefined(empty)
     value = tally.amount(top) / below
     residual = (
         tally.amount(f"{top}^2")
         - 2 * value * tally.amount(product)
         + value * value * tally.amount(f"{bottom}^2")
     )
-    return around(value, residual / below * weight / below, size(tally, among), 0, high)
+    found = around(value, residual / below * weight / below, size(tally, among), 0, high)
+    return found.unless((weight <= 0) | (below <= 0), empty)
 
 
-def quantile(values: Histogram, share: float, rows: float, weighted: bool = False) -> Estimate:
-    """A quantile as NumPy gives it: between neighbouring rows, or the inverted distribution with weights."""
-    through = np.cumsum(values.counts)
+def quantile(of: Histogram, share: float, rows: Floats, weighted: bool = False) -> Estimates:
+    """As NumPy gives it: between neighbouring rows, or the inverted distribution with weights."""
+    values, whole = np.append(of.values, np.nan), picked(of.through, of.runs.edges[1:] - 1)
 
-    def at(share: float) -> float:
+    def at(share: Floats | float, group: Ints) -> Floats:
         if weighted:
-            return float(values.values[through.searchsorted(share * through[-1])])
-        rank, part = divmod(share * (through[-1] - 1), 1)
-        below, above = values.values[through.searchsorted([rank, rank + (part > 0)], side="right")]
-        return float(below + part * (above - below))
+            return values[of.runs.search(of.through, group, share * whole[group], "left")]
+        rank, part = np.divmod(share * (whole[group] - 1), 1)
+        below, above = values[of.runs.search(of.through, group, np.stack([rank, rank + (part > 0)]), "right")]
+        between: Floats = below + part * (above - below)
+        return between
 
-    def bounds(z: float) -> tuple[float, float]:
+    def bounds(z: Floats, group: Ints, rows: Floats) -> Bounds:
         # The kth of n rows has k / (n + 1) of the population below it, and a bin reaches past its value.
-        ranks = (each * (rows + 1) - 1 for each in wilson(share, rows)(z))
-        lower, upper = (at(min(1.0, max(0.0, rank / (rows - 1)))) for rank in ranks)
-        return lower, upper + abs(upper) * 2.0**-QUANTILE_BITS
+        ranks = np.stack(wilson(z, share, rows)) * (rows + 1) - 1
+        lower, upper = at(unit(ranks / (rows - 1)), group)
+        return np.where(rows == 1, np.nan, lower), upper + np.abs(upper) * 2.0**-QUANTILE_BITS
 
-    return Estimate(at(share), bounds)
-
-
-def dot(a: Floats, b: Floats) -> float:
-    """`a @ b`, in an order that does not depend on the BLAS build or its threads."""
-    return float(np.add.reduce(a * b))
+    group = np.arange(of.runs.size)
+    return Estimates(at(share, group), bounds, (group, rows))

@@ -48,7 +48,7 @@ def distances(task: Task) -> Iterator[Metric]:
                 )
 
 
-def of_sheet(settings: EngineSettings) -> tuple[Metric, ...]:
+def of_span(settings: EngineSettings) -> tuple[Metric, ...]:
     """The metrics of one span on its own, in the order of their rows."""
     users = [ACTIVE_USERS] if "user" in settings.fields else []
     return *COMMON, *users, *settings.task.metrics, *ratios(settings.task)
@@ -62,4 +62,4 @@ def of_nowcast(task: Task) -> tuple[Metric, ...]:
 
 
 def of_model(settings: EngineSettings) -> dict[str, Metric]:
-    return {metric.name: metric for metric in (*of_sheet(settings), *distances(settings.task), *FEEDS)}
+    return {metric.name: metric for metric in (*of_span(settings), *distances(settings.task), *FEEDS)}

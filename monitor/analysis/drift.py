@@ -1,114 +1,152 @@
 """How far a window's distributions are from the reference's."""
 
-import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from monitor import stats
 from monitor.analysis import catalog
-from monitor.analysis.cache import Each, afresh
-from monitor.analysis.sheets import Reference, Sheet
-from monitor.engine.segments import Segment
+from monitor.analysis.measure import Measures, Reference, like
 from monitor.metric import Values
-from monitor.stats import Estimate, undefined
-from monitor.tally import Histogram, Tally
+from monitor.stats import Estimates, unit
+from monitor.tally import Bools, Floats, Groups, Histogram, Ints, Runs
+from monitor.tally.arrays import distinct, picked, search, spread
 from monitor.tasks import Task
 from monitor.tasks.task import Distribution
 
-_DECILES = np.arange(1, 10)
+_BINS = 10
 
 
 class Counts(NamedTuple):
-    """The same bins, or classes, on both sides. None is empty on both."""
+    """For each group, the same bins or classes on both sides. None is empty on both."""
 
-    reference: list[float]
-    window: list[float]
+    runs: Runs
+    reference: Floats
+    window: Floats
 
 
-def drift(window: Sheet, reference: Reference, task: Task, each: Each = afresh) -> Sheet:
-    """Distances for the distributions that the window's sheet can show."""
+class _Placed(NamedTuple):
+    """A window's values, each placed among those of its group's reference."""
+
+    before: Histogram
+    now: Histogram
+    like: Ints
+    place: Ints  # of the first value that is not below it
+    shared: Bools
+    repeated: Bools  # for each of the reference's values, whether it stands for more than a row
+
+
+@np.errstate(all="ignore")
+def drift(window: Measures, reference: Reference, task: Task) -> Measures:
+    """Distances for the distributions that the window's measures can show."""
     with_labels = any(metric.labels and metric.name in window.metrics for metric in task.metrics)
-    watched = [of for of in task.distributions if with_labels or not of.labels]
-
-    def measure(segment: Segment, tally: Tally, reference: Reference) -> Values:
-        values: Values = {}
-        for of in watched:
+    values: Values = {}
+    for of in task.distributions:
+        if with_labels or not of.labels:
             before = reference.of(of.labels)
-            values |= _distances(of, before.tallies[before.like(segment)], tally)
-        return values
-
-    inputs = {segment: (segment, tally, reference) for segment, tally in window.tallies.items()}
-    metrics = {metric.name: metric for metric in catalog.distances(task) if with_labels or not metric.labels}
-    return Sheet(metrics, window.tallies, each(measure, inputs))
+            values |= _distances(of, before.tally, window.tally, like(window, before))
+    metrics = {metric.name: metric for metric in catalog.distances(task) if metric.name in values}
+    return replace(window, metrics=metrics, values=values)
 
 
-def _distances(of: Distribution, reference: Tally, window: Tally) -> Values:
-    names = [f"{of.name}_{suffix}" for suffix in (("psi", "js", "ks") if of.numeric else ("psi", "js"))]
-    if of.name not in window:
-        return dict.fromkeys(names, undefined(f"no {of.what}"))
-    if of.name not in reference:
-        return dict.fromkeys(names, undefined(f"the reference has no {of.what}"))
-    both = counts(of, reference, window)
-    found = [psi(both), js(both)]
-    if of.numeric:
-        found.append(ks(reference.histogram(of.name), window.histogram(of.name)))
-    return {name: Estimate(value) for name, value in zip(names, found, strict=True)}
+def _distances(of: Distribution, reference: Groups, window: Groups, like: Ints) -> Values:
+    placed = _placed(of, reference, window, like) if of.numeric else None
+    both = _by_decile(placed) if placed else _by_class(of, reference, window, like)
+    found = {"psi": psi(both), "js": js(both)} | ({"ks": _ks(placed)} if placed else {})
+    return {
+        f"{of.name}_{suffix}": Estimates(value)
+        .unless(~reference.has(of.name)[like], f"the reference has no {of.what}")
+        .unless(~window.has(of.name), f"no {of.what}")
+        for suffix, value in found.items()
+    }
 
 
-def counts(of: Distribution, reference: Tally, window: Tally) -> Counts:
-    if not of.numeric:
-        tables = reference.table(of.name), window.table(of.name)
-        classes = sorted(tables[0].keys() | tables[1].keys())
-        return Counts(*([table.get(each, 0.0) for each in classes] for table in tables))
-    before, now = reference.histogram(of.name), window.histogram(of.name)
-    through = before.counts.cumsum()
-    edges = before.values[(10 * through).searchsorted(_DECILES * through[-1])]
-    # A value that spans two deciles has a bin to itself, or all that is below it would pass for it.
-    edges = np.union1d(edges, np.nextafter(edges[1:][np.diff(edges) == 0], -np.inf))
-    sides = [
-        np.bincount(edges.searchsorted(each.values), each.counts, len(edges) + 1).tolist()
-        for each in (before, now)
-    ]
-    held = [place for place, pair in enumerate(zip(*sides, strict=True)) if any(pair)]
-    return Counts(*([side[place] for place in held] for side in sides))
-
-
-def psi(both: Counts) -> float:
-    return math.fsum((now - before) * math.log(now / before) for before, now in _shares(both, added=0.5))
-
-
-def js(both: Counts) -> float:
-    divergence = math.fsum(
-        share * math.log2(2 * share / sum(pair)) for pair in _shares(both) for share in pair if share > 0
-    )
-    return math.sqrt(min(1.0, max(0.0, divergence / 2)))
-
-
-def _shares(both: Counts, added: float = 0.0) -> list[tuple[float, float]]:
-    before, now = (math.fsum(side) + added * len(side) for side in both)
-    return [((one + added) / before, (other + added) / now) for one, other in zip(*both, strict=True)]
-
-
-def ks(reference: Histogram, window: Histogram) -> float:
-    """The window is furthest ahead at one of its own values, and furthest behind just before one."""
-    before, now = (np.concatenate([[0], each.counts]).cumsum() for each in (reference, window))
-    place = reference.values.searchsorted(window.values)
-    shared = reference.values.take(place, mode="clip") == window.values
-    below, through = before[place] / before[-1], before[place + shared] / before[-1]
-    now /= now[-1]
-    return float(np.maximum(now[1:] - through, below - now[:-1]).max())
-
-
-def chance_psi(bins: int, rows: float, reference_rows: float, tail: float) -> float:
-    """The PSI that two samples of one distribution exceed with this probability.
-
-    It is chi-squared, scaled by the sizes; the quantile is Wilson and Hilferty's.
-    """
-    freedom = max(bins - 1, 1)
-    spread = 2 / (9 * freedom)
+def counts(of: Distribution, reference: Groups, window: Groups, like: Ints) -> Counts:
     return (
-        freedom
-        * (1 - spread + stats.deviate(tail) * math.sqrt(spread)) ** 3
-        * (1 / rows + 1 / reference_rows)
+        _by_decile(_placed(of, reference, window, like))
+        if of.numeric
+        else _by_class(of, reference, window, like)
     )
+
+
+def _by_class(of: Distribution, reference: Groups, window: Groups, like: Ints) -> Counts:
+    before, now = reference.table(of.name), window.table(of.name)
+    group, cell = spread(before.runs.edges[like], before.runs.edges[like + 1])
+    # The two sides have words of their own.
+    codes = [np.unique(table.keys[1], return_inverse=True) for table in (before, now)]
+    names = [
+        np.array(side.words, object)[own] for side, (own, _) in zip((reference, window), codes, strict=True)
+    ]
+    common = np.union1d(*names)
+    classes = [common.searchsorted(own)[place] for own, (_, place) in zip(names, codes, strict=True)]
+    keys, place = distinct(np.array([np.append(group, now.keys[0]), np.append(classes[0][cell], classes[1])]))
+    sides = np.zeros((2, keys.shape[1]))
+    sides[0, place[: len(cell)]], sides[1, place[len(cell) :]] = before.amount[cell], now.amount
+    return Counts(Runs(keys[0], window.size), *sides)
+
+
+def _placed(of: Distribution, reference: Groups, window: Groups, like: Ints) -> _Placed:
+    before, now = reference.histogram(of.name), window.histogram(of.name)
+    place, shared = search((before.runs.group, before.bins), (now.runs.spread(like), now.bins))
+    rows = sum(map(reference.amount, ("labelled", "defaulted") if of.labels else ("predictions",)))
+    one_row = np.where(before.runs.lengths < rows, before.whole / rows, np.inf)
+    return _Placed(before, now, like, place, shared, before.counts > before.runs.spread(one_row))
+
+
+def _by_decile(placed: _Placed) -> Counts:
+    """A bin ends at each of the reference's deciles. A repeated value that is two of them has a bin to
+    itself, or all that is below it would pass for it."""
+    before, now, like, place, shared, repeated = placed
+    whole = before.runs.spread(picked(before.through, before.runs.edges[1:] - 1))
+    passed = np.minimum(_BINS * before.through // whole, _BINS - 1)
+    deciles = passed - np.roll(passed, 1) * (before.runs.places > 0)
+    cuts = np.minimum(deciles, 1 + repeated)
+    through = before.runs.running(cuts)
+    of_value, below_value = (through - (cuts > 0)).astype(np.int64), (through - cuts).astype(np.int64)
+    # Beyond a group's values, a place is that of the next group's first.
+    beyond = place == now.runs.spread(before.runs.edges[like + 1])
+    top = now.runs.spread(before.runs.sum(cuts).astype(np.int64)[like])
+    own = np.where(shared, picked(of_value, place), np.where(beyond, top, picked(below_value, place)))
+    sides = [
+        np.bincount(each.runs.group * _BINS + bins, each.counts, each.runs.size * _BINS).reshape(-1, _BINS)
+        for each, bins in ((before, of_value), (now, own))
+    ]
+    reference, window = sides[0][like].astype(float), sides[1].astype(float)
+    held = (reference > 0) | (window > 0)
+    return Counts(Runs(held.nonzero()[0], len(like)), reference[held], window[held])
+
+
+def psi(both: Counts) -> Floats:
+    before, now = _shares(both, added=0.5)
+    return both.runs.sum((now - before) * np.log(now / before))
+
+
+def js(both: Counts) -> Floats:
+    shares = _shares(both)
+    middle = (shares[0] + shares[1]) / 2
+    terms = [np.where(share > 0, share * np.log2(share / middle), 0) for share in shares]
+    return np.sqrt(unit(both.runs.sum(terms[0] + terms[1]) / 2))
+
+
+def _shares(both: Counts, added: float = 0.0) -> list[Floats]:
+    runs = both.runs
+    return [(side + added) / runs.spread(runs.sum(side) + added * runs.lengths) for side in both[1:]]
+
+
+def _ks(placed: _Placed) -> Floats:
+    """The window is furthest ahead at one of its own values, and furthest behind just before one."""
+    before, now, like, place, shared, _ = placed
+    first = now.runs.spread(before.runs.edges[like])
+    shares, own = (each.through / each.runs.spread(each.whole) for each in (before, now))
+    below = picked(shares, place - 1) * (place > first)
+    through = np.where(shared, picked(shares, place), below)
+    gaps = np.maximum(own - through, below - np.roll(own, 1) * (now.runs.places > 0))
+    return now.runs.reduce(np.maximum, gaps)
+
+
+def chance_psi(bins: Ints, rows: Floats, reference_rows: Floats, tail: float) -> Floats:
+    """The PSI that two samples of one distribution exceed with this probability: a scaled chi-squared."""
+    from scipy.special import chdtri
+
+    found: Floats = chdtri(np.maximum(bins - 1, 1), tail) * (1 / rows + 1 / reference_rows)
+    return found

@@ -2,36 +2,45 @@
 
 from collections.abc import Mapping
 
+import numpy as np
+
 from monitor import stats
-from monitor.analysis import catalog
-from monitor.analysis.checks import PASSING, failing
-from monitor.analysis.sheets import Sheet
+from monitor.analysis import catalog, checks
+from monitor.analysis.measure import Measures
+from monitor.analysis.readings import Rows
+from monitor.analysis.segments import ONLY_WHOLE
+from monitor.analysis.settings import Check
 from monitor.engine import feeds
 from monitor.engine.feeds import Feed
-from monitor.engine.segments import WHOLE
 from monitor.engine.settings import EngineSettings
 from monitor.metric import Values
 from monitor.settings import SECOND, spell
-from monitor.stats import Estimate, undefined
-from monitor.tally import Tally
+from monitor.stats import Estimates, undefined
+from monitor.tally import EMPTY, Groups, Tally
 
 _METRICS = {metric.name: metric for metric in catalog.FEEDS}
 
 
-def feed_sheet(tally: Tally, both: Mapping[str, Feed], clock: int) -> Sheet:
-    received, matched = tally.amount("received"), tally.amount("matched")
+@np.errstate(all="ignore")
+def measures(tally: Tally, both: Mapping[str, Feed], clock: int) -> Measures:
+    received, matched = (np.array([float(tally.count(name))]) for name in ("received", "matched"))
     unmatched = received - matched
     values: Values = {
-        "labels_received": Estimate(received),
+        "labels_received": Estimates(received),
         "unmatched_ratio": stats.proportion(unmatched, matched, unmatched, matched, "no labels received"),
     }
     for name, feed in both.items():
         values[f"{name}_age_seconds"] = (
-            undefined(f"no {name} has come yet")
+            undefined(1, f"no {name} has come yet")
             if feed.newest is None
-            else Estimate(max(clock - feed.newest, 0) / SECOND)
+            else Estimates(np.array([max(clock - feed.newest, 0) / SECOND]))
         )
-    return Sheet(_METRICS, {}, {WHOLE: values})
+    return Measures(_METRICS, ONLY_WHOLE, Groups(EMPTY, 1), values, (), expected=np.array([np.nan]))
+
+
+def verdict(check: Check, found: tuple[float, str | None]) -> Rows:
+    verdicts = Estimates(np.array(found[:1]), reason=np.array(found[1:], object))
+    return checks.rows(check, verdicts, ONLY_WHOLE, ONLY_WHOLE.order)
 
 
 def allowed_silence(feed: Feed, settings: EngineSettings) -> int:
@@ -40,11 +49,11 @@ def allowed_silence(feed: Feed, settings: EngineSettings) -> int:
     return settings.grace + 2 * max(feed.longest_pause, patience if young else feeds.slots(settings)[0])
 
 
-def quiet(both: Mapping[str, Feed], settings: EngineSettings, clock: int) -> Estimate:
+def quiet(both: Mapping[str, Feed], settings: EngineSettings, clock: int) -> tuple[float, str | None]:
     """Failing when a feed has been silent for twice the longest pause that it has shown, and `grace` more."""
     earliest = min((feed.earliest for feed in both.values() if feed.earliest is not None), default=None)
     if earliest is None:
-        return undefined("no event has come yet")
+        return np.nan, "no event has come yet"
     patience, reasons = feeds.patience(settings), []
     for name, feed in both.items():
         if feed.newest is None or feed.earliest is None:
@@ -58,4 +67,4 @@ def quiet(both: Mapping[str, Feed], settings: EngineSettings, clock: int) -> Est
             reasons.append(
                 f"no {name} for {spell(clock - feed.newest)}, where its rhythm allows {spell(allowed)}"
             )
-    return failing("; ".join(reasons)) if reasons else PASSING
+    return float(bool(reasons)), "; ".join(reasons) or None

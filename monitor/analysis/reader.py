@@ -1,19 +1,21 @@
 """From a ledger and a time to readings. What has not changed since the last time is not worked out again."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
-from monitor.analysis import catalog, checks, feeds, sheets, warnings
-from monitor.analysis.cache import Cache, Each
+import numpy as np
+
+from monitor.analysis import catalog, checks, feeds, views, warnings
+from monitor.analysis.cache import Latest
 from monitor.analysis.damage import INCOMPLETE, Contents, Damage, damage
 from monitor.analysis.drift import drift
+from monitor.analysis.measure import Measures, Reference, as_reference, measure
 from monitor.analysis.nowcast import Nowcaster
-from monitor.analysis.readings import ALL, Block, Row, Snapshot
+from monitor.analysis.readings import ALL, Block, Rows, Snapshot
 from monitor.analysis.settings import AnalysisSettings, Check
-from monitor.analysis.sheets import Reference, Sheet
 from monitor.engine.ledger import Ledger
 from monitor.engine.losses import Loss
-from monitor.engine.segments import WHOLE, apart
 from monitor.engine.windows import Span, View, Window, trailing
 from monitor.tally import EMPTY, Tally, merge
 
@@ -32,14 +34,15 @@ class _Now(NamedTuple):
 
 
 class _Baseline(NamedTuple):
-    sheets: Reference
+    measures: Reference
     damage: Mapping[bool, str | None]  # the reason, for the metrics that need labels and for the others
 
 
 class Reader:
     def __init__(self, model: str, settings: AnalysisSettings, ledger: Ledger, saved: Saved | None) -> None:
         self._model, self._settings, self._ledger, self._saved = model, settings, ledger, saved
-        self._cached = Cache()
+        self._latest = Latest()
+        self._metrics = {view: views.metrics(view, settings) for view in views.TIMELINES}
         task = settings.classifier
         self._nowcaster = Nowcaster(settings, task, ledger, saved.tally if saved else None) if task else None
 
@@ -51,182 +54,168 @@ class Reader:
         blocks: list[Block] = []
         ends: dict[tuple[str, str], int] = {}
         damaged: dict[tuple[str, str], str | None] = {}
-        longest: dict[View, Sheet] = {}
+        longest: dict[View, Measures] = {}
         nowcasts = {}
         if self._nowcaster:
-            nowcasts = self._nowcaster.sheets(
-                clock, lambda each: self._sheet("recent", each, each.until(clock))
-            )
+            nowcasts = self._nowcaster.measures(clock, lambda window: self._measures("recent", window, clock))
         for view in settings.shown_views:
             for window in settings.windows:
-                span = settings.span(view, window, clock)
-                sheet = nowcasts[window] if view == "nowcast" else self._sheet(view, window, span)
-                harm = self._damage(view, window, now)
-                blocks += [
-                    Block(view, window.name, *span, rows)
-                    for rows in self._rows(view, window, sheet, harm, baseline, now)
-                    if rows
-                ]
+                span, harm = settings.span(view, window, clock), self._damage(view, window, now)
+                measures = nowcasts[window] if view == "nowcast" else self._measures(view, window, clock)
+                found = self._rows(view, window, measures, harm, baseline, now)
+                blocks += [Block(view, window.name, *span, rows) for rows in found if len(rows)]
                 ends[view, window.name], damaged[view, window.name] = span.end, harm.reason
                 if window == settings.longest and view != "nowcast":
-                    longest[view] = sheet
-        if (end := reference_blocks[-1].end) is not None:
-            ends["reference", ALL], damaged["reference", ALL] = (
-                end,
-                baseline.damage[True] or baseline.damage[False],
-            )
-        blocks += [block for block in reference_blocks if block.rows]
+                    longest[view] = measures
+        if (end := self._reference_span(clock, needs_labels=True)[1]) is not None:
+            ends["reference", ALL] = end
+            damaged["reference", ALL] = baseline.damage[True] or baseline.damage[False]
         reasons = {slot: reason for slot, reason in damaged.items() if reason}
-        return Snapshot(
-            clock, self._model, tuple(blocks), ends, self._warnings(longest, spelt or {}), reasons
+        signs = self._warnings(longest, spelt or {})
+        return Snapshot(clock, self._model, (*blocks, *reference_blocks), ends, signs, reasons)
+
+    def _measures(self, view: View, window: Window, clock: int) -> Measures:
+        slot, span = (view, window.name), self._settings.span(view, window, clock)
+        totals = (self._ledger.total(name, slot, span) for name in views.TIMELINES[view])
+        return self._latest(
+            slot, lambda *own: measure(merge(own), self._settings, self._metrics[view]), *totals
         )
 
-    def _warnings(self, longest: Mapping[View, Sheet], spelt: warnings.Spelt) -> tuple[str, ...]:
-        """`arrived` lacks the unlabelled predictions. In `recent`, a class's labels may only be slower."""
-        settings, found = self._settings, []
-        whole = {view: sheet for view, sheet in longest.items() if view != "arrived" and not sheet.empty}
-        for view, sheet in (whole or longest).items():
-            found += self._cached(("warnings", view), warnings.of_sheet, sheet, settings, spelt)
-            found += self._cached(("segments", view), warnings.of_segments, sheet, settings)
-        if ripest := whole.get("settled", whole.get("recent")):
-            found += self._cached("coverage", warnings.of_coverage, ripest, settings)
-        return tuple(dict.fromkeys(found))
-
     def _rows(
-        self, view: View, window: Window, sheet: Sheet, harm: Damage, baseline: _Baseline, now: _Now
-    ) -> Iterator[tuple[Row, ...]]:
+        self, view: View, window: Window, measures: Measures, harm: Damage, baseline: _Baseline, now: _Now
+    ) -> Iterator[Rows]:
         settings, ledger, slot = self._settings, self._ledger, (view, window.name)
-        measured = [sheet]
+        measured = [measures]
         if view != "nowcast":
-            measured.append(
-                self._cached.by_key(("drift", slot), drift, sheet, baseline.sheets, settings.task)
-            )
-        for place, each in enumerate(() if sheet.empty else measured):
-            rows = self._cached.by_key(("rows", slot, place), Sheet.rows, each, harm.note)
-            if place and not harm.reason and any(baseline.damage.values()):
-                rows = tuple(
-                    row._replace(reason=baseline.damage[each.metrics[row.metric].labels] or row.reason)
-                    for row in rows
-                )
-            yield rows
-        of_feeds = []
+            measured.append(self._latest(("drift", slot), drift, measures, baseline.measures, settings.task))
+        for place, each in enumerate(() if measures.empty else measured):
+            of_reference = baseline.damage if place and not harm.reason else {}
+            yield self._latest(("rows", slot, place), _noted, each, harm.note, of_reference)
         if view == "recent":
-            total = ledger.total("feed", slot, window.until(now.clock))
-            of_feeds = [feeds.feed_sheet(total, ledger.feeds, now.clock)]
-            yield of_feeds[0].rows(harm.note)
+            of_feeds = feeds.measures(
+                ledger.total("feed", slot, window.until(now.clock)), ledger.feeds, now.clock
+            )
+            yield of_feeds.rows.noting(harm.note)
         for check in settings.all_checks:
             if (check.view, check.window) != slot:
                 continue
             if check.rule == "quiet":
-                yield (checks.row(check, WHOLE, feeds.quiet(ledger.feeds, settings, now.clock)),)
+                yield self._latest(
+                    "quiet", partial(feeds.verdict, check), feeds.quiet(ledger.feeds, settings, now.clock)
+                )
             elif check.metrics[0] in catalog.FEEDS:  # they tell what did come
-                yield self._judged(check, view, of_feeds, None, baseline)
+                yield checks.judge(check, [of_feeds], None, settings.task)
             else:
-                yield self._with_fallback(check, measured, harm, window, baseline, now)
+                yield self._verdicts(check, measured, harm, window, baseline, now)
 
-    def _with_fallback(
-        self, check: Check, judged: list[Sheet], harm: Damage, window: Window, baseline: _Baseline, now: _Now
-    ) -> tuple[Row, ...]:
-        lost = _lost(check, check.view, harm, baseline)
-        rows = self._judged(check, check.view, judged, lost, baseline)
+    def _verdicts(
+        self,
+        check: Check,
+        measured: list[Measures],
+        harm: Damage,
+        window: Window,
+        baseline: _Baseline,
+        now: _Now,
+    ) -> Rows:
+        def judged(view: View, measured: list[Measures], harm: Damage) -> tuple[Rows, str | None]:
+            needs_labels = check.metrics[0].labels
+            lost = harm.to(needs_labels or view == "arrived") or (
+                baseline.damage[needs_labels] if check.compares else None
+            )
+            given = check, measured, baseline.measures, self._settings.task, lost
+            return self._latest(("check", check.name, view), checks.judge, *given), lost
+
+        rows, lost = judged(check.view, measured, harm)
         if (view := check.fallback) is None:
             return rows
-        sheet = self._sheet(view, window, self._settings.span(view, window, now.clock))
-        lost_there = _lost(check, view, self._damage(view, window, now), baseline)
-        others = self._judged(check, view, [sheet], lost_there, baseline)
-        return self._cached(("either", check.name), checks.either, rows, others, view, lost or lost_there)
+        others, lost_there = judged(
+            view, [self._measures(view, window, now.clock)], self._damage(view, window, now)
+        )
+        return self._latest(("either", check.name), checks.either, rows, others, view, lost or lost_there)
 
-    def _judged(
-        self, check: Check, view: View, judged: list[Sheet], lost: str | None, baseline: _Baseline
-    ) -> tuple[Row, ...]:
-        slot = "check", check.name, view
-        return self._cached(slot, checks.judge, check, judged, baseline.sheets, self._settings.task, lost)
+    def _warnings(self, longest: Mapping[View, Measures], spelt: warnings.Spelt) -> tuple[str, ...]:
+        """`arrived` lacks the unlabelled predictions. In `recent`, a class's labels may only be slower."""
+        settings, found = self._settings, []
+        whole = {view: each for view, each in longest.items() if view != "arrived" and not each.empty}
+        for view, each in (whole or longest).items():
+            found += self._latest(("warnings", view), warnings.of_whole, each, settings, spelt)
+            found += self._latest(("segments", view), warnings.of_segments, each.segments, settings)
+        if ripest := whole.get("settled", whole.get("recent")):
+            found += self._latest("coverage", warnings.of_coverage, ripest, settings)
+        return tuple(dict.fromkeys(found))
 
     def _damage(self, view: View, window: Window, now: _Now) -> Damage:
         """The nowcast rests on `recent`, and on the settled labels that it learns from."""
         own: View = "recent" if view == "nowcast" else view
         span = self._settings.span(own, window, now.clock)
-        tally = self._sheet(own, window, span).tallies[WHOLE] if now.losses else EMPTY
-        found = self._damage_of(own, span, window.pane, tally, now)
+        held = _held(self._measures(own, window, now.clock)) if now.losses else (0, 0)
+        found = self._damage_of(Contents(own, span, window.pane, *held), now)
         if view != "nowcast" or found.labels or not (now.losses and self._nowcaster):
             return found
-        spans, totals = zip(*self._nowcaster.teaching(now.clock, "outputs").items(), strict=True)
-        totals += tuple(self._nowcaster.teaching(now.clock, "labelled").values())
-        taught = self._cached("taught", _whole, *totals)
-        span = Span(min(spans).start, max(spans).end)
-        return found._replace(
-            labels=self._damage_of("settled", span, self._settings.longest.pane, taught, now).labels
-        )
+        training = Contents("settled", *self._nowcaster.trained_on(now.clock))
+        return found._replace(labels=self._damage_of(training, now).labels)
 
-    def _damage_of(self, view: View, span: Span, pane: int | None, tally: Tally, now: _Now) -> Damage:
-        contents = Contents(view, span, pane, tally.amount("predictions"), tally.amount("labelled"))
+    def _damage_of(self, contents: Contents, now: _Now) -> Damage:
         return damage(now.losses, contents, self._ledger, self._settings)
 
-    def _sheet(self, view: View, window: Window, span: Span) -> Sheet:
-        settings, slot = self._settings, (view, window.name)
-        timelines = {
-            "recent": _OUTPUTS + _LABELLED[:1],
-            "arrived": ("arrived",),
-            "settled": _OUTPUTS + _LABELLED,
-        }[view]
-
-        def make(*totals: Tally, each: Each) -> Sheet:
-            metrics = [metric for metric in catalog.of_sheet(settings) if settings.shows(view, metric)]
-            if view == "arrived":  # samples are kept by the prediction's own time, which it does not go by
-                sampled = {catalog.ACTIVE_USERS, *(one for one in settings.task.metrics if not one.labels)}
-                metrics = [metric for metric in metrics if metric not in sampled]
-            return sheets.sheet(merge(totals), settings, metrics, each)
-
-        totals = (self._ledger.total(name, slot, span) for name in timelines)
-        return self._cached.by_key(("sheet", slot), make, *totals)
+    def _reference_span(self, clock: int, needs_labels: bool) -> tuple[int | None, int | None]:
+        settings = self._settings
+        longest = settings.span("settled" if needs_labels else "recent", settings.longest, clock)
+        return self._saved[1:] if self._saved else settings.fixed or trailing(longest)
 
     def _reference(self, now: _Now) -> tuple[_Baseline, list[Block]]:
         settings, ledger, clock = self._settings, self._ledger, now.clock
         found, damaged, blocks = [], {}, []
 
-        def make(needs_labels: bool, *totals: Tally) -> Sheet:
-            return sheets.reference_sheet(merge(totals), settings, needs_labels)
+        def make(needs_labels: bool, *totals: Tally) -> Measures:
+            return as_reference(merge(totals), settings, needs_labels)
 
         for needs_labels in (False, True):
-            slot, unfinished = ("reference", needs_labels), False
-            if self._saved:
-                totals, span, pane = [self._saved.tally], None, None
-            elif span := settings.fixed:
-                waiting, pane = span.end > settings.horizon(clock), None
+            slot, span, unfinished = (
+                ("reference", needs_labels),
+                self._reference_span(clock, needs_labels),
+                False,
+            )
+            if not isinstance(span, Span):
+                totals = [self._saved.tally] if self._saved else []
+            elif settings.fixed:
+                unfinished = span.end > (settings.horizon(clock) if needs_labels else clock)
                 totals = [
-                    EMPTY if needs_labels and waiting and settings.default is not None else ledger.fixed()
+                    EMPTY if needs_labels and unfinished and settings.default is not None else ledger.fixed()
                 ]
-                unfinished = waiting if needs_labels else span.end > clock
             else:
-                span = trailing(
-                    settings.span("settled" if needs_labels else "recent", settings.longest, clock)
-                )
-                timelines = _OUTPUTS[:1] + _LABELLED if needs_labels else _OUTPUTS
-                totals, pane = [ledger.total(name, slot, span) for name in timelines], settings.longest.pane
-            sheet = self._cached(("sheet", slot), make, needs_labels, *totals)
-            harm = self._damage_of("reference", span, pane, sheet.tallies[WHOLE], now) if span else Damage()
+                timelines = views.TIMELINES["settled"] if needs_labels else views.OUTPUTS
+                # The metrics that need labels need no samples, which are slow to add up.
+                totals = [
+                    ledger.total(name, slot, span)
+                    for name in timelines
+                    if name != "samples" or not needs_labels
+                ]
+            measures, harm = self._latest(slot, make, needs_labels, *totals), Damage()
+            if isinstance(span, Span):
+                pane = None if settings.fixed else settings.longest.pane
+                harm = self._damage_of(Contents("reference", span, pane, *_held(measures)), now)
             damaged[needs_labels] = harm.to(needs_labels)
             note = damaged[needs_labels] or (INCOMPLETE if harm.partial or unfinished else None)
-            rows = () if sheet.empty else self._cached(("rows", slot), Sheet.rows, sheet, note)
-            found.append(sheet)
-            start, end = self._saved[1:] if self._saved else span or (None, None)
-            blocks.append(Block("reference", ALL, start, end, rows))
+            found.append(measures)
+            if not measures.empty:
+                blocks.append(
+                    Block("reference", ALL, *span, self._latest(("rows", slot), _noted, measures, note, {}))
+                )
         return _Baseline(Reference(*found), damaged), blocks
 
 
-def _lost(check: Check, view: View, harm: Damage, baseline: _Baseline) -> str | None:
-    """The reason, if a check rests on lost events."""
-    needs_labels = check.metrics[0].labels
-    own = harm.to(needs_labels or view == "arrived")
-    return own or (baseline.damage[needs_labels] if check.compares else None)
+def _held(measures: Measures) -> tuple[float, float]:
+    return measures.tally.amount("predictions")[0], measures.tally.amount("labelled")[0]
 
 
-def _whole(*totals: Tally) -> Tally:
-    counts = (
-        {name: each.series[name] for name in ("predictions", "labelled") if name in each} for each in totals
-    )
-    return apart(merge(map(Tally, (each.words for each in totals), counts)))[WHOLE]
-
-
-_OUTPUTS = ("outputs", "samples")
-_LABELLED = ("labelled", "silent")
+def _noted(measures: Measures, note: str | None, of_reference: Mapping[bool, str | None]) -> Rows:
+    """A distance from a damaged reference says so, as one from a damaged window does."""
+    rows, told = measures.rows, np.zeros(len(measures.rows), bool)
+    for needs_labels, reason in of_reference.items():
+        if reason:
+            own = rows.of_metric(
+                *(name for name, each in measures.metrics.items() if each.labels == needs_labels)
+            )
+            rows, told = rows.noting(reason, own), told | own
+    return rows.noting(note, ~told)

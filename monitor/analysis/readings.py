@@ -1,12 +1,15 @@
 """Readings: the one long table that every output shows."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from monitor.tally.arrays import spread
+from monitor.stats import Texts
+from monitor.tally import Bools, Floats, Ints
 
 ALL = "all"  # the dimension and segment of the whole population, and the window of the reference
 CHECK_FAILING = "check_failing"
@@ -22,6 +25,7 @@ COLUMNS = pl.Schema(
         ("reason", pl.String),
     ]
 )
+_WHOLE = f"{ALL}\0{ALL}"
 
 
 class Row(NamedTuple):
@@ -36,17 +40,87 @@ class Row(NamedTuple):
     reason: str | None
 
 
-class Block(NamedTuple):
-    """Rows that share a span. A view of a window has several: its metrics, its drift, its feeds, its checks.
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Readings as columns, in their order. Each text is a place in a vocabulary, or -1."""
 
-    Rows that have not changed since the last snapshot are the same tuple, so outputs can cache by identity.
+    segments: Sequence[str]  # a tally's words. -1 is the whole population.
+    metrics: Sequence[str]
+    classes: Sequence[str]
+    codes: Ints  # the segment, metric, class and predicted class
+    numbers: Floats  # the value and its bounds, or NaN
+    reason: Texts
+    span: Ints  # which of the spans that were measured together
+
+    def __len__(self) -> int:
+        return len(self.reason)
+
+    def __getitem__(self, rows: slice | Bools | Ints) -> "Rows":
+        columns = self.codes[:, rows], self.numbers[:, rows], self.reason[rows], self.span[rows]
+        return Rows(self.segments, self.metrics, self.classes, *columns)
+
+    def __iter__(self) -> Iterator[Row]:
+        """For the few that are put into words."""
+        segments, classes = (*self.segments, _WHOLE), (*self.classes, None)
+        numbers = np.where(np.isnan(self.numbers), None, self.numbers)  # type: ignore[call-overload]
+        for segment, metric, class_, predicted, *rest in zip(
+            *self.codes.tolist(), *numbers, self.reason, strict=True
+        ):
+            dimension, _, value = segments[segment].partition("\0")
+            yield Row(dimension, value, self.metrics[metric], classes[class_], classes[predicted], *rest)
+
+    @property
+    def value(self) -> Floats:
+        value: Floats = self.numbers[0]
+        return value
+
+    @property
+    def of_whole(self) -> Bools:
+        whole: Bools = self.codes[0] < 0
+        return whole
+
+    @property
+    def plain(self) -> Bools:
+        """The rows with no class."""
+        plain: Bools = self.codes[2] < 0
+        return plain
+
+    @property
+    def check(self) -> str | None:
+        """Its name, if these are a check's verdicts."""
+        return self.classes[0] if self.metrics[0] == CHECK_FAILING else None
+
+    def of_metric(self, *names: str) -> Bools:
+        wanted: Bools = np.array([each in names for each in self.metrics], bool)[self.codes[1]]
+        return wanted
+
+    def by_span(self, spans: int) -> list["Rows"]:
+        return [
+            self[start:end] for start, end in pairwise(self.span.searchsorted(np.arange(spans + 1)).tolist())
+        ]
+
+    def noting(self, note: str | None, where: Bools | bool = True) -> "Rows":
+        """With a note beside each value."""
+        if note is None:
+            return self
+        reason, defined = self.reason.copy(), ~np.isnan(self.value) & where
+        has_own = defined & reason.astype(bool)
+        reason[has_own] = f"{note}; " + reason[has_own]
+        reason[defined & ~has_own] = note
+        return replace(self, reason=reason)
+
+
+class Block(NamedTuple):
+    """Rows that share a span. A view of a window has several: its metrics, its drift, its feeds, each check.
+
+    Rows that have not changed since the last snapshot are the same object, so outputs can cache by identity.
     """
 
     view: str
     window: str
     start: int | None
     end: int | None
-    rows: tuple[Row, ...]
+    rows: Rows
 
 
 class Snapshot(NamedTuple):
@@ -54,35 +128,51 @@ class Snapshot(NamedTuple):
 
     at: int | None
     model: str
-    blocks: tuple[Block, ...]
-    ends: dict[tuple[str, str], int]  # by view and window, empty windows too
+    blocks: tuple[Block, ...] = ()
+    ends: Mapping[tuple[str, str], int] = {}  # by view and window, empty windows too
     warnings: tuple[str, ...] = ()  # what looks wrong with the set-up
     damaged: Mapping[tuple[str, str], str] = {}  # by view and window: why it may have lost events
 
-    def rows(self, view: str, window: str) -> Iterator[Row]:
+    def rows(self, view: str, window: str, metric: str) -> Iterator[Row]:
         for block in self.blocks:
             if (block.view, block.window) == (view, window):
-                yield from block.rows
+                yield from block.rows[block.rows.of_metric(metric)]
 
 
 def table(snapshots: Iterable[Snapshot]) -> pl.DataFrame:
-    heads, spans = [], []
-    rows: list[Row] = []
-    seen: dict[int, tuple[int, tuple[Row, ...]]] = {}  # holding the tuple keeps its id from being reused
-    for snapshot in snapshots:
-        for block in snapshot.blocks:
-            if id(block.rows) not in seen:
-                seen[id(block.rows)] = len(rows), block.rows
-                rows += block.rows
-            first, _ = seen[id(block.rows)]
-            heads.append((snapshot.at, snapshot.model, *block[:4]))
-            spans.append((first, first + len(block.rows)))
-    if not rows:
+    blocks = [
+        ((snapshot.at, snapshot.model, *block[:4]), block.rows)
+        for snapshot in snapshots
+        for block in snapshot.blocks
+    ]
+    if not blocks:
         return pl.DataFrame(schema=COLUMNS)
-    names, (head, row) = COLUMNS.names(), spread(*np.array(spans).T)
-    return _frame(heads, names[:6])[head].hstack(_frame(rows, names[6:])[row])
+    heads, parts = zip(*blocks, strict=True)
+    owner = np.arange(len(parts), dtype=np.uint32).repeat(list(map(len, parts)))
+    codes, numbers = (
+        np.concatenate([getattr(each, name) for each in parts], axis=1) for name in ("codes", "numbers")
+    )
 
+    def spelt(vocabulary: str, lacking: str | None, *columns: int) -> tuple[pl.Series, list[pl.Series]]:
+        """The distinct vocabularies as one, and the rows' places in that."""
+        words, firsts = list[str | None](), {}
+        for own in (getattr(each, vocabulary) for each in parts):
+            if id(own) not in firsts:
+                firsts[id(own)] = len(words) + 1
+                words += [lacking, *own]
+        first = np.array([firsts[id(getattr(each, vocabulary))] for each in parts])[owner]
+        return pl.Series(words, dtype=pl.String), [
+            pl.Series(first + codes[each], dtype=pl.UInt32) for each in columns
+        ]
 
-def _frame(rows: Iterable[tuple[object, ...]], names: list[str]) -> pl.DataFrame:
-    columns = zip(names, zip(*rows, strict=True), strict=True)
-    return pl.DataFrame([pl.Series(name, column, dtype=COLUMNS[name]) for name, column in columns])
+    (segments, [segment]), (metrics, [metric]) = spelt("segments", _WHOLE, 0), spelt("metrics", None, 1)
+    classes, of_classes = spelt("classes", None, 2, 3)
+    columns = [
+        *pl.DataFrame(heads, list(COLUMNS.items())[:6], orient="row")[owner],
+        *segments.str.splitn("\0", 2).struct.unnest()[segment],
+        metrics.gather(metric),
+        *map(classes.gather, of_classes),
+        *(pl.Series(each, nan_to_null=True) for each in numbers),
+        pl.Series(np.concatenate([each.reason for each in parts]).tolist(), dtype=pl.String),
+    ]
+    return pl.DataFrame(dict(zip(COLUMNS, columns, strict=True)))

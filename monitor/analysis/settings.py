@@ -165,7 +165,7 @@ class AnalysisSettings(EngineSettings):
             raise SettingError(
                 "metric", problem=f"{metric.name} cannot be checked. Check a class's recall instead"
             )
-        comparable = metric in catalog.of_sheet(self) and (metric.interval or metric.unit == "fraction")
+        comparable = metric in catalog.of_span(self) and (metric.interval or metric.unit == "fraction")
         if rule in ("max_drop", "max_rise") and not comparable:
             problem = f"{metric.name} cannot be compared with the reference. Give it a min or a max"
             raise SettingError(rule, problem=problem)

@@ -7,12 +7,15 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
+import numpy as np
+
 from monitor import stats
-from monitor.analysis.sheets import Sheet
+from monitor.analysis.measure import Measures
+from monitor.analysis.segments import Segments
 from monitor.engine import segments
-from monitor.engine.segments import MISSING, WHOLE
+from monitor.engine.segments import MISSING
 from monitor.engine.settings import EngineSettings
-from monitor.tally import Tally
+from monitor.tally import Groups
 from monitor.tasks import Task, fingerprints
 from monitor.tasks.binary import Binary
 from monitor.tasks.classifier import Classifier
@@ -27,53 +30,53 @@ _UNEVEN = 1.25  # times as many labels for one predicted class as for the rest
 _SHOWN = 4
 
 
-def of_sheet(sheet: Sheet, settings: EngineSettings, spelt: Spelt) -> list[str]:
-    """The signs in the whole population."""
-    if sheet.empty:
+def of_whole(measures: Measures, settings: EngineSettings, spelt: Spelt, span: int = 0) -> list[str]:
+    """The signs in the whole population of one span."""
+    if measures.empty:
         return []
-    task, tally = settings.task, sheet.tallies[WHOLE]
+    task, tally = settings.task, measures.tally.only(span)
     if classes := list(
         _of_spellings(tally, task, spelt) if isinstance(task, Binary) else _of_classes(tally, task)
     ):
         return classes  # the other signs would follow from it
-    return [*_of_constant(tally, task), *task.warnings(tally, sheet.values[WHOLE])]
+    own = slice(span, span + 1)
+    values = {name: each.part(own) for name, each in measures.values.items() if each.keys is None}
+    return [*_of_constant(tally, task), *task.warnings(tally, values)]
 
 
-def of_segments(sheet: Sheet, settings: EngineSettings) -> list[str]:
+def of_segments(shown: Segments, settings: EngineSettings) -> list[str]:
     found = []
     for dimension in settings.segments:
         name, nothing = segments.name(dimension), ",".join([MISSING] * len(dimension))
-        named = [each.value for each in sheet.values if each.dimension == name]
+        words = np.unique(shown.word[shown.of_dimension(name)]).tolist()
+        named = [shown.words[word].partition("\0")[2] for word in words]
         if named == [nothing]:
             found.append(f"No prediction has a value for {name!r}: is the field misspelt, or nested?")
         found += _look_alikes(named, f"segments of {name!r}")
     return found
 
 
-def of_coverage(sheet: Sheet, settings: EngineSettings) -> list[str]:
-    """For a sheet that has the unlabelled predictions too."""
+def of_coverage(measures: Measures, settings: EngineSettings) -> list[str]:
+    """For measures that have the unlabelled predictions too."""
     if (
         not isinstance(settings.task, Classifier)
         or settings.default is not None
         or "weight" in settings.fields
     ):
         return []
-    tally, labelled = sheet.tallies[WHOLE], Counter[str]()
+    tally, labelled = measures.tally, Counter[str]()
     made = _amounts(tally, PREDICTED_RATIO.name)
-    for (_, predicted), rows in tally.table("confusion").items():
+    for (_, predicted), rows in tally.counts("confusion").items():
         labelled[predicted] += round(rows)
-    z, all_made, all_labelled = stats.deviate(1e-4 / max(1, len(made))), sum(made.values()), labelled.total()
-
-    def coverage(with_label: float, rows: float) -> tuple[float, float]:
-        counts = with_label, max(0, rows - with_label)
-        return stats.proportion(*counts, *counts, "").bounds(z) or (0, 1)
-
-    for name in sorted(made, key=lambda each: (labelled[each] / made[each], each)):
-        own, rest = (
-            coverage(labelled[name], made[name]),
-            coverage(all_labelled - labelled[name], all_made - made[name]),
+    names = sorted(made, key=lambda each: (labelled[each] / made[each], each))
+    own = np.array([[labelled[name] for name in names], [made[name] for name in names]], float)
+    with_label, rows = np.stack([own, own.sum(axis=1, keepdims=True) - own], axis=1)
+    with np.errstate(all="ignore"):
+        lower, upper = stats.wilson(
+            stats.deviate(1e-4 / max(1, len(made))), stats.unit(with_label / rows), rows
         )
-        if own[1] * _UNEVEN < rest[0]:
+    for name, is_uneven in zip(names, upper[0] * _UNEVEN < lower[1], strict=True):
+        if is_uneven:
             return [
                 f"Predictions of {shown(name)} get a label far less often than the others, so the metrics "
                 "are biased. If the model's decision hides outcomes, let a sample through, and name in "
@@ -92,13 +95,13 @@ def of_repeats(differing: int, predictions: int) -> list[str]:
     ]
 
 
-def _of_classes(tally: Tally, task: Task) -> Iterator[str]:
+def _of_classes(tally: Groups, task: Task) -> Iterator[str]:
     predicted, labelled = (_amounts(tally, each.name) for each in (PREDICTED_RATIO, LABEL_RATIO))
     alike = _look_alikes({*predicted, *labelled}, "classes") if task.class_names is None else []
     if not (task.predicts_classes and predicted and labelled):
         yield from alike
         return
-    rows, advice = tally.amount("labelled"), task.predicts_classes
+    rows, advice = tally.amount("labelled")[0], task.predicts_classes
     if not predicted.keys() & labelled.keys() and (
         alike or rows >= _FEW or min(len(predicted), len(labelled)) > 1
     ):
@@ -111,7 +114,7 @@ def _of_classes(tally: Tally, task: Task) -> Iterator[str]:
         yield f"The scores and the labels share no class: {_both(scored, labelled)}. {advice}"
 
 
-def _of_spellings(tally: Tally, task: Binary, spelt: Spelt) -> Iterator[str]:
+def _of_spellings(tally: Groups, task: Binary, spelt: Spelt) -> Iterator[str]:
     """Whatever is not the positive class is taken for the negative one, and so is any misspelling of it."""
     positive, predicted, labelled = task.class_names[1], spelt.get("prediction", []), spelt.get("label", [])
 
@@ -130,22 +133,22 @@ def _of_spellings(tally: Tally, task: Binary, spelt: Spelt) -> Iterator[str]:
         )
 
 
-def _of_constant(tally: Tally, task: Task) -> Iterator[str]:
+def _of_constant(tally: Groups, task: Task) -> Iterator[str]:
     def constant(what: str, advice: str = "") -> str:
         return f"The model's output is constant: {what}. Is the model broken, or `fields` wrong?{advice}"
 
     for name in (each.name for each in task.distributions if each.numeric and not each.labels):
-        if len(tally.histogram(name).values) == 1 and task.one_output and tally.amount("predictions") >= _FEW:
+        if len(tally.bins(name)[0]) == 1 and task.one_output and tally.amount("predictions")[0] >= _FEW:
             yield constant(
                 f"every {name} is the same", " If they differ only in late digits, raise `score_bits`."
             )
             return
     predicted, labelled = (_amounts(tally, each.name) for each in (PREDICTED_RATIO, LABEL_RATIO))
-    if task.one_output and len(predicted) == 1 and tally.amount("predictions") >= _FEW:
+    if task.one_output and len(predicted) == 1 and tally.amount("predictions")[0] >= _FEW:
         [name] = predicted
         others = sum(labelled.values()) - labelled.get(name, 0)
         if others >= _FEW / 2 or not task.needs_labels:
-            scored = isinstance(task, Binary) and "score" in tally
+            scored = isinstance(task, Binary) and bool(tally.has("score")[0])
             yield constant(
                 f"every prediction is {shown(name)}", " Or is `threshold` beyond the scores?" * scored
             )
@@ -153,8 +156,8 @@ def _of_constant(tally: Tally, task: Task) -> Iterator[str]:
         yield constant("every prediction is the same", task.constant_advice)
 
 
-def _amounts(tally: Tally, series: str) -> dict[str, float]:
-    return {name: amount for (name,), amount in tally.table(series).items() if amount > 0}
+def _amounts(tally: Groups, series: str) -> dict[str, float]:
+    return {name: amount for (name,), amount in tally.counts(series).items() if amount > 0}
 
 
 def _only(own: Mapping[str, float], other: Mapping[str, float]) -> list[str]:

@@ -1,8 +1,8 @@
-"""How `evaluate` and `replay` show their progress, and end."""
+"""How `evaluate` and `replay` end."""
 
 import contextlib
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,6 @@ import typer
 from monitor.analysis.episodes import Episode, episodes
 from monitor.errors import InputError
 from monitor.offline.evaluate import Evaluation
-from monitor.offline.parts import Progress, silently
 from monitor.offline.replay import Replay
 from monitor.outputs import backfill, console, prometheus, tables
 from monitor.settings import SECOND
@@ -44,25 +43,6 @@ def check_output(output: Path | None, labels: dict[str, str], inputs: list[Path]
 
 def is_report(output: Path | None) -> bool:
     return output is not None and output.suffix.lower() == ".html"
-
-
-@contextlib.contextmanager
-def progress_bar() -> Iterator[Progress]:
-    if not sys.stderr.isatty():
-        yield silently
-        return
-    import rich.console
-    import rich.progress
-
-    columns = rich.progress.TextColumn("{task.description}", markup=False), rich.progress.BarColumn()
-    with rich.progress.Progress(
-        *columns,
-        rich.progress.TaskProgressColumn(),
-        console=rich.console.Console(stderr=True),
-        transient=True,
-    ) as bar:
-        task = bar.add_task("", total=1)
-        yield lambda stage, done: bar.update(task, description=printable(stage), completed=done)
 
 
 def finish(

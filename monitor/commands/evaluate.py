@@ -36,6 +36,7 @@ def evaluate(
     """Judge logged predictions in hindsight, as a whole or piece by piece."""
     from monitor import api
     from monitor.commands import ending
+    from monitor.commands.progress import progress_bar
 
     chosen = flags.chosen(config, model, task, fields, segments, settings, exact=True)
     extra = flags.pairs(series_labels, "--label")
@@ -45,7 +46,7 @@ def evaluate(
         ending.inputs_of([predictions, labels], config, save_reference, chosen.settings.reference),
     )
     with contextlib.ExitStack() as bar:
-        progress = bar.enter_context(ending.progress_bar())
+        progress = bar.enter_context(progress_bar())
         report = ending.is_report(output)
         result = api.evaluation(
             chosen,

@@ -40,6 +40,7 @@ def init(
 ) -> None:
     """Write a configuration from a sample of events. Flags settle what would otherwise be guessed."""
     from monitor.commands import ending
+    from monitor.commands.progress import progress_bar
     from monitor.offline.init import propose
     from monitor.offline.init.broker import broker_at
     from monitor.offline.init.render import render
@@ -54,7 +55,7 @@ def init(
     if kafka:
         proposal = propose.from_topics(sources, broker, given)
     else:
-        with ending.progress_bar() as progress, contextlib.ExitStack() as copies, _each_warning_once():
+        with progress_bar() as progress, contextlib.ExitStack() as copies, _each_warning_once():
             files = [_copy_of_standard_input(copies) if each == "-" else each for each in sources]
             proposal = propose.from_files(files, re.sub(r"[^A-Za-z0-9._-]", "_", model), given, progress)
     text = render(proposal, model, section)

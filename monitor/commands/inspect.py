@@ -59,7 +59,7 @@ def _rejected(model: "Model", id: str | None, limit: int) -> list[str]:
     from monitor.outputs import explain
 
     letters = [each for each in model.dead_letters() if id in (None, each.id)][:limit]
-    head = f"{model.counts['rejected']:,} rejected in all"
+    head = f"{model.checkpoint.counts['rejected']:,} rejected in all"
     return [
         f"{head}; the newest {len(letters):,}{' with this id' if id else ''}" if letters else head,
         *(line for each in letters for line in explain.letter(each)),

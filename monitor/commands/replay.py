@@ -40,6 +40,7 @@ def replay(
     """Show what the daemon would have shown at each step, and when its checks would have failed."""
     from monitor import api
     from monitor.commands import ending
+    from monitor.commands.progress import progress_bar
 
     if predictions is None and config is None:
         config = Path("monitor.yaml")
@@ -49,7 +50,7 @@ def replay(
         output, extra, ending.inputs_of([predictions, labels], config, chosen.settings.reference)
     )
     with contextlib.ExitStack() as bar:
-        progress = bar.enter_context(ending.progress_bar())
+        progress = bar.enter_context(progress_bar())
         result = api.replaying(
             chosen,
             predictions,

@@ -20,7 +20,7 @@ def send(
     model: flags.ModelName = None,
 ) -> None:
     """Write files to a model's topics, in the order of their stamps."""
-    from monitor.commands.ending import progress_bar
+    from monitor.commands.progress import progress_bar
     from monitor.config import load_config
     from monitor.offline import send as sending
     from monitor.sources.kafka.producer import Producer

@@ -8,6 +8,7 @@ from monitor.config import ModelConfig
 from monitor.engine.clock import RECENT
 from monitor.engine.events import Batch
 from monitor.engine.fields import paths
+from monitor.engine.losses import Role
 from monitor.errors import Notice
 from monitor.settings import HOUR, MINUTE, SECOND, spell
 from monitor.sources.records import Records
@@ -30,7 +31,7 @@ class Arrivals:
     blank_fields: list[str] = field(default_factory=list)
     unwanted: dict[str, int | None] = field(default_factory=dict)  # by topic; None once `where` has kept any
 
-    def add(self, topic: str, records: Records, batch: Batch, ages: Mapping[str, Sequence[int]]) -> None:
+    def add(self, topic: str, records: Records, batch: Batch, ages: Mapping[Role, Sequence[int]]) -> None:
         for feed, new in ages.items():
             self.ages[feed] = [*self.ages.get(feed, ()), *new][-RECENT:]
         self.blank_run += len(batch.blank)

@@ -4,7 +4,7 @@ import contextlib
 import time
 from collections import Counter, deque
 from collections.abc import Container, Iterator, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -20,11 +20,12 @@ from monitor.daemon.logs import Rejections, about
 from monitor.daemon.pauses import Halt, Pause
 from monitor.daemon.rebuild import Rebuild
 from monitor.engine.clock import LEAD
-from monitor.engine.events import Batch
+from monitor.engine.events import Batch, no_events
 from monitor.engine.losses import UNCOUNTED, Loss
 from monitor.engine.windows import FOREVER
 from monitor.errors import InputError, RunError
-from monitor.model import Model, Taken
+from monitor.model import Model
+from monitor.model.intake import Taken
 from monitor.sources.kafka.consumer import Stretch
 from monitor.sources.kafka.topics import Log, Partition, Survey, named
 from monitor.sources.records import Records
@@ -55,6 +56,7 @@ class Follower:
     def __init__(self, config: Config, model: Model, rebuild: Rebuild | None) -> None:
         self.name, self.config = model.name, config.models[model.name]
         self.model, self.rebuild = model, rebuild
+        self.shapes = no_events(self.config)
         self.log = about(self.name)
         self.bookmarks = Bookmarks(self.config.topics, {})
         self.changed = False  # whether more than the clock has moved since the last save
@@ -63,14 +65,15 @@ class Follower:
         self._rejected = Rejections(model)
         self._snapshot = Snapshot(None, self.name, (), {})
         self._news: tuple[int, ...] = ()  # it changes with every event and gap, whichever replica took it
+        self._newest = model.newest  # as of the last news
         self._news_at = self.read_at = 0.0  # by the monotonic clock
         self._read_through = 0.0  # what was `covered` at the last report
         self._surveys: deque[tuple[float, Mapping[Partition, Log]]] = deque(maxlen=_SURVEYS)
         self._reached: float | None = None
         self.covered: float | None = None
         self._from_latest = False
-        if model.clock is not None and "topics" not in model.marks and not rebuild:
-            model.marks["replayed_until"] = model.clock
+        if model.clock is not None and model.checkpoint.consumed.topics is None and not rebuild:
+            model.checkpoint.consumed.replayed_until = model.clock  # an earlier `replay` did not note it
         self._recall()
 
     @contextlib.contextmanager
@@ -96,7 +99,7 @@ class Follower:
 
     def aim(self, survey: Survey, wall: int, asked: float) -> None:
         """`wall` and the monotonic `asked` are from just before the survey."""
-        newest = self.model.newest
+        newest = self.model.newest if self._by_events else None
         self.bookmarks.aim(survey, wall if not self._by_events else None if newest is None else newest + 1)
         if self.bookmarks.complete:
             self._surveys.append((asked, self.bookmarks.logs))
@@ -107,7 +110,7 @@ class Follower:
 
     def advance(self) -> None:
         if (news := (self.model.ledger.revision, self._outcomes.total(), self._gaps)) != self._news:
-            self._news, self._news_at = news, time.monotonic()
+            self._news, self._news_at, self._newest = news, time.monotonic(), self.model.newest
         if (clock := self.bookmarks.time) is not None:
             self.model.advance(clock)
         if (asked := self._passed()) is not None:
@@ -136,7 +139,7 @@ class Follower:
     @property
     def is_idle(self) -> bool:
         """Whether the last report covered every event so far, so that only the time has moved since."""
-        newest, clock = self.model.newest, self._snapshot.at
+        newest, clock = self._newest, self._snapshot.at
         return self._read_through > self._news_at and (newest is None or newest < (clock or 0))
 
     @property
@@ -184,17 +187,16 @@ class Follower:
         )
 
     def _recall(self) -> None:
-        """Take from the model's marks what `_note` puts there."""
-        marks = self.model.marks
-        self.bookmarks.recall(marks.get("topics", {}))
-        self._outcomes = Counter(dict.fromkeys(_OUTCOMES, 0) | marks.get("outcomes", {}))
-        self._rejections: Counter[str] = Counter(marks.get("rejections"))
-        self._gaps: int = marks.get("gaps", 0)
-        self._arrivals = Arrivals(**marks.get("arrivals", {}))
-        self._from_latest = self._kafka.start == "latest" and not marks.get("started") and not self.rebuild
+        saved = self.model.checkpoint.consumed
+        self.bookmarks.recall(saved.topics or {})
+        self._outcomes = Counter(dict.fromkeys(_OUTCOMES, 0) | saved.outcomes)
+        self._rejections, self._gaps = Counter(saved.rejections), saved.gaps
+        self._arrivals = Arrivals(**saved.arrivals)
+        self._from_latest = self._kafka.start == "latest" and not saved.started and not self.rebuild
 
     def _note(self) -> None:
-        self.model.marks.update(
+        self.model.checkpoint.consumed = replace(
+            self.model.checkpoint.consumed,
             started=not self._from_latest,
             topics=self.bookmarks.stored(),
             outcomes=dict(self._outcomes),
@@ -310,7 +312,9 @@ class Follower:
 
     def _losses(self, partition: Partition, after: Sequence[int]) -> list[Loss]:
         mark = self.bookmarks.marks[partition]
-        return gaps.losses(partition[0], mark, after, self.config, self.model.replayed_until)
+        return gaps.losses(
+            partition[0], mark, after, self.config, self.model.checkpoint.consumed.replayed_until
+        )
 
 
 def _stamps(batch: Batch, edges: Sequence[int], wall: int) -> list[list[int]]:

@@ -7,23 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from monitor.analysis import sheets
+from monitor.analysis.measure import measure
 from monitor.analysis.readings import Snapshot
-from monitor.engine.segments import VERSION, WHOLE
+from monitor.analysis.segments import versions
+from monitor.analysis.views import OUTPUTS, TIMELINES
 from monitor.engine.windows import Span, View, Window
 from monitor.metric import Metric
 from monitor.model import Model
 from monitor.outputs.overview import History, Point, featured, soonest, whole
-from monitor.tally import Tally, merge
+from monitor.tally import merge
 
 _POINTS = 72  # at most this many steps to a line
 _COARSE_WINDOWS = 24
-_OUTPUTS = ("outputs", "samples")
-_TIMELINES = {
-    "recent": (*_OUTPUTS, "labelled"),
-    "arrived": ("arrived",),
-    "settled": (*_OUTPUTS, "labelled", "silent"),
-}
 _STALE = 10  # seconds after which a point that labels can still change is due again
 
 
@@ -44,7 +39,7 @@ class Past:
             (view, end)
             for end in sorted(ends(model, self.window), key=lambda end: (end & -end, end), reverse=True)
             for view in model.settings.shown_views
-            if view in _TIMELINES and (view != "settled" or end <= model.horizon)
+            if view in TIMELINES and (view != "settled" or end <= model.horizon)
         ]
         self._points = {key: self._points[key] for key in wanted if key in self._points}
         self._due = {key: self._due.get(key, 0) for key in wanted}
@@ -57,7 +52,7 @@ class Past:
         for (view, _), points in sorted(self._points.items()):
             for metric, point in points.items():
                 history[view, metric].append(point)
-        for end, values in model.marks.get("nowcasts", {}).get(self.window.name, ()):
+        for end, values in model.checkpoint.nowcasts.get(self.window.name, ()):
             for metric, value in values.items():
                 history["nowcast", metric].append(Point(end, *value))
         self.history, self.extended = dict(history), time.monotonic()
@@ -89,7 +84,7 @@ def keep_nowcast(model: Model, before: Snapshot, now: Snapshot) -> None:
             for metric in featured(before, model.settings)
             if (row := rows.get(("nowcast", metric.name)))
         }
-        kept = model.marks.setdefault("nowcasts", {})
+        kept = model.checkpoint.nowcasts
         first = next(iter(ends(model, window)), end)
         step = _step(window, end - first)
         notes: list[Any] = [*kept.get(window.name, ()), [end, said]]
@@ -115,17 +110,8 @@ def _points(model: Model, view: View, span: Span, metrics: Iterable[Metric]) -> 
         for metric in (*metrics, settings.metrics["predictions"], settings.metrics["labelled"])
         if settings.shows(view, metric) and view in ("settled", soonest(metric, settings))
     ]
-    timelines = _TIMELINES[view] if any(metric.labels for metric in shown) or view == "arrived" else _OUTPUTS
+    timelines = TIMELINES[view] if any(metric.labels for metric in shown) or view == "arrived" else OUTPUTS
     parts = (part for timeline in timelines for part in model.ledger.parts(timeline, span))
-    values = sheets.sheet(merge(map(_versions, parts)), settings, shown).values[WHOLE]
-    return {
-        str(metric): Point(span.end, estimate.value, *(estimate.bounds() or ()))
-        for metric, estimate in values.items()
-    }
-
-
-def _versions(part: Tally) -> Tally:
-    """The cells that add up to the whole population, without their panes. The other segments cost nothing."""
-    wanted = np.array([word.startswith(f"{VERSION}\0") for word in part.words])
-    series = {name: each.cells(np.flatnonzero(wanted[each.keys[1]])) for name, each in part.series.items()}
-    return Tally(part.words, series).pooled()
+    measures = measure(merge(versions(part).pooled() for part in parts), settings, shown)
+    rows = measures.rows[measures.rows.of_whole]
+    return {row.metric: Point(span.end, row.value, row.lower, row.upper) for row in rows}

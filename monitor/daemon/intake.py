@@ -9,17 +9,17 @@ from operator import attrgetter
 from monitor.config import Config
 from monitor.daemon.follower import Follower
 from monitor.daemon.pauses import Pause
-from monitor.sources.events import read_events
+from monitor.sources.events import Fields, read_events
 from monitor.sources.kafka.avro import Registry
 from monitor.sources.kafka.client import Unavailable
 from monitor.sources.kafka.consumer import Consumer, Read, Stretch
 from monitor.sources.kafka.decode import decode
 from monitor.sources.kafka.topics import Partition, Survey
-from monitor.sources.records import Documents
 
 KAFKA = "Kafka"
 _RETRY = 2  # seconds before a topic that failed is read again
 _BESIDE_LIVE = 10_000  # records in a turn, while another model has to stay ready
+_FEW_MODELS, _LARGEST_SCALE = 5, 4
 
 
 def topics(config: Config) -> list[str]:
@@ -35,6 +35,7 @@ class Intake:
         self._unseen: dict[str, Pause] = {}  # the topics that the last survey lacked
         self._failed: dict[str, tuple[float, Pause]] = {}  # by topic, with the time to try again
         self._leaders_turn = False
+        self._offered = self._kept = 0  # records in the last turn, counted once for each model
         self.problems: dict[str, str] = {KAFKA: "connecting to Kafka"}  # those of all models
 
     def turn(self, wall: int, share: Container[Partition] | None = None) -> bool:
@@ -43,11 +44,14 @@ class Intake:
         try:
             survey = self._survey(wall)
             starts = self._starts(share)
-            read = self._consumer.read(starts, survey, _BESIDE_LIVE if live else None)
+            read = self._consumer.read(
+                starts, survey, _BESIDE_LIVE if live else None, 1 if live else self._scale
+            )
         except Unavailable as error:
             self.problems, self._unseen = {KAFKA: str(error)}, {}
             return False
         self.problems = {}
+        self._offered = self._kept = 0
         self._deliver(read, starts, wall)
         return bool(read.stretches) and bool(self._wanted(share))
 
@@ -67,6 +71,13 @@ class Intake:
     @property
     def _running(self) -> list[Follower]:
         return [follower for follower in self._followers if not follower.halted]
+
+    @property
+    def _scale(self) -> int:
+        """A batch costs each model much the same however few records it keeps, so where many models
+        divide their topics, batches are this many times as large."""
+        parts = min(len(self._running), self._offered // max(1, self._kept))
+        return max(1, min(parts // _FEW_MODELS, _LARGEST_SCALE))
 
     def _survey(self, wall: int) -> Survey:
         marks = [each for follower in self._running for each in follower.bookmarks.marks.items()]
@@ -108,7 +119,7 @@ class Intake:
         failed = {topic: Pause(*problem) for topic, problem in read.problems.items()}
         for topic, stretches in by_topic.items():
             self._failed.pop(topic, None)
-            decoded: dict[object, Documents] = {}
+            decoded: dict[object, Fields] = {}
             for follower in self._running:
                 with follower.isolated():
                     try:
@@ -122,7 +133,7 @@ class Intake:
         follower: Follower,
         topic: str,
         unread: Mapping[Partition, Stretch],
-        decoded: dict[object, Documents],
+        decoded: dict[object, Fields],
         wall: int,
     ) -> None:
         if not unread:
@@ -131,8 +142,12 @@ class Intake:
         key = config.topics[topic], *((each, len(stretch.records)) for each, stretch in unread.items())
         if key not in decoded:
             records = [record for stretch in unread.values() for record in stretch.records]
-            decoded[key] = decode(records, self._registry if config.topics[topic] == "avro" else None)
-        follower.take(read_events(decoded[key], config, config.roles(topic)), decoded[key], unread, wall)
+            decoded[key] = Fields(decode(records, self._registry if config.topics[topic] == "avro" else None))
+        fields = decoded[key]
+        batch = read_events(fields, config, config.roles(topic), follower.shapes)
+        self._offered += len(fields.records)
+        self._kept += len(batch.predictions) + len(batch.labels) + len(batch.rejected)
+        follower.take(batch, fields.records, unread, wall)
 
 
 def _unread(
@@ -146,5 +161,5 @@ def _unread(
             and starts[partition] <= bookmarks.marks[partition].offset < end.offset
         ):
             first = bisect_left(records, bookmarks.marks[partition].offset, key=attrgetter("offset"))
-            unread[partition] = Stretch(records[first:], end)
+            unread[partition] = Stretch(records[first:] if first else records, end)
     return unread

@@ -15,15 +15,18 @@ from monitor.daemon.pauses import Pause
 from monitor.errors import Notice, RunError
 from monitor.model import Model
 from monitor.outputs.overview import damage_notices
+from monitor.outputs.wording import describe_checks
 from monitor.settings import MINUTE, spell
 from monitor.stores.store import Away
 
 DATABASE = "the database"
 # In seconds:
 TICK, _IDLE_TICK = 0.5, 1  # between turns, outside a backlog; and while all models rest
-_REST, _LONGEST_REST = 0.1, 5  # between an idle model's readings: this much for each other model, up to that
+_REST, _LONGEST_REST = 0.3, 15  # between an idle model's readings: this much for each other model, up to that
 _IDLE_SHARE = 0.5  # in one turn, for idle models, and again for those in a backlog
 _STALEST = 20  # after its last reading, an idle model no longer counts as covering its topics
+_CHEAP, _REST_PER_COST = 0.1, 10  # a busy model rests this many times what its reading cost beyond that
+_FRESH = 4  # but only while its readings are younger than this, a second short of unready
 
 _MOST_WARNINGS = 1000
 
@@ -38,6 +41,11 @@ class Status(NamedTuple):
     pauses: Mapping[str, Sequence[Pause]]  # by model
     state_size: int
     turned: float  # when the last turn ended, by the monotonic clock
+
+
+class _Cost(NamedTuple):
+    cpu: float
+    wall: float
 
 
 class Worker(Protocol):
@@ -76,6 +84,7 @@ class Loop:
         self._wall = 0
         self._stepped_back = self._introduced = False
         self._next_publishing = self._next_in_backlog = time.monotonic()
+        self._costs: dict[str, _Cost] = {}  # of each model's last reading
         self._problems = Problems()
         self._warned: set[tuple[str, Hashable]] = set()
         self._questions: queue.SimpleQueue[tuple[Callable[..., Any], Future[Any]]] = queue.SimpleQueue()
@@ -166,17 +175,26 @@ class Loop:
 
     def _reports(self, followers: Sequence[Follower]) -> Iterator[tuple[str, Report]]:
         """Every window slides at the same moment, so idle models are read a few at a time, oldest first."""
-        spent = 0.0
+        spent, round_ = 0.0, sum(cost.wall for cost in self._costs.values())
         for follower in sorted(followers, key=lambda each: (not each.is_idle, each.read_at)):
             if self._rests(follower) or (follower.is_idle and spent > _IDLE_SHARE):
                 yield follower.name, self._unread(follower)
-                continue
-            yield follower.name, self._report(follower)
-            spent += time.monotonic() - follower.read_at
+            elif follower.is_idle or time.monotonic() >= self._due(follower, round_):
+                yield follower.name, self._report(follower)
+                spent += time.monotonic() - follower.read_at
+
+    def _due(self, follower: Follower, round_: float) -> float:
+        """When a busy model is to be read again, if reading all the models takes `round_` seconds."""
+        last, cost = self.status.reports[follower.name], self._costs.get(follower.name)
+        if cost is None or last.covered is None or last.in_backlog:
+            return 0
+        rested = follower.read_at + _REST_PER_COST * (cost.cpu - _CHEAP)
+        return min(rested, last.covered + _FRESH - 2 * round_)
 
     def _report(self, follower: Follower) -> Report:
         with follower.isolated():
-            report = follower.report()
+            cpu, report = time.thread_time(), follower.report()
+            self._costs[follower.name] = _Cost(time.thread_time() - cpu, time.monotonic() - follower.read_at)
             self._warn(follower, report.snapshot)
             return report
         return self._unread(follower)
@@ -217,7 +235,7 @@ class Loop:
         for follower in self._worker.followers:
             doing = "Rebuilding from" if follower.rebuild else "Reading"
             follower.log.info("%s %s.", doing, ", ".join(follower.config.topics))
-            for check in follower.model.describe_checks():
+            for check in describe_checks(follower.config):
                 follower.log.info("%s", check)
         for name in self._worker.idle_models:
             log.info("The state also holds the model %s, which is not configured. It is left as it is.", name)

@@ -13,7 +13,7 @@ class Rebuild:
 
     def __init__(self, old: Model, config: ModelConfig, discard_history: bool) -> None:
         self._name = old.name
-        self._bookmarks = Bookmarks(config.topics, old.marks.get("topics", {}))
+        self._bookmarks = Bookmarks(config.topics, old.checkpoint.consumed.topics or {})
         self._reach = None if discard_history else old.ledger.earliest
         if self._reach is not None and old.clock is not None:
             self._reach = max(self._reach, old.ledger.start(old.clock))

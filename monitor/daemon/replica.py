@@ -50,12 +50,12 @@ class SharedFollower(Follower):
         start = places()
         for alone in (False, True):
             with contextlib.suppress(Conflict), self.model.held.claiming(alone=alone):
-                joined = self.model.join(batch, records, wall)
+                joined = self.model.join(batch, wall)
                 tallies = encoded(joined.tallies)
                 with self._amending():
                     if places() != start:
                         raise Conflict
-                    self.model.publish(joined, tallies)
+                    self.model.publish(joined, records, wall, tallies)
                     self._count(joined.taken, batch, records, stretches, wall)
             if places() != start:
                 return

@@ -4,13 +4,16 @@ import contextlib
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from monitor.analysis.settings import AnalysisSettings
 from monitor.engine import losses
 from monitor.engine.ledger import TIMELINES
 from monitor.engine.windows import FOREVER
-from monitor.model import Joined, Model
+from monitor.model import Model
+from monitor.model.intake import Joined
+from monitor.sources.records import Records
 from monitor.stores.postgres.connection import Conflict
 from monitor.stores.postgres.held import HeldRows
 from monitor.stores.postgres.journal import Head, Journal
@@ -38,8 +41,7 @@ class SharedModel(Model):
         with journal.database.transaction(snapshot=True):
             head = journal.head()
             self._runs = journal.runs(head.folds)
-            super().__init__(name, settings, self._runs)
-            self.held = HeldRows(journal, settings)
+            super().__init__(name, settings, self._runs, HeldRows(journal, settings))
             self._serial, self._unfolded, self._folded_at = head.folded, 0, time.monotonic()
             self.sync()
 
@@ -53,28 +55,27 @@ class SharedModel(Model):
             deltas = self.journal.deltas(min(self._serial, head.folded) if refolded else self._serial)
             for serial, tallies in deltas.items():
                 if serial > self._serial:
-                    self.add(tallies)
+                    self.ledger.add(tallies)
                     self._unfolded += sum(map(len, tallies.values()))
-            self._serial, self.clock = head.serial, head.clock
+            self._serial, self.checkpoint.clock = head.serial, head.clock
             self._recall(head.notes)
             if refolded:
-                self.read()  # which moves the running totals past the panes that the fold let go of
                 self.store = self._runs = self.journal.runs(head.folds)
                 self._shelves = {name: StoredShelf(self.store, name) for name in TIMELINES}
                 since = [tallies for serial, tallies in deltas.items() if serial > head.folded]
-                self.ledger.reshelve(self._shelves.__getitem__, since)
+                self.ledger.reshelve(self._shelves.__getitem__, since, self.clock or -FOREVER)
                 self._unfolded, self._folded_at = 0, time.monotonic()
 
     @contextlib.contextmanager
     def amending(self) -> Iterator[Head]:
-        """Within this, the marks, counts, rosters and losses are the newest, and nobody else can commit."""
+        """Within this, the checkpoint and the losses are the newest, and nobody else can commit."""
         with self.journal.database.transaction():
             head = self.journal.head(lock=True)
             self._recall(head.notes)
             yield head
             self.journal.note(self._notes())
 
-    def publish(self, joined: Joined, tallies: Mapping[str, bytes]) -> None:
+    def publish(self, joined: Joined, records: Records, wall: int, tallies: Mapping[str, bytes]) -> None:
         """While `amending`: add a batch, unless what it was joined against has changed meanwhile."""
         crowded = any(
             len(roster | changed) > max(limit, len(roster))
@@ -82,20 +83,15 @@ class SharedModel(Model):
         )
         if crowded or self.horizon < self._forgotten:
             raise Conflict
-        self.note(joined, letters := self.journal.store())
+        self.note(joined, records, wall, letters := self.journal.store())
         letters.commit()
         if tallies:
             self.journal.append(tallies)
 
-    def advance(self, clock: int) -> None:
+    def advance(self, clock: int, tidy: bool = True) -> None:
         if self.clock is None or clock > self.clock:
             self.journal.advance(clock)
-            self.clock = clock
-        super().advance(clock)
-
-    def _tidy(self, clock: int) -> None:
-        if self.leads:  # what the others tidied would be thrown away at the next fold
-            super()._tidy(clock)
+        super().advance(clock, tidy and self.leads)  # what the others tidied would be lost at the next fold
 
     @property
     def fold_due(self) -> bool:
@@ -117,13 +113,14 @@ class SharedModel(Model):
                 self._swept = swept
 
     def _notes(self) -> dict[str, Any]:
+        """What the page remembers of past nowcasts is each replica's own, and is saved with the folds."""
+        saved = self.checkpoint
         return {
-            # What the page remembers of past nowcasts is each replica's own, and is saved with the folds.
-            "marks": {name: mark for name, mark in self.marks.items() if name != "nowcasts"},
-            "counts": self.counts,
-            "rosters": self.rosters,
-            "classes": self.classes,
-            "spellings": self.spellings,
+            "marks": saved.consumed.stored(),
+            "counts": saved.counts,
+            "rosters": saved.rosters,
+            "classes": saved.classes,
+            "spellings": saved.spellings,
             "overflowing": sorted(self._overflowing),
             "gaps": [],
             "losses": self.ledger.losses,
@@ -134,9 +131,10 @@ class SharedModel(Model):
 
     def _recall(self, notes: Mapping[str, Any]) -> None:
         if notes:
-            self.marks.update(notes["marks"])
-            self.counts, self._overflowing = Counter(notes["counts"]), set(notes["overflowing"])
-            self.rosters, self.classes = notes["rosters"], notes["classes"]
+            saved = self.checkpoint
+            saved.consumed = replace(saved.consumed, **notes["marks"])
+            saved.counts, self._overflowing = Counter(notes["counts"]), set(notes["overflowing"])
+            saved.rosters, saved.classes = notes["rosters"], notes["classes"]
             self.ledger.losses, self.ledger.lead = losses.stored(notes), notes.get("lead", 0)
-            self.spellings = notes.get("spellings", {})
+            saved.spellings = notes.get("spellings", {})
             self._forgotten, self._swept = notes["forgotten"], notes["swept"]

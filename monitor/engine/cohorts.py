@@ -30,6 +30,10 @@ def codes(scores: Floats) -> Ints:
     return np.where(np.isnan(scores), 0, floats.to_bins(scores, _SCORE_BITS) + _ZERO)
 
 
+def joined(numbers: Ints, codes: Ints | int) -> Ints:
+    return numbers << _CODE_BITS | codes
+
+
 def numbers_and_codes(bins: Ints) -> tuple[Ints, Ints]:
     return bins >> _CODE_BITS, bins & (1 << _CODE_BITS) - 1
 
@@ -41,9 +45,7 @@ def of_predictions(rows: pl.DataFrame, task: Classifier) -> dict[str, Terms]:
 
 def by_cohort(strata: Terms, rows: pl.DataFrame, settings: EngineSettings) -> dict[str, Terms]:
     assert strata.bins is not None
-    return {
-        "cohorts": strata._replace(bins=rows["ts"].to_numpy() // width(settings) << _CODE_BITS | strata.bins)
-    }
+    return {"cohorts": strata._replace(bins=joined(rows["ts"].to_numpy() // width(settings), strata.bins))}
 
 
 def of_labelled(rows: pl.DataFrame, task: Classifier) -> dict[str, Terms]:

@@ -42,9 +42,7 @@ class Ledger:
         self._tidied: int | None = saved.get("tidied")
         self.feeds = {name: Feed(**feed) for name, feed in saved["feeds"].items()}
         self.losses = losses.stored(saved)
-        self.lead: int = saved.get(
-            "lead", 0
-        )  # the most by which a label has been stamped before its prediction
+        self.lead: int = saved.get("lead", 0)  # the most that a label was stamped before its prediction
 
     def saved(self) -> dict[str, Any]:
         """What is not on the shelves, as JSON."""
@@ -60,10 +58,14 @@ class Ledger:
             for feed, series in delta.series.items():
                 self.feeds[feed] = self.feeds[feed].including(series.keys[-1], feeds.slots(self._settings))
 
-    def reshelve(self, shelf: Callable[[str], Shelf], since: Sequence[Mapping[str, Tally]]) -> None:
+    def reshelve(
+        self, shelf: Callable[[str], Shelf], since: Sequence[Mapping[str, Tally]], clock: int
+    ) -> None:
         """Go over to another ledger's shelves, which lack only the deltas `since`."""
         for name, timeline in self._timelines.items():
-            timeline.reshelve(shelf(name), (deltas[name] for deltas in since if name in deltas))
+            timeline.reshelve(
+                shelf(name), (deltas[name] for deltas in since if name in deltas), self._needed(clock)
+            )
 
     def total(self, timeline: str, name: Hashable, span: Span) -> Tally:
         """The sum over a span, keyed by segment. `name` tells it from the timeline's other running totals."""
@@ -75,7 +77,7 @@ class Ledger:
 
     def count(self, timeline: str, series: str, span: Span) -> float:
         """One series' sum over a span, for the whole population."""
-        found = sum(part.amount(series) for part in self.parts(timeline, span))
+        found = sum(part.count(series) for part in self.parts(timeline, span))
         return found if timeline == "feed" else found / len(self._settings.dimensions)
 
     def fixed(self) -> Tally:
@@ -108,25 +110,22 @@ class Ledger:
         return trailing(self._settings.span("settled", self._settings.longest, clock)).start
 
     def tidy(self, clock: int) -> None:
-        """Let go of detail that no span at this clock needs. No running total may be older."""
-        settings = self._settings
-        due = self._tidied is None or clock - self._tidied >= settings.longest.size
-        untidy = [each for name, each in self._timelines.items() if name != "fixed" and (due or each.crowded)]
-        if not untidy:
-            return
-        needed, earliest = {}, clock
-        for window in sorted(settings.windows, key=lambda window: window.pane):
-            start = (
-                self.start(clock)
-                if window == settings.longest
-                else settings.span("settled", window, clock).start
-            )
-            earliest = min(earliest, start)
-            needed[window.pane // SECOND] = earliest // SECOND
-        for timeline in untidy:
-            timeline.tidy(needed)
+        """Let go of detail that no span at this clock needs."""
+        due = self._tidied is None or clock - self._tidied >= self._settings.longest.size
+        for name, timeline in self._timelines.items():
+            if name != "fixed" and (due or timeline.crowded):
+                timeline.tidy(self._needed(clock))
         if due:
             self._tidied = clock
+
+    def _needed(self, clock: int) -> dict[int, int]:
+        """The earliest pane that is needed at each grain, finest first."""
+        settings, needed, earliest = self._settings, {}, clock
+        for window in sorted(settings.windows, key=lambda window: window.pane):
+            settled = settings.span("settled", window, clock)
+            earliest = min(earliest, self.start(clock) if window == settings.longest else settled.start)
+            needed[window.pane // SECOND] = earliest // SECOND
+        return needed
 
 
 def _seconds(span: Span) -> Span:

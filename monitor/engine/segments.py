@@ -8,7 +8,7 @@ import polars as pl
 from pydantic import BeforeValidator, Field, field_validator
 
 from monitor.settings import Settings, listed
-from monitor.tally import Tally, Words, merge, words
+from monitor.tally import Words, words
 from monitor.values import one_text
 
 MISSING, OTHER = "(missing)", "(other)"
@@ -80,10 +80,3 @@ def crossed(parts: Sequence[pl.Series]) -> pl.Series:
 def coded(rows: pl.DataFrame, dimension: str) -> Words:
     vocabulary, codes = words(rows[column(dimension)])
     return Words([f"{dimension}\0{value}" for value in vocabulary], codes)
-
-
-def apart(tally: Tally) -> dict[Segment, Tally]:
-    """A tally for the whole population and one for each segment, from one that is keyed by segment."""
-    found = {Segment(*tally.words[index].split("\0")): each for index, each in tally.split().items()}
-    versions = [each for segment, each in found.items() if segment.dimension == VERSION]
-    return {WHOLE: versions[0] if len(versions) == 1 else merge(versions), **found}

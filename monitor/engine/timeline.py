@@ -69,8 +69,9 @@ class Timeline:
             total.add([delta.between(*total.span)], _MOST_PENDING)
         self._append(delta)
 
-    def reshelve(self, shelf: Shelf, since: Iterable[Tally]) -> None:
-        """Go over to other runs. With the deltas `since`, they add up to the same, so the totals stay."""
+    def reshelve(self, shelf: Shelf, since: Iterable[Tally], needed: Mapping[int, int]) -> None:
+        """Go over to other runs, which with the deltas `since` add up to the same where it is `needed`."""
+        self._drop_stranded(needed)
         self._shelf, self._runs = shelf, sorted(shelf)
         self._serial = max((run.serial for run in self._runs), default=0)
         for delta in since:
@@ -95,6 +96,7 @@ class Timeline:
 
     def tidy(self, needed: Mapping[int, int]) -> None:
         """File the fresh runs, given the earliest pane that is needed at each grain, finest first."""
+        self._drop_stranded(needed)
         loose: list[Tally] = []
         for run in [run for run in self._runs if run.end <= needed.get(run.grain, FOREVER)]:
             loose.append(self._remove(run))
@@ -102,6 +104,14 @@ class Timeline:
                 self._file(loose, needed)
                 loose = []
         self._file(loose, needed)
+
+    def _drop_stranded(self, needed: Mapping[int, int]) -> None:
+        """A total that has fallen behind cannot slide once the panes at its edges are gone, or added up."""
+
+        def is_kept(edge: int) -> bool:
+            return next((edge % grain == 0 for grain, earliest in needed.items() if earliest <= edge), False)
+
+        self._totals = {name: each for name, each in self._totals.items() if all(map(is_kept, each.span))}
 
     def _moved(self, total: _Total | None, span: Span) -> _Total:
         if total is not None and total.span.overlaps(span):

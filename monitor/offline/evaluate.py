@@ -3,21 +3,20 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from monitor.analysis import catalog, checks, sheets, warnings
+from monitor.analysis import checks, warnings
 from monitor.analysis.drift import drift
+from monitor.analysis.measure import Measures, Reference, as_reference, measure
 from monitor.analysis.reader import Saved
-from monitor.analysis.readings import ALL, Block, Row, Snapshot
-from monitor.analysis.sheets import Reference
+from monitor.analysis.readings import ALL, Block, Snapshot
+from monitor.analysis.segments import versions
 from monitor.engine.deltas import tally_predictions, within
 from monitor.engine.events import Events
 from monitor.engine.join import Changes, join, signed
-from monitor.engine.segments import WHOLE
 from monitor.engine.settings import EngineSettings
 from monitor.engine.windows import FOREVER, Span
 from monitor.errors import InputError
@@ -28,7 +27,7 @@ from monitor.offline.options import Chosen
 from monitor.offline.parts import Progress, Tallied, silently
 from monitor.offline.spill import Sorted
 from monitor.offline.splits import Piece, Split
-from monitor.offline.summary import Summary
+from monitor.outputs.summary import Summary
 from monitor.stores import references
 from monitor.tally import EMPTY, Tally, merge
 from monitor.values import iso
@@ -48,68 +47,102 @@ class Evaluation:
     tallies: Sorted  # by piece
     reference: Saved | None
     spelt: warnings.Spelt
-
-    def pieces(self) -> Iterable[tuple[Piece, Tally]]:
-        if self.window != ALL:
-            return self.periods()
-        whole = self.whole()
-        return [(Piece(whole.start, whole.end), whole.tally)] if whole.tally else []
+    progress: Progress = silently
 
     def periods(self) -> Iterator[tuple[Piece, Tally]]:
         """The pieces of a split. Without one, they are parts of the only piece."""
-        for number, tallies in self.tallies:
-            if "outputs" in tallies:
-                yield self.split.piece(number), merge(tallies.values())
+        for numbers, tally in self._chunks():
+            parts = tally.split()
+            yield from ((self.split.piece(number), merge([parts[number]])) for number in numbers)
 
     def whole(self) -> Saved:
         """All the pieces as one."""
-        return Saved(_sum(tally for _, tally in self.periods()), *(self.span or (None, None)))
+        return Saved(_sum(tally.pooled() for _, tally in self._chunks()), *(self.span or (None, None)))
 
     def snapshots(self) -> Iterator[Snapshot]:
         name, settings = self.model
-        saved, reference = self.reference, None
-        verdicts: dict[str | None, Row] = {}  # for each check, the first with a value, or else the last
-        parts: list[Tally] = []
+        saved, reference, wholes = self.reference, None, list[Tally]()
+        unjudged: dict[str, str | None] = {}  # why not, until a check has had a verdict
+        judged: set[str] = set()
         signs: list[str] = []
-        for piece, tally in self.pieces():
-            blocks = []
+        for pieces, measured in self._measured():
+            blocks: list[Block] = []
             if reference is None and (saved or self.window != ALL):
-                saved = saved or Saved(tally, piece.start, piece.end)
-                reference = Reference(
-                    *(sheets.reference_sheet(saved.tally, settings, each) for each in (False, True))
-                )
+                saved = saved or Saved(_piece(measured, 0), pieces[0].start, pieces[0].end)
+                reference = Reference(*(as_reference(saved.tally, settings, each) for each in (False, True)))
                 blocks = [
-                    Block("reference", ALL, *saved[1:], each.rows()) for each in reference if not each.empty
+                    Block("reference", ALL, *saved[1:], each.rows) for each in reference if not each.empty
                 ]
-            measured = [sheets.sheet(tally, settings, catalog.of_sheet(settings))]
-            measured += [drift(measured[0], reference, settings.task)] if reference else []
-            rows = [each.rows(piece.note) for each in measured]
-            judged = [
-                checks.judge(each, measured, reference, settings.task)
+            both = [measured, *([drift(measured, reference, settings.task)] if reference else [])]
+            verdicts = {
+                each.name: checks.judge(each, both, reference, settings.task)
                 for each in settings.all_checks
                 if each.configured
+            }
+            judged |= {check for check, rows in verdicts.items() if not np.isnan(rows.value).all()}
+            unjudged |= {check: rows.reason[-1] for check, rows in verdicts.items()}
+            self.summary.warn(warnings.of_segments(measured.segments, settings))
+            if self.window != ALL:
+                wholes = _folded([*wholes, versions(measured.tally.whole).pooled()])
+                signs = signs or _signs_in_pieces(measured, settings, self.spelt)
+            values = zip(*(each.rows.by_span(len(pieces)) for each in both), strict=True)
+            for place, (piece, own) in enumerate(zip(pieces, values, strict=True)):
+                found = [rows.noting(piece.note) for rows in own]
+                found += [rows[rows.span == place] for rows in verdicts.values()]
+                own_blocks = (
+                    Block("settled", self.window, piece.start, piece.end, rows) for rows in found if len(rows)
+                )
+                yield Snapshot(piece.end, name, (*own_blocks, *blocks))
+                blocks = []
+            if self.window == ALL:
+                self._doubt(measured, [])
+            elif self.span and (end := pieces[-1].end):
+                self.progress(
+                    "measuring", min(1, (end - self.span.start) / (self.span.end - self.span.start))
+                )
+        if wholes:
+            self._doubt(measure(merge(wholes), settings), signs)
+        self.summary.warn(
+            [
+                f"check {each} could not be judged: {why}."
+                for each, why in unjudged.items()
+                if each not in judged
             ]
-            for row in chain(*judged):
-                if verdicts.setdefault(row.class_, row).value is None:
-                    verdicts[row.class_] = row
-            self.summary.warn(warnings.of_segments(measured[0], settings))
-            parts = _folded([*parts, measured[0].tallies[WHOLE]])
-            if measured[0].tallies[WHOLE].amount("predictions") >= _TELLING:
-                signs += warnings.of_sheet(measured[0], settings, self.spelt)
-            own = [
-                Block("settled", self.window, piece.start, piece.end, each) for each in rows + judged if each
-            ]
-            yield Snapshot(piece.end, name, (*own, *blocks), {})
-        if parts:
-            whole = (
-                measured[0]
-                if len(parts) == 1 and self.window == ALL
-                else sheets.of_whole(merge(parts), settings)
-            )
-            self.summary.doubt(warnings.of_sheet(whole, settings, self.spelt) or signs[:1])
-            self.summary.doubt(warnings.of_coverage(whole, settings))
-        unjudged = [each for each in verdicts.values() if each.value is None]
-        self.summary.warn([f"check {each.class_} could not be judged: {each.reason}." for each in unjudged])
+        )
+
+    def _doubt(self, whole: Measures, signs: list[str]) -> None:
+        settings = self.model.settings
+        self.summary.doubt(
+            (warnings.of_whole(whole, settings, self.spelt) or signs) + warnings.of_coverage(whole, settings)
+        )
+
+    def _chunks(self) -> Iterator[tuple[list[int], Tally]]:
+        """The numbers of some pieces, and their tally."""
+        for _, tallies in self.tallies.chunks():
+            if tally := merge(each for name, each in tallies.items() if name != "fixed"):
+                yield tally.leading(), tally
+
+    def _measured(self) -> Iterator[tuple[list[Piece], Measures]]:
+        settings = self.model.settings
+        if self.window != ALL:
+            for numbers, tally in self._chunks():
+                yield list(map(self.split.piece, numbers)), measure(tally, settings, spans=np.array(numbers))
+        elif (whole := self.whole()).tally:
+            yield [Piece(whole.start, whole.end)], measure(whole.tally, settings)
+
+
+def _piece(measured: Measures, place: int) -> Tally:
+    assert measured.segments.spans is not None
+    number = measured.segments.spans[place]
+    return merge([measured.tally.whole.between(number, number + 1).pooled()])
+
+
+def _signs_in_pieces(measured: Measures, settings: EngineSettings, spelt: warnings.Spelt) -> list[str]:
+    """The first that a large piece shows."""
+    sizes = measured.tally.amount("predictions")[: measured.segments.wholes]
+    large = np.flatnonzero(sizes >= _TELLING).tolist()
+    signs = (warnings.of_whole(measured, settings, spelt, span) for span in large)
+    return next(filter(None, signs), [])[:1]
 
 
 def evaluate(
@@ -168,7 +201,7 @@ def evaluate(
         saved = Saved(merge([first.get("fixed", EMPTY)]), *settings.fixed)
         if not saved.tally:
             inputs.summary.warn(["No prediction is stamped within the reference's `from` and `to`."])
-    return Evaluation(model, split or ALL, inputs.summary, span, cut, tallies, saved, inputs.spelt)
+    return Evaluation(model, split or ALL, inputs.summary, span, cut, tallies, saved, inputs.spelt, progress)
 
 
 def ripe_span(settings: EngineSettings, events: Span | None, as_of: int | None) -> Span:

@@ -14,10 +14,10 @@ from monitor.engine.events import Batch, Events
 from monitor.engine.spellings import Spellings
 from monitor.engine.windows import FOREVER, Span
 from monitor.errors import InputError
-from monitor.model import timely
+from monitor.model.intake import timely
 from monitor.offline import columns
 from monitor.offline.parts import Held, Parts, Progress
-from monitor.offline.summary import Summary
+from monitor.outputs.summary import Summary
 from monitor.settings import SettingError
 from monitor.sources.events import read_events
 from monitor.sources.files import paths_of, read_files

@@ -7,6 +7,7 @@ from itertools import islice
 import numpy as np
 import polars as pl
 
+from monitor.analysis.views import TIMELINES
 from monitor.engine.windows import Span
 from monitor.offline import splits
 from monitor.offline.evaluate import Evaluation
@@ -16,7 +17,6 @@ from monitor.settings import MINUTE, SECOND
 from monitor.tally import Tally, merge
 
 _MOST = 400
-_BY_PREDICTION = "outputs", "labelled", "silent", "samples"  # the timelines that a prediction's own time keys
 
 
 def of_evaluation(result: Evaluation) -> list[Period]:
@@ -48,7 +48,7 @@ def of_replay(result: Replay) -> list[Period]:
     def known() -> Iterator[Tally]:
         for step, tallies in result.deltas:
             if step * steps.step <= steps[-1]:
-                for name in tallies.keys() & _BY_PREDICTION:
+                for name in tallies.keys() & TIMELINES["settled"]:
                     yield tallies[name].between(since // SECOND, until // SECOND).floored(common)
 
     deltas, sums = known(), []

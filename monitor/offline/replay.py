@@ -21,7 +21,7 @@ from monitor.offline.inputs import Inputs
 from monitor.offline.options import Chosen
 from monitor.offline.parts import Progress, Tallied, silently
 from monitor.offline.spill import Sorted
-from monitor.offline.summary import Summary
+from monitor.outputs.summary import Summary
 from monitor.settings import SettingError, spell
 from monitor.stores import references
 from monitor.values import iso
@@ -59,7 +59,7 @@ class Replay:
             snapshot = reader.read(clock, spelt=self.spelt)
             ledger.tidy(clock)
             warned.update(snapshot.warnings)
-            busy += any(row.metric == "predictions" for block in snapshot.blocks for row in block.rows[:1])
+            busy += any("predictions" in block.rows.metrics for block in snapshot.blocks)
             self.progress("replaying", (done + 1) / len(self.steps))
             yield snapshot
         # A fault in the set-up shows most of the time. Among many windows, some look odd by chance.

@@ -14,7 +14,7 @@ from monitor.engine.fields import paths
 from monitor.errors import InputError
 from monitor.offline import columns
 from monitor.offline.inputs import roles_of
-from monitor.offline.summary import Summary
+from monitor.outputs.summary import Summary
 from monitor.sources.events import read_events
 from monitor.sources.files import read_files
 from monitor.sources.kafka.producer import Producer

@@ -20,6 +20,7 @@ MOST_CELLS = 2**21  # of tallies in memory
 
 _BUCKETS = 256
 _PART_BYTES = 32 * 2**20
+_KEY_CELLS = 200
 _SLICES = 64  # to MOST_CELLS
 
 
@@ -133,17 +134,23 @@ class Sorted:
                 self._slices.append(_Slice(name, keys[0], keys[-1] + 1, load))
 
     def __iter__(self) -> Iterator[tuple[int, dict[str, Tally]]]:
-        for keys in _grouped(self._cells, MOST_CELLS // 8):
+        for keys, tallies in self.chunks():
+            by_key = {name: tally.split() for name, tally in tallies.items()}
+            for key in keys:
+                yield key, {name: tallies[key] for name, tallies in by_key.items() if key in tallies}
+
+    def chunks(self) -> Iterator[tuple[list[int], dict[str, Tally]]]:
+        """Several values of the key at a time, with the key left in."""
+        # A key counts for some cells more, since each has its rows to be made.
+        for keys in _grouped(
+            {key: cells + _KEY_CELLS for key, cells in self._cells.items()}, MOST_CELLS // 8
+        ):
             start, end = keys[0], keys[-1] + 1
             parts = defaultdict(list)
             for each in self._slices:
                 if each.start < end and start < each.end:
                     parts[each.name].append(each.load().between(start, end))
-            by_key = {
-                name: (found[0] if len(found) == 1 else merge(found)).split() for name, found in parts.items()
-            }
-            for key in keys:
-                yield key, {name: tallies[key] for name, tallies in by_key.items() if key in tallies}
+            yield keys, {name: found[0] if len(found) == 1 else merge(found) for name, found in parts.items()}
 
 
 def divided(frame: pl.DataFrame, buckets: pl.Series) -> Iterator[tuple[int, pl.DataFrame]]:

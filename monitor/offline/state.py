@@ -61,9 +61,9 @@ def write(
     name, settings = chosen
     catalog, wall = Catalog(database), time.time_ns() // 1000
     model = Model(name, settings, catalog.draft(shaped_by))
-    model.classes.update(inputs.classes)
+    model.checkpoint.classes.update(inputs.classes)
     model.advance(clock := _resume_at(inputs, wall))
-    model.marks["replayed_until"] = clock
+    model.checkpoint.consumed.replayed_until = clock
     future = 0
     for part in map(
         joining.preparation(inputs, settings.longest.size), inputs.held.shown("saving", progress)
@@ -96,10 +96,10 @@ def _absorb(model: Model, events: Events, clock: int) -> None:
     """Count a part that has all the events of its ids, and hold those that can still find a partner."""
     settings = model.settings
     after, changes = join(events, None, settings)
-    model.add(deltas(changes, settings))
+    model.ledger.add(deltas(changes, settings))
     model.held.put(Events(*(each.filter(pl.col("ts") >= model.horizon) for each in after)))
     in_panes = events.predictions.filter(pl.col("ts") >= model.ledger.start(clock) - settings.wait)
-    for dimension, roster in model.rosters.items():
+    for dimension, roster in model.checkpoint.rosters.items():
         seen = limits.segment_sightings(in_panes, dimension).filter(pl.col("name") != OTHER)
         limits.admit(roster, seen, settings.limits.segments)
 

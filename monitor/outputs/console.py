@@ -1,9 +1,7 @@
 """Readings as tables for a person."""
 
 from collections.abc import Iterable, Sequence
-from datetime import datetime
 from typing import Any
-from zoneinfo import ZoneInfo
 
 import polars as pl
 from rich import box
@@ -14,27 +12,13 @@ from rich.text import Text
 from monitor.analysis.episodes import Episode
 from monitor.analysis.readings import ALL, CHECK_FAILING
 from monitor.analysis.settings import AnalysisSettings
+from monitor.outputs.wording import interval, moment, number, segment
+from monitor.tasks.task import qualities
 from monitor.terminal import printable
 
 _MOST_ROWS = 40
 _WHOLE = pl.col("dimension") == ALL
 _PLAIN = pl.col("class").is_null()
-
-
-def number(value: float | None) -> str:
-    """
-    >>> [number(each) for each in (None, 8886.0, 0.71130, 1234.56, 1.2e-07)]
-    ['-', '8,886', '0.7113', '1,235', '1.2e-07']
-    """
-    if value is None:
-        return "-"
-    if abs(value) < 1e15 and (value.is_integer() or abs(value) >= 1000):
-        return f"{value:,.0f}"
-    return f"{value:.4f}" if 0.001 <= abs(value) < 10 else f"{value:.4g}"
-
-
-def moment(at: datetime | None, zone: str) -> str:
-    return at.astimezone(ZoneInfo(zone)).strftime("%Y-%m-%d %H:%M:%S").removesuffix(":00") if at else "-"
 
 
 def show(
@@ -65,11 +49,8 @@ def key_metrics(readings: pl.LazyFrame, settings: AnalysisSettings) -> list[str]
     defined = set(
         readings.filter(_WHOLE).drop_nulls("value").select(pl.col("metric").unique()).collect()["metric"]
     )
-    quality = [
-        each.name for each in settings.task.metrics if each.better and each.interval and not each.classes
-    ]
     drifts = [f"{each.name}_psi" for each in settings.task.distributions]
-    chosen = [name for name in dict.fromkeys([*settings.task.headlines, *quality]) if name in defined]
+    chosen = [name for name in qualities(settings.task) if name in defined]
     return ["predictions", "labelled", *chosen[:5], *[name for name in drifts if name in defined][:1]]
 
 
@@ -118,7 +99,7 @@ def show_replay(readings: pl.LazyFrame, settings: AnalysisSettings, model: str) 
 
 def describe(episode: Episode, zone: str, steps: bool) -> str:
     """`steps` says whether the readings are a replay's, rather than an evaluation's pieces."""
-    where = "" if episode.dimension == ALL else f" for {episode.dimension} = {episode.segment}"
+    where = segment(episode.dimension, episode.segment, " for ")
     first, last = moment(episode.first if steps else episode.start, zone), moment(episode.last, zone)
     when = (
         f" from {first} to {last}{'' if episode.ended or not steps else ', and still does'}"
@@ -129,9 +110,6 @@ def describe(episode: Episode, zone: str, steps: bool) -> str:
 
 
 def _show_in_full(rows: pl.DataFrame, title: str) -> None:
-    def interval(lower: float | None, upper: float | None) -> str:
-        return "" if lower is None else f"{number(lower)} to {number(upper)}"
-
     plain = rows.filter(_PLAIN).select("metric", "value", "lower", "upper", "reason").iter_rows()
     cells = (
         (name, value, interval(lower, upper), reason or "") for name, value, lower, upper, reason in plain

@@ -2,22 +2,22 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import takewhile
 from typing import Literal, NamedTuple
 
 from monitor.analysis.damage import INCOMPLETE
-from monitor.analysis.readings import ALL, CHECK_FAILING, Row, Snapshot
+from monitor.analysis.readings import ALL, Row, Snapshot
 from monitor.analysis.settings import AnalysisSettings, Check
 from monitor.engine.windows import View
 from monitor.metric import Metric
+from monitor.outputs.wording import number, rule, segment, worst_first
 from monitor.settings import SECOND, spell
+from monitor.tasks.task import qualities
 
 State = Literal["failing", "passing", "undefined"]
 
 _FEATURED = 4
 _WORST = 8
 _REASONS = 5
-_FAVOURITES = ("precision", "recall", "accuracy", "rmse", "r2", "bias")
 
 
 class Point(NamedTuple):
@@ -130,7 +130,7 @@ def overview(snapshot: Snapshot, settings: AnalysisSettings, window: str, histor
         _worst(snapshot, settings, window, settings.metrics[trends[0].metric], now),
         list(_feeds(now)),
         [
-            Fact(metric, row.reason or "-" if row.value is None else f"{row.value:.4f}")
+            Fact(metric, row.reason or "-" if row.value is None else number(row.value))
             for metric in settings.metrics
             if metric.endswith(("_psi", "_ks"))
             and (row := now.get((_views(settings.metrics[metric], settings, now)[0], metric)))
@@ -144,19 +144,18 @@ def whole(snapshot: Snapshot, window: str) -> dict[tuple[str, str], Row]:
         (block.view, row.metric): row
         for block in snapshot.blocks
         if block.window in (window, ALL)
-        for row in takewhile(lambda row: row.dimension == ALL, block.rows)
-        if row.class_ is None
+        for row in block.rows[block.rows.of_whole & block.rows.plain]
     }
 
 
 def featured(snapshot: Snapshot, settings: AnalysisSettings) -> list[Metric]:
-    """The headline, then what the checks watch, then the best known; all as far as the events give them."""
-    own = {each.name: each for each in settings.task.metrics if not each.classes}
+    """The headline, what the checks watch, then what the task features; as far as the events give them."""
+    task = settings.task
+    own = {each.name: each for each in task.metrics if not each.classes}
     checked = [check.metrics[0].name for check in settings.all_checks if check.configured]
-    rest = [name for name, each in own.items() if each.better and each.interval]
     names = [
         name
-        for name in dict.fromkeys([*settings.task.headlines, *checked, *_FAVOURITES, *rest])
+        for name in dict.fromkeys([*task.headlines, *checked, *task.featured, *qualities(task)])
         if name in own
     ]
     defined = {
@@ -180,11 +179,11 @@ def verdicts(snapshot: Snapshot, settings: AnalysisSettings) -> list[Verdict]:
     return sorted(found, key=lambda each: (each.state != "failing", each.severity != "critical"))
 
 
-def _check_rows(snapshot: Snapshot) -> dict[str | None, list[Row]]:
-    found = defaultdict(list)
+def _check_rows(snapshot: Snapshot) -> dict[str, list[Row]]:
+    found: dict[str, list[Row]] = defaultdict(list)
     for block in snapshot.blocks:
-        for row in takewhile(lambda row: row.metric == CHECK_FAILING, block.rows):
-            found[row.class_].append(row)
+        if check := block.rows.check:
+            found[check] += block.rows
     return found
 
 
@@ -195,26 +194,17 @@ def _verdict(check: Check, rows: list[Row]) -> Verdict:
         state = "failing"
     elif all(row.value is None for row in rows):
         state, told = "undefined", rows[:1]
-    reasons = [row.reason or "" if row.dimension == ALL else f"{_name(row)}: {row.reason}" for row in told]
+    reasons = [
+        row.reason or "" if row.dimension == ALL else f"{segment(*row[:2])}: {row.reason}" for row in told
+    ]
     if len(reasons) > _REASONS:
         reasons[_REASONS:] = [f"and {len(reasons) - _REASONS:,} more segments"]
     return Verdict(check.name, state, check.severity, check.configured, _rule(check), reasons)
 
 
 def _rule(check: Check) -> str:
-    if check.rule == "quiet":
-        return "both feeds keep their rhythm"
-    metric = check.metrics[0].name + ("" if check.class_ is None else f" of {check.class_}")
-    bound = f"{check.bound:.0%}" if check.relative else f"{check.bound:g}"
-    demands = {
-        "min": "at least",
-        "max": "at most",
-        "max_drop": "drops by at most",
-        "max_rise": "rises by at most",
-    }
-    demand = f"{demands[check.rule]} {bound}" if check.rule in demands else f"at most {bound} above chance"
     where = "" if check.dimension == ALL else f" in each {check.dimension}"
-    return f"{metric} {demand}{where} ({check.view}, {check.window})"
+    return rule(check) + f"{where} ({check.view}, {check.window})" * (check.rule != "quiet")
 
 
 def _views(metric: Metric, settings: AnalysisSettings, now: Mapping[tuple[str, str], Row]) -> list[str]:
@@ -232,7 +222,7 @@ def _worst(
     metric: Metric,
     now: Mapping[tuple[str, str], Row],
 ) -> Worst:
-    """By the kinder end of the interval, so that a segment does not lead just for being small."""
+    """Failing segments first."""
     view, checks = _views(metric, settings, now)[0], _check_rows(snapshot)
     for check in settings.all_checks:
         failing = check.dimension != ALL and any(row.value for row in checks[check.name])
@@ -241,12 +231,12 @@ def _worst(
             break
     count = "labelled" if metric.labels and settings.default is None and view != "nowcast" else "predictions"
     failed = {row[:2] for rows in checks.values() for row in rows if row.value}
-    before = {row[:2]: row.value for row in snapshot.rows("reference", ALL) if row.metric == metric.name}
-    counted = snapshot.rows("recent" if view == "nowcast" else view, window)
-    sizes = {row[:2]: row.value for row in counted if row.metric == count}
+    before = {row[:2]: row.value for row in snapshot.rows("reference", ALL, metric.name)}
+    counted = snapshot.rows("recent" if view == "nowcast" else view, window, count)
+    sizes = {row[:2]: row.value for row in counted}
     found = [
         Slice(
-            _name(row),
+            segment(*row[:2]),
             sizes.get(row[:2]),
             row.value,
             row.lower,
@@ -254,16 +244,11 @@ def _worst(
             before.get(row[:2], before.get((ALL, ALL))),
             row[:2] in failed,
         )
-        for row in snapshot.rows(view, window)
-        if row.metric == metric.name and row.dimension != ALL and row.value is not None
+        for row in snapshot.rows(view, window, metric.name)
+        if row.dimension != ALL and row.value is not None
     ]
-
-    def order(each: Slice) -> tuple[bool, bool, float]:
-        kinder = each.lower if metric.better == "lower" else each.upper
-        value = each.value if kinder is None else kinder
-        return not each.failing, kinder is None, -value if metric.better == "lower" else value
-
-    return Worst(metric.name, view, len(found), sorted(found, key=order)[:_WORST])
+    found.sort(key=lambda each: (not each.failing, worst_first(metric, each)))
+    return Worst(metric.name, view, len(found), found[:_WORST])
 
 
 def _feeds(now: Mapping[tuple[str, str], Row]) -> Iterator[Fact]:
@@ -279,7 +264,3 @@ def _feeds(now: Mapping[tuple[str, str], Row]) -> Iterator[Fact]:
     ):
         row = now.get((view, metric))
         yield Fact(name, "-" if row is None or row.value is None else form(row.value))
-
-
-def _name(row: Row) -> str:
-    return f"{row.dimension} = {row.segment}"

@@ -4,10 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from monitor.analysis.readings import ALL, CHECK_FAILING, Block, Row, Snapshot
+import numpy as np
+
+from monitor.analysis.readings import ALL, CHECK_FAILING, Block, Row, Rows, Snapshot
 from monitor.metric import Metric
 from monitor.outputs.export import Export
 from monitor.settings import SECOND
+from monitor.tally import Bools
 
 WINDOW_END = "model_window_end_timestamp_seconds"
 WINDOW_INCOMPLETE, CHECK_UNDEFINED = "model_window_incomplete", "model_check_undefined"
@@ -20,7 +23,7 @@ _HELP = {
 _BOUNDS = {"_lower": "Lower", "_upper": "Upper"}
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 
-Segments = frozenset[tuple[str, str]]  # each a dimension and a segment
+Segments = frozenset[str]  # as a tally's words
 
 
 class Series(NamedTuple):
@@ -70,10 +73,9 @@ class Exporter:
             yield Series(WINDOW_END, place, end / SECOND)
             yield Series(WINDOW_INCOMPLETE, place, (view, window) in snapshot.damaged)
         for *_, rows in snapshot.blocks:
-            if rows[0].metric == CHECK_FAILING:  # each check has a block of its own
-                name = rows[0].class_ or ""
+            if name := rows.check:
                 place = labels(model=snapshot.model, check=name, severity=self._severities[name])
-                yield Series(CHECK_UNDEFINED, place, all(row.value is None for row in rows))
+                yield Series(CHECK_UNDEFINED, place, bool(np.isnan(rows.value).all()))
 
     def _largest(self, snapshot: Snapshot) -> Segments:
         """One choice for all views, so that a segment can be compared across them."""
@@ -85,32 +87,37 @@ class Exporter:
                 # The reference is seven windows long: it would keep a retired segment ahead of a new one.
                 sizes[row.dimension][row.segment] += 0 if block.window == ALL else int(row.value or 0)
         return frozenset(
-            (dimension, segment)
+            f"{dimension}\0{segment}"
             for dimension, size in sizes.items()
             for segment, _ in sorted(size.items(), key=lambda item: (-item[1], item[0]))[
                 : self._export.segments
             ]
         )
 
+    def _exported(self, rows: Rows, shown: Segments) -> Bools:
+        segment, _, class_, predicted = rows.codes
+        kept = np.array([*(word in shown for word in rows.segments), True])[segment]
+        if rows.check:  # a failing one is exported however small its segment: it is there to raise an alert
+            kept |= rows.value > 0
+        else:
+            classes, confusion = (each in self._export.per_segment for each in ("classes", "confusion"))
+            kept &= rows.of_whole | (class_ < 0) | np.where(predicted < 0, classes, confusion)
+        exported: Bools = kept & ~np.isnan(rows.value)
+        return exported
+
     def _of_block(self, model: str, block: Block, shown: Segments) -> Iterator[Series]:
         extras = self._export.per_segment
         head = labels(model=model, view=block.view, window=block.window)
         places: dict[tuple[str, str], str] = {}
-        for row in block.rows:
-            if row.value is None:
-                continue
+        for row in block.rows[self._exported(block.rows, shown)]:
+            assert row.value is not None
             place, whole, check = row[:2], row.dimension == ALL, row.metric == CHECK_FAILING
-            # A failing check is exported however small its segment: it is there to raise an alert.
-            if not (whole or place in shown or (check and row.value)):
-                continue
             if place not in places:
                 places[place] = f"{head},{labels(dimension=row.dimension, segment=row.segment)}"
             text, name = places[place], f"model_{row.metric}"
             if check:
                 text += "," + labels(check=row.class_ or "", severity=self._severities[row.class_ or ""])
             elif row.class_ is not None:
-                if not (whole or ("classes" if row.predicted_class is None else "confusion") in extras):
-                    continue
                 text += "," + labels(**{"class": row.class_})
                 if row.predicted_class is not None:
                     text += "," + labels(predicted_class=row.predicted_class)
@@ -140,8 +147,8 @@ def labels(**values: str) -> str:
     return ",".join(f'{name}="{value.translate(_ESCAPES)}"' for name, value in values.items())
 
 
-def _counts(rows: Iterable[Row]) -> list[Row]:
-    return [row for row in rows if row.metric in ("predictions", "labelled") and row.dimension != ALL]
+def _counts(rows: Rows) -> list[Row]:
+    return list(rows[rows.of_metric("predictions", "labelled") & ~rows.of_whole])
 
 
 def _text(series: Iterable[Series]) -> dict[str, bytes]:

@@ -11,9 +11,10 @@ from rich.console import Console
 from rich.text import Text
 
 from monitor.errors import InputError, RunError
-from monitor.outputs.console import number, show
-from monitor.outputs.overview import Fact, Point, Slice, Trend
+from monitor.outputs.console import show
+from monitor.outputs.overview import Fact, Point, Trend
 from monitor.outputs.page import Details
+from monitor.outputs.wording import interval, number
 from monitor.terminal import printable
 
 _BARS = "▁▂▃▄▅▆▇█"
@@ -90,7 +91,14 @@ def show_model(shown: Details) -> None:
             f"worst segments, {len(worst.segments)} of {worst.of}, in {_named(worst.view)}",
             ["segment", "rows", worst.metric, "95% interval", "reference", ""],
             (
-                [each.name, each.rows, each.value, _interval(each), each.reference, "FAIL" * each.failing]
+                [
+                    each.name,
+                    each.rows,
+                    each.value,
+                    interval(each.lower, each.upper),
+                    each.reference,
+                    "FAIL" * each.failing,
+                ]
                 for each in worst.segments
             ),
             texts=(0, 3, 5),
@@ -112,7 +120,7 @@ def _rows(trend: Trend) -> list[list[object]]:
     rows: list[list[object]] = []
     for line in trend.lines:
         now = line.points[-1]
-        beside = _interval(now) if rows or now.value is not None else trend.reason or ""
+        beside = interval(now.lower, now.upper) if rows or now.value is not None else trend.reason or ""
         metric, reference = ("", "") if rows else (trend.metric, trend.reference)
         rows.append([metric, _named(line.name), now.value, beside, reference, sparkline(line.points)])
     return rows
@@ -134,10 +142,6 @@ def sparkline(points: Sequence[Point]) -> str:
     return "".join(
         " " if each.value is None else _BARS[round(7 * ((each.value / 2 - low) / height))] for each in chosen
     )
-
-
-def _interval(of: Point | Slice) -> str:
-    return "" if of.lower is None else f"{number(of.lower)} to {number(of.upper)}"
 
 
 def _named(view: str) -> str:

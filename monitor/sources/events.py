@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial, reduce
+from functools import cache, partial, reduce
 from itertools import islice
 
 import numpy as np
@@ -10,22 +10,60 @@ import polars as pl
 
 from monitor import printed, values
 from monitor.engine import segments, spellings
-from monitor.engine.events import Batch, Rejection, no_events
+from monitor.engine.events import Batch, Events, Rejection, no_events
 from monitor.engine.fields import Constant, Origin, paths
 from monitor.engine.segments import MISSING, VERSION, Cut
 from monitor.sources.records import Records
 from monitor.sources.settings import EventSettings, Roles, Where
-from monitor.tally import Bools
+from monitor.tally import Bools, Ints
 from monitor.tally.floats import MAX_WEIGHT
 from monitor.values import NUMBER, TEXT, Rule
 
 _WEIGHT = values.between(0, MAX_WEIGHT)
 
+Parse = Callable[[pl.Series], pl.Series]
 
-def read_events(records: Records, settings: EventSettings, roles: Roles) -> Batch:
-    """The records' events. One that breaks rules gives none, and is rejected for the first of them."""
-    reader, task = _Reader(records, settings), settings.task
-    is_prediction, is_label, may_label = _kinds(reader, roles)
+
+class Fields:
+    """The fields of a batch, each read once however many models ask for it."""
+
+    def __init__(self, records: Records) -> None:
+        self.records = records
+        self.column = cache(records.column)
+        self._parsed: dict[tuple[str, Parse], pl.Series | None] = {}
+
+    def raw(self, path: str, rows: pl.Series | None = None) -> pl.Series:
+        found = self.column(path)
+        return _among(pl.Series(dtype=pl.String).clear(len(self.records)) if found is None else found, rows)
+
+    def parsed(self, path: str, parse: Parse, rows: pl.Series | None) -> pl.Series:
+        """All the rows are parsed only once they are wanted, or a second model asks for some."""
+        if (key := (path, parse)) not in self._parsed and rows is not None:
+            self._parsed[key] = None
+            return _parsed(self.raw(path, rows), parse)
+        if (whole := self._parsed.get(key)) is None:
+            whole = self._parsed[key] = _parsed(self.raw(path), parse)
+        return _among(whole, rows)
+
+
+def _among(column: pl.Series, rows: pl.Series | None) -> pl.Series:
+    return column if rows is None else column.gather(rows)
+
+
+def read_events(
+    records: Records | Fields, settings: EventSettings, roles: Roles, shapes: Events | None = None
+) -> Batch:
+    """The records' events. One that breaks rules gives none, and is rejected for the first of them.
+
+    `shapes` are the model's `no_events`, from a caller that keeps them.
+    """
+    fields, task = records if isinstance(records, Fields) else Fields(records), settings.task
+    reader = _Reader(fields, settings)
+    may_predict, may_label = reader.kept(roles.predictions), reader.kept(roles.labels)
+    if 2 * len(own := np.flatnonzero(may_predict | may_label | ~reader.good())) < len(reader):
+        reader, may_predict, may_label = _Reader(fields, settings, own), may_predict[own], may_label[own]
+    may_predict, may_label = may_predict & reader.good(), may_label & reader.good()
+    is_prediction, is_label = _kinds(reader, may_predict, may_label)
     ids = reader.ids("id", is_prediction, roles.joined)
     label_ids = reader.ids("label_id", is_label, roles.joined, instead="id")
     reader.known_as = label_ids.zip_with(pl.Series(is_label & ~is_prediction), ids)
@@ -38,12 +76,12 @@ def read_events(records: Records, settings: EventSettings, roles: Roles) -> Batc
         stamps = reader.stamps(("label_ts", "ts"), is_label, roles.live)
         labels = {"id": label_ids, "ts": stamps, "label": reader.read("label", task.label, is_label)}
     good = reader.good()
-    shapes = no_events(settings)
+    shapes = shapes or no_events(settings)
     return Batch(
-        _frame(predictions, is_prediction & good, shapes.predictions),
-        _frame(labels, is_label & good, shapes.labels),
+        _frame(predictions, reader.rows, is_prediction & good, shapes.predictions),
+        _frame(labels, reader.rows, is_label & good, shapes.labels),
         reader.rejections(),
-        np.flatnonzero(may_label & good & ~is_prediction & ~is_label).tolist(),
+        reader.rows[may_label & good & ~is_prediction & ~is_label].tolist(),
         {
             name: reader.spellings(name, events["ts"], rows & good)
             for name, rule, events, rows in (
@@ -55,22 +93,21 @@ def read_events(records: Records, settings: EventSettings, roles: Roles) -> Batc
     )
 
 
-def _kinds(reader: "_Reader", roles: Roles) -> tuple[Bools, Bools, Bools]:
-    """Which records are predictions, which are labels, and which could have been labels."""
-    task, whole = reader.settings.task, reader.good()
-    may_predict, may_label = (reader.kept(wheres) & whole for wheres in (roles.predictions, roles.labels))
+def _kinds(reader: "_Reader", may_predict: Bools, may_label: Bools) -> tuple[Bools, Bools]:
+    """Which records are predictions, and which are labels."""
+    task = reader.settings.task
     is_label = may_label & reader.given("label", task.label) if may_label.any() else may_label
     if not task.outputs:
-        return is_label, is_label, may_label
+        return is_label, is_label
     if not may_predict.any():
-        return may_predict, is_label, may_label
+        return may_predict, is_label
     outputs = [name for name in task.outputs if name not in task.extras]
     has_output = reduce(np.logical_or, (reader.given(name, task.outputs[name]) for name in outputs))
     neither = may_predict & ~has_output & ~is_label
     for row in np.flatnonzero(neither & may_label).tolist():  # {"id": 7, "label": null} says "not yet"
         neither[row] = not reader.names(row, "label") or any(reader.names(row, name) for name in outputs)
     reader.reject(neither, f"missing_{outputs[0]}", lambda row: f"it has no {reader.spelt(*outputs)}")
-    return may_predict & has_output, is_label, may_label
+    return may_predict & has_output, is_label
 
 
 def _content(reader: "_Reader", rows: Bools) -> dict[str, pl.Series]:
@@ -95,37 +132,46 @@ def _segment(reader: "_Reader", cut: Cut, rows: Bools) -> pl.Series:
     return values.only(pl.Series(cut.ranges).gather(places), found.is_not_null())
 
 
-def _frame(columns: Mapping[str, pl.Series], rows: Bools, shape: pl.DataFrame) -> pl.DataFrame:
+def _frame(columns: Mapping[str, pl.Series], rows: Ints, kept: Bools, shape: pl.DataFrame) -> pl.DataFrame:
     if not columns:
         return shape
-    frame = pl.DataFrame({"row": np.arange(len(rows)), **columns}).cast(shape.schema)
-    return frame if rows.all() else frame.filter(rows)
+    frame = pl.DataFrame({"row": rows, **columns})
+    frame = frame if frame.schema == shape.schema else frame.cast(shape.schema)
+    return frame if kept.all() else frame.filter(kept)
 
 
 class _Reader:
-    """Reads each field of a batch once, and notes the records that break a rule."""
+    """Reads each field of a batch once, and notes the records that break a rule.
 
-    def __init__(self, records: Records, settings: EventSettings) -> None:
-        self.records, self.settings = records, settings
+    It may be given only some `rows`, with all the broken ones among them. Its methods count within those.
+    """
+
+    def __init__(self, fields: Fields, settings: EventSettings, rows: Ints | None = None) -> None:
+        self._fields, self.settings = fields, settings
+        self._index = None if rows is None else pl.Series(rows, dtype=pl.UInt32)
+        self.rows = np.arange(len(fields.records)) if rows is None else rows
         self.known_as = self._nothing()
-        self._faults = {row: ("malformed", why) for row, why in records.broken.items()}
+        broken = fields.records.broken
+        places = self.rows.searchsorted(list(broken)).tolist()
+        self._faults = {row: ("malformed", why) for row, why in zip(places, broken.values(), strict=True)}
         self._columns: dict[str, pl.Series] = {}
         self._parsed: dict[tuple[str, int], tuple[Rule, pl.Series]] = {}
-        parse = partial(values.time, zone=settings.timezone, time_format=settings.time_format)
-        what = (
-            f"a time like {settings.time_format!r}" if settings.time_format else "an ISO 8601 or epoch time"
-        )
-        self._time = Rule(parse, values.expects(f"{what} (see `time_format`)"))
+        self._time = _time(settings.timezone, settings.time_format)
+
+    def __len__(self) -> int:
+        return len(self.rows)
 
     def good(self) -> Bools:
-        good = np.ones(len(self.records), bool)
+        good = np.ones(len(self), bool)
         good[list(self._faults)] = False
         return good
 
     def rejections(self) -> list[Rejection]:
         rows = sorted(self._faults)
         ids = self.known_as.gather(rows).to_list() if rows else []
-        return [Rejection(row, *self._faults[row], id) for row, id in zip(rows, ids, strict=True)]
+        return [
+            Rejection(int(self.rows[row]), *self._faults[row], id) for row, id in zip(rows, ids, strict=True)
+        ]
 
     def reject(self, rows: Bools, reason: str, detail: Callable[[int], str]) -> None:
         for row in np.flatnonzero(rows).tolist():
@@ -133,11 +179,11 @@ class _Reader:
                 self._faults[row] = reason, detail(row)
 
     def kept(self, wheres: Sequence[Where]) -> Bools:
-        kept = np.zeros(len(self.records), bool)
+        kept = np.zeros(len(self), bool)
         for where in wheres:
             passes = np.ones(len(kept), bool)
             for name, (choices, negated) in where.items():
-                origin = self._origin(name) if self.records.column(name) is None else name
+                origin = self._origin(name) if self._fields.column(name) is None else name
                 found = self._text(origin).is_in(
                     pl.Series(choices, dtype=pl.String).implode(), nulls_equal=True
                 )
@@ -147,7 +193,7 @@ class _Reader:
 
     def names(self, row: int, name: str) -> bool:
         """Whether a record has a field, even as a null."""
-        return any(self.records.has(row, path) for path in paths(self._origin(name)))
+        return any(self._fields.records.has(int(self.rows[row]), path) for path in paths(self._origin(name)))
 
     def spelt(self, *names: str) -> str:
         return " or ".join(", ".join(map(repr, paths(self._origin(name)))) or name for name in names)
@@ -194,31 +240,29 @@ class _Reader:
         return self.settings.origin(name)
 
     def _nothing(self) -> pl.Series:
-        return pl.Series(dtype=pl.String).clear(len(self.records))
+        return pl.Series(dtype=pl.String).clear(len(self))
 
     def _text(self, origin: Origin) -> pl.Series:
         if isinstance(origin, list):
             return segments.crossed([self._text(part) for part in origin])
-        return values.text(self._raw(origin))
+        return self._parse(origin, values.text)
+
+    def _parse(self, origin: Origin, parse: Parse) -> pl.Series:
+        if isinstance(origin, str):
+            return self._fields.parsed(origin, parse, self._index)
+        return _parsed(self._raw(origin), parse)
 
     def _given(self, origin: Origin, rule: Rule) -> Bools:
         if isinstance(origin, list | dict):
             parts = origin.values() if isinstance(origin, dict) else origin
             return reduce(np.logical_or, (self._given(part, rule) for part in parts))
-        raw = self._raw(origin)
-        return ~(
-            raw.is_null() if rule.empty_is_value and raw.dtype != pl.Object else _blank(raw, rule)
-        ).to_numpy()
+        blank = self._parse(origin, _null if rule.empty_is_value else values.blank)
+        return ~(blank.fill_null(True) if blank.has_nulls() else blank).to_numpy()
 
     def _read(self, origin: Origin, rule: Rule, rows: Bools, reason: str) -> pl.Series:
         key = repr(origin), id(rule)
         if key not in self._parsed:
-            raw = self._raw(origin)
-            absent = raw.dtype != pl.Object and raw.null_count() == len(raw)
-            self._parsed[key] = (
-                rule,
-                rule.parse(self._nothing()[:0]).clear(len(raw)) if absent else rule.parse(raw),
-            )
+            self._parsed[key] = rule, self._parse(origin, rule.parse)
         _, parsed = self._parsed[key]
         if not (parsed.has_nulls() or parsed.dtype.is_nested()):
             return parsed
@@ -237,7 +281,7 @@ class _Reader:
 
     def _raw(self, origin: Origin) -> pl.Series:
         if isinstance(origin, Constant):
-            return values.series([origin.value] * len(self.records))
+            return values.series([origin.value] * len(self))
         if isinstance(origin, list):
             return pl.select(
                 pl.concat_list([values.verbatim(self._raw(part)) for part in origin])
@@ -245,8 +289,7 @@ class _Reader:
         if isinstance(origin, dict):
             return pl.DataFrame({name: _typed(self._raw(path)) for name, path in origin.items()}).to_struct()
         if origin not in self._columns:
-            found = self.records.column(origin)
-            self._columns[origin] = self._nothing() if found is None else found
+            self._columns[origin] = self._fields.raw(origin, self._index)
         return self._columns[origin]
 
 
@@ -282,5 +325,21 @@ def _advice(path: str, value: object, wanted: pl.DataType) -> str:
     return paths and f"To read one of its values, name it in `fields`, as {paths}"
 
 
-def _blank(raw: pl.Series, rule: Rule) -> pl.Series:
-    return pl.Series([each is None for each in raw.to_list()]) if rule.empty_is_value else values.blank(raw)
+def _null(raw: pl.Series) -> pl.Series:
+    if raw.dtype != pl.Object:
+        return raw.is_null()
+    return pl.Series([each is None for each in raw.to_list()], dtype=pl.Boolean)
+
+
+def _parsed(raw: pl.Series, parse: Parse) -> pl.Series:
+    """All null, if no record has a value."""
+    absent = raw.dtype != pl.Object and raw.null_count() == len(raw)
+    return parse(pl.Series(dtype=pl.String)).clear(len(raw)) if absent else parse(raw)
+
+
+@cache
+def _time(zone: str, time_format: str | None) -> Rule:
+    """Models that spell times alike get the same rule, and so share its work."""
+    what = f"a time like {time_format!r}" if time_format else "an ISO 8601 or epoch time"
+    parse = partial(values.time, zone=zone, time_format=time_format)
+    return Rule(parse, values.expects(f"{what} (see `time_format`)"))

@@ -1,7 +1,9 @@
 """Tallies: tables of integer counts that add, subtract and merge exactly, in any order, on any machine."""
 
 from monitor.tally.arrays import Bools, Floats, Ints
-from monitor.tally.table import EMPTY, Histogram, Tally, merge
+from monitor.tally.groups import Groups, Histogram
+from monitor.tally.runs import Runs
+from monitor.tally.table import EMPTY, Tally, merge
 from monitor.tally.terms import (
     Terms,
     Words,
@@ -21,8 +23,10 @@ __all__ = [
     "EMPTY",
     "Bools",
     "Floats",
+    "Groups",
     "Histogram",
     "Ints",
+    "Runs",
     "Tally",
     "Terms",
     "Words",

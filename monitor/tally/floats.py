@@ -1,17 +1,18 @@
 """Floats as integers. Only basic IEEE operations are used, so every machine gives the same bits."""
 
 import math
-from fractions import Fraction
 
 import numpy as np
 
 from monitor.tally.arrays import Floats, Ints
+from monitor.tally.runs import Runs
 
 EXACT = 52  # the bits in a mantissa
 WEIGHT_UNIT = 1e9  # weighted counts are in billionths
 MAX_WEIGHT = 1e12
 
 _LIMB = 24  # bits, which leaves an int64 room for 2**39 rows
+_DIGIT = 2**_LIMB - 1
 _STRIDE = 16  # neighbouring exponents that share a bin
 _OVERFLOW = 100  # the bin of terms that are not finite; real ones end at 60
 _HALF, _ONE = 0x3FE << 52, 0x3FF << 52
@@ -21,7 +22,7 @@ def limbs(whole: Floats) -> Ints:
     """Whole numbers below 2**72 as three rows of digits, which add up without carrying."""
     high = np.floor(whole * 2.0 ** (-2 * _LIMB))
     rest = (whole - high * 2.0 ** (2 * _LIMB)).astype(np.int64)
-    return np.stack([rest & (2**_LIMB - 1), rest >> _LIMB, high.astype(np.int64)])
+    return np.stack([rest & _DIGIT, rest >> _LIMB, high.astype(np.int64)])
 
 
 def from_limbs(n: Ints) -> Floats:
@@ -38,26 +39,33 @@ def split(values: Floats) -> tuple[Ints, Ints]:
     return np.where(finite, exponent // _STRIDE, _OVERFLOW).astype(np.int64), limbs(whole)
 
 
-def exact_sum(bins: list[int], n: list[list[int]]) -> Fraction | None:
-    """The sum of values that were `split`, or None if one of them was not finite."""
-    if not bins:
-        return Fraction(0)
-    if _OVERFLOW in bins:
-        return None
-    least = min(0, *bins)
-    whole = sum(
-        (low + (middle << _LIMB) + (high << 2 * _LIMB)) << _STRIDE * (bin - least)
-        for bin, low, middle, high in zip(bins, *n, strict=True)
-    )
-    return Fraction(whole, 1 << _STRIDE * -least)
+def sums(runs: Runs, bins: Ints, n: Ints) -> tuple[Floats, Floats]:
+    """Each group's sum of values that were `split`, and what rounding it has left out.
+
+    Together they hold about 30 digits. The sum is NaN if it is too large, or a value was not finite.
+    """
+    middle = n[1] + (n[0] >> _LIMB)
+    high, low = n[2] + (middle >> _LIMB), (middle & _DIGIT) << _LIMB | n[0] & _DIGIT
+    negative = high < 0  # its parts get one sign, so that neither is larger than the whole
+    high, low = high + negative, low - negative * 2 ** (2 * _LIMB)
+    power = (bins * _STRIDE).astype(np.int32)
+    with np.errstate(all="ignore"):  # the bin of what was not finite is beyond every float
+        terms, errors = two_sum(np.ldexp(high, power + 2 * _LIMB), np.ldexp(low, power))
+        whole, rest, [group] = np.zeros(runs.size), np.zeros(runs.size), runs.lengths.nonzero()
+        for place in range(runs.lengths.max(initial=0)):
+            cell = runs.edges[group] + place
+            whole[group], error = two_sum(whole[group], terms[cell])
+            rest[group] += error + errors[cell]
+            group = group[runs.lengths[group] > place + 1]
+        whole, rest = two_sum(whole, rest)
+    return np.where(np.isfinite(rest), whole, np.nan), rest
 
 
-def to_float(exact: Fraction | None) -> float:
-    """The nearest float, or NaN if there is none."""
-    try:
-        return math.nan if exact is None else float(exact)
-    except OverflowError:
-        return math.nan
+def two_sum(a: Floats, b: Floats) -> tuple[Floats, Floats]:
+    """The rounded sum and its exact error (Knuth)."""
+    rounded = a + b
+    of_b = rounded - a
+    return rounded, (a - (rounded - of_b)) + (b - of_b)
 
 
 def product(a: Floats, b: Floats) -> tuple[Floats, Floats]:

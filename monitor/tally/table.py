@@ -4,20 +4,20 @@ A tally is a set of named series of cells. A cell's key is its groups (such as p
 classes, then a bin. Cells are sorted and none is zero, so equal tallies are equal arrays.
 """
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from fractions import Fraction
-from functools import cached_property
+from functools import partial
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from monitor.tally import floats
-from monitor.tally.arrays import Floats, Ints, collapse, pack, starts
+from monitor.tally.arrays import Floats, Ints, collapse, is_rising, pack, starts
 
-Classes = tuple[str, ...]
+_MANY = 10_000  # cells, from which it pays to see whether they need sorting
 
 
 class Kind(NamedTuple):
@@ -52,16 +52,6 @@ class Series(NamedTuple):
         if self.kind.unit == "count":
             return np.asarray(self.n[0], float)
         return floats.from_limbs(self.n) / floats.WEIGHT_UNIT
-
-
-class Histogram(NamedTuple):
-    values: Floats  # ascending
-    counts: Floats
-
-
-class _Histograms(dict[Classes, Histogram]):
-    def __missing__(self, classes: Classes) -> Histogram:
-        return Histogram(np.zeros(0), np.zeros(0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,84 +148,21 @@ class Tally:
             changed[name] = Series(kind._replace(bits=bits), texts, np.vstack([keys[:-1], bins]), n)
         return merge([Tally(self.words, changed, loose=True)])
 
-    # Reading one segment's tally, whose keys are only classes and a bin.
+    def knowing(self, words: Iterable[str]) -> "Tally":
+        """The same cells, with these among its words."""
+        if not (new := set(words).difference(self.words)):
+            return self
+        return _among(self, tuple(sorted([*self.words, *new])))
 
-    def amount(self, name: str) -> float:
-        """A whole series added up: a count, a weight or a sum. NaN if a sum is too large for a float."""
-        series = self.series.get(name)
-        if series is None:
-            return 0.0
-        return floats.to_float(self.exact(name)) if series.kind.unit == "sum" else _amount(series)
+    def classes(self, name: str) -> list[str]:
+        """The words after the segment in a series' keys."""
+        return (
+            [self.words[code] for code in np.unique(self.series[name].text_keys[1:])] if name in self else []
+        )
 
-    def exact(self, name: str) -> Fraction | None:
-        """A count or a sum with no rounding, or None if a term overflowed."""
-        series = self.series.get(name)
-        if series is None or series.kind.unit == "count":
-            return Fraction(0 if series is None else int(series.n.sum()))
-        return floats.exact_sum(series.keys[-1].tolist(), series.n.tolist())
-
-    def table(self, name: str) -> dict[Classes, float]:
-        """`amount` for each combination of classes, in order. Do not change the result."""
-        if name not in self._tables:
-            self._tables[name] = self._table(self.series[name]) if name in self.series else {}
-        return self._tables[name]
-
-    @cached_property
-    def _tables(self) -> dict[str, dict[Classes, float]]:
-        return {}
-
-    def _table(self, series: Series) -> dict[Classes, float]:
-        classes, edges = self._classes(series)
-        if series.kind.unit != "sum":
-            return dict(zip(classes, np.add.reduceat(series.amounts(), edges[:-1]).tolist(), strict=True))
-        bins, n = series.keys[-1].tolist(), series.n.tolist()
-        return {
-            key: floats.to_float(floats.exact_sum(bins[low:high], [limb[low:high] for limb in n]))
-            for key, (low, high) in zip(classes, pairwise(edges), strict=True)
-        }
-
-    def squares(self, name: str) -> dict[Classes, float]:
-        """The sums of squared weights behind the `table` of a series made by `weighed`."""
-        return self.table(f"{name}^2" if f"{name}^2" in self else name)
-
-    def histograms(self, name: str) -> dict[Classes, Histogram]:
-        """The bins for each combination of classes, empty for missing ones. Do not change the result."""
-        if name not in self._kept_histograms:
-            self._kept_histograms[name] = self._histograms(name)
-        return self._kept_histograms[name]
-
-    @cached_property
-    def _kept_histograms(self) -> dict[str, dict[Classes, Histogram]]:
-        return {}
-
-    def _histograms(self, name: str) -> dict[Classes, Histogram]:
-        found = _Histograms()
-        if (series := self.series.get(name)) is not None:
-            bins, bits, counts = series.keys[-1], series.kind.bits, series.amounts()
-            values = bins.astype(float) if bits is None else floats.from_bins(bins, bits)
-            classes, edges = self._classes(series)
-            for key, (low, high) in zip(classes, pairwise(edges), strict=True):
-                found[key] = Histogram(values[low:high], counts[low:high])
-        return found
-
-    def histogram(self, name: str) -> Histogram:
-        return self.histograms(name)[()]
-
-    def sample(self, name: str) -> list[tuple[int, Classes]]:
-        """A sample's hashes, lowest first, each with its classes."""
-        if (series := self.series.get(name)) is None:
-            return []
-        cells = zip(series.keys[-1].tolist(), series.text_keys.T.tolist(), strict=True)
-        return sorted((hashed, tuple(self.words[index] for index in key)) for hashed, key in cells)
-
-    def _classes(self, series: Series) -> tuple[list[Classes], list[int]]:
-        if not series.texts:
-            return [()], [0, series.n.shape[1]]
-        changes = (series.text_keys[:, 1:] != series.text_keys[:, :-1]).any(axis=0)
-        first = np.concatenate([[0], changes.nonzero()[0] + 1])
-        keys = series.text_keys[:, first].T.tolist()
-        classes = [tuple([self.words[index] for index in key]) for key in keys]
-        return classes, [*first.tolist(), series.n.shape[1]]
+    def count(self, name: str) -> int:
+        """All the cells of a series of counts, added up."""
+        return int(self.series[name].n.sum()) if name in self.series else 0
 
 
 EMPTY = Tally((), {})
@@ -249,11 +176,7 @@ def merge(tallies: Iterable[Tally]) -> Tally:
     words = parts[0].words
     if any(tally.words != words for tally in parts):
         words = tuple(sorted(set().union(*(tally.words for tally in parts))))
-        index = {word: place for place, word in enumerate(words)}
-        parts = [
-            tally if tally.words == words else _reworded(tally, words, [index[word] for word in tally.words])
-            for tally in parts
-        ]
+        parts = [tally if tally.words == words else _among(tally, words) for tally in parts]
     by_name: dict[str, list[Series]] = defaultdict(list)
     for tally in parts:
         for name, series in tally.series.items():
@@ -274,9 +197,12 @@ def _owned(series: Series) -> Series:
 
 
 def _added(parts: list[Series]) -> Series:
+    first, *others = parts
+    if not others and first.n.size > _MANY and is_rising(first.keys) and first.n.any(axis=0).all():
+        return trimmed(_owned(first))
     keys = np.concatenate([series.keys for series in parts], axis=1)
     n = np.concatenate([series.n for series in parts], axis=1)
-    return trimmed(Series(parts[0].kind, parts[0].texts, *collapse(keys, n)))
+    return trimmed(Series(first.kind, first.texts, *collapse(keys, n)))
 
 
 def trimmed(series: Series) -> Series:
@@ -302,6 +228,10 @@ def _pruned(tally: Tally) -> Tally:
     return _reworded(tally, tuple(tally.words[index] for index in used.nonzero()[0]), np.cumsum(used) - 1)
 
 
+def _among(tally: Tally, words: tuple[str, ...]) -> Tally:
+    return _reworded(tally, words, list(map(partial(bisect_left, words), tally.words)))
+
+
 def _reworded(tally: Tally, words: tuple[str, ...], places: list[int] | Ints) -> Tally:
     lookup, changed = np.asarray(places, np.int64), {}
     for name, series in tally.series.items():
@@ -312,10 +242,3 @@ def _reworded(tally: Tally, words: tuple[str, ...], places: list[int] | Ints) ->
 
 def _without_leading(series: Series) -> Series:
     return Series(series.kind, min(series.texts, len(series.keys) - 2), series.keys[1:], series.n)
-
-
-def _amount(series: Series) -> float:
-    if series.kind.unit == "count":
-        return float(np.add.reduce(series.n[0]))
-    whole = series.n.sum(axis=1, keepdims=True)
-    return float(Series(series.kind, 0, series.keys, whole).amounts()[0])

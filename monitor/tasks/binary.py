@@ -1,6 +1,6 @@
 """Two classes, from a score, a predicted class or both."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import ClassVar, Self
 
 import numpy as np
@@ -11,11 +11,12 @@ from monitor import stats, values
 from monitor.errors import InputError, suggest
 from monitor.metric import Metric, Values
 from monitor.settings import Settings
-from monitor.stats import Estimate, undefined
+from monitor.stats import Estimates, undefined
 from monitor.tally import (
     Bools,
     Floats,
-    Tally,
+    Groups,
+    Ints,
     Terms,
     Words,
     at,
@@ -26,10 +27,12 @@ from monitor.tally import (
     weighed,
     weights,
 )
-from monitor.tally.floats import EXACT
+from monitor.tally.arrays import picked
+from monitor.tally.floats import EXACT, from_bins
 from monitor.tasks import confusion, curves, river_metrics
 from monitor.tasks.classifier import Classifier
 from monitor.tasks.confusion import NO_LABELS, f_score
+from monitor.tasks.curves import Curves
 from monitor.tasks.probabilities import BRIER, LOG_LOSS, NO_SCORES, log_loss
 from monitor.tasks.river_metrics import OfBinary
 from monitor.tasks.task import LABEL_RATIO, PREDICTED_RATIO, SCORE
@@ -132,6 +135,10 @@ class Binary(Classifier):
         return ("roc_auc", "f1")
 
     @property
+    def featured(self) -> tuple[str, ...]:
+        return *self.headlines, "precision", "recall", "average_precision"
+
+    @property
     def class_names(self) -> tuple[str, str]:
         """The negative class, then the positive one."""
         positive = self.positive or "1"
@@ -155,31 +162,38 @@ class Binary(Classifier):
         if self.positive is not None and len(seen) > 1 and not any(map(self.is_positive, seen)):
             raise InputError(f"positive: no label is {self.positive!r}. {suggest(self.positive, seen)}")
 
-    def warnings(self, tally: Tally, values: Values) -> list[str]:
+    def warnings(self, tally: Groups, values: Values) -> list[str]:
         found = self._contradictions(tally)
-        bounds = values.get("roc_auc", undefined("")).bounds()
-        if not found and bounds is not None and bounds[1] < 0.5:
+        if not found and "roc_auc" in values and values["roc_auc"].bounds()[1][0] < 0.5:
             found = [
                 "roc_auc is clearly below 0.5: is `score` that of the other class, or is `positive` wrong?"
             ]
-        error = values.get("roc_auc_error", undefined("")).value or 0
-        if error > _TOLERATED_ERROR and "unround" in tally and len(tally.histogram("score").values) > 1:
+        error = values["roc_auc_error"].value[0] if "roc_auc_error" in values else 0
+        if error > _TOLERATED_ERROR and tally.has("unround")[0] and len(tally.bins("score")[0]) > 1:
             found.append(
                 f"Many scores tie once they are rounded, so roc_auc may be off by over {_TOLERATED_ERROR}. "
                 f"Raise `score_bits`: {EXACT} is exact."
             )
-        return found
+        return found or self._of_margins(tally)
 
-    def _contradictions(self, tally: Tally) -> list[str]:
-        """Under any one threshold, no predicted negative scores above a predicted positive."""
-        negative, positive = (tally.histograms("sides")[(name,)] for name in self.class_names)
-        pairs = float(negative.counts.sum() * positive.counts.sum())
-        if pairs < 2:
+    def _of_margins(self, tally: Groups) -> list[str]:
+        if self.probabilities or "threshold" in self.model_fields_set or tally.has("sides")[0]:
             return []
-        below = np.append(0, positive.counts.cumsum())[positive.values.searchsorted(negative.values)]
-        disorder = stats.dot(negative.counts, below) / pairs
+        scores, _ = tally.bins("score")
+        if not ((scores < 0).any() and ((scores > 0) & (scores < self.threshold)).any()):
+            return []
+        return [
+            "The scores look like logits or margins, but are cut at 0.5. Set `threshold`, most likely to 0."
+        ]
+
+    def _contradictions(self, tally: Groups) -> list[str]:
+        """Under any one threshold, no predicted negative scores above a predicted positive."""
+        (low, negative), (high, positive) = (tally.bins("sides", name) for name in self.class_names)
+        if (pairs := negative.sum() * positive.sum()) < 2:
+            return []
+        disorder = (negative * np.append(0, positive.cumsum())[high.searchsorted(low)]).sum() / pairs
         lead = "`score` contradicts `prediction`: predicted negatives score above predicted positives."
-        all_high = self.probabilities and min(negative.values[0], positive.values[0]) >= 0.5
+        all_high = self.probabilities and min(low[0], high[0]) >= 0.5
         if all_high and disorder > 0.02 and not self.confidence:
             return [f"{lead} If it is the model's confidence in its prediction, set `confidence: true`."]
         if disorder > 1 / 3:
@@ -245,100 +259,90 @@ class Binary(Classifier):
 
     # A tally to metrics.
 
-    def label_metrics(self, tally: Tally) -> Values:
+    def label_metrics(self, tally: Groups) -> Values:
         borrowed = river_metrics.measure(self.river_metrics, tally, self.class_names[1])
         return self._at_threshold(tally) | self._by_rank(tally) | self._of_probabilities(tally) | borrowed
 
-    def _at_threshold(self, tally: Tally) -> Values:
-        no, yes = self.class_names
-        cells = (yes, yes), (no, yes), (yes, no), (no, no)
-        (tp, fp, fn, tn), squares = (
-            [table.get(cell, 0.0) for cell in cells]
-            for table in (tally.table("confusion"), tally.squares("confusion"))
-        )
+    def _at_threshold(self, tally: Groups) -> Values:
+        cells = tally.table("confusion").at(tally.each_with(self.class_names, self.class_names))
+        (tn, fp, fn, tp), (tn_squares, *squares) = (each.reshape(-1, 4).T for each in cells)
         matrix, of_fp = confusion.matrix(tally), 1 / (1 + self.beta**2)
 
-        def f(of_fp: float, empty: str) -> Estimate:
-            return f_score(
-                (tp, fp, fn), squares[:3], of_fp, 1 - of_fp, empty if matrix.classes else NO_LABELS
-            )
+        def f(of_fp: float, empty: str) -> Estimates:
+            found = f_score((tp, fp, fn), (squares[2], *squares[:2]), of_fp, 1 - of_fp, empty)
+            return found.unless(matrix.empty, NO_LABELS)
 
         return {
-            "tp": Estimate(tp),
-            "fp": Estimate(fp),
-            "fn": Estimate(fn),
-            "tn": Estimate(tn),
+            "tp": Estimates(tp),
+            "fp": Estimates(fp),
+            "fn": Estimates(fn),
+            "tn": Estimates(tn),
             "accuracy": confusion.accuracy(matrix),
             "precision": f(1, "no predicted positives"),
             "recall": f(0, "no positive labels"),
-            "specificity": stats.proportion(tn, fp, squares[3], squares[1], "no negative labels"),
+            "specificity": stats.proportion(tn, fp, tn_squares, squares[0], "no negative labels"),
             "f1": f(0.5, "no positives, predicted or labelled"),
             "fbeta": f(of_fp, "no positives, predicted or labelled"),
-            "balanced_accuracy": confusion.averaged(matrix, 0, 1, "labelled")
-            if tp + fn and tn + fp
-            else undefined("it needs labels of both classes"),
+            "balanced_accuracy": confusion.averaged(matrix, 0, 1, "labelled").unless(
+                (tp + fn == 0) | (tn + fp == 0), "it needs labels of both classes"
+            ),
             "mcc": confusion.mcc(matrix),
             "cost": stats.finite(self.costs.fn * fn + self.costs.fp * fp)
             if self.costs
-            else undefined("no costs set"),
+            else undefined(tally.size, "no costs set"),
         }
 
-    def curve(self, tally: Tally) -> curves.Ranked:
-        scores, labels, squares = (
-            tally.histograms("scores"),
-            tally.table("label_ratio"),
-            tally.squares("label_ratio"),
-        )
-        classes = [(name,) for name in reversed(self.class_names)]
-        spreads = [squares[each] / labels[each] if each in labels else 1.0 for each in classes]
-        return curves.ranked(scores[classes[0]], scores[classes[1]], *spreads)
+    def curves(self, tally: Groups, keys: Ints | None = None) -> Curves:
+        """One for each group. Two classes share one score, so there is no class to choose by `keys`."""
+        scores, labels = tally.histogram("scores"), tally.table("label_ratio")
+        is_positive = scores.classes[0] == tally.code(self.class_names[1])
+        cells = (scores.runs.group, scores.bins, scores.counts)
+        sides = [tuple(each[side] for each in cells) for side in (is_positive, ~is_positive)]
+        runs, bins, (positive, negative) = curves.by_score(tally.size, *sides)
+        spreads = curves.spread(*labels.at(tally.each_with(self.class_names[::-1]))).reshape(-1, 2).T
+        return Curves(runs, bins, self.score_bits, positive, negative, *spreads)
 
-    def scored(self, tally: Tally, classes: Sequence[str]) -> dict[str, curves.Scored]:
-        (no, yes), labelled = self.class_names, tally.histograms("scores")
-        return {yes: curves.scored(tally.histogram("score"), labelled[(yes,)], labelled[(no,)])}
+    def unranked(self, tally: Groups, keys: Ints) -> tuple[Ints, Ints, Floats]:
+        scores = tally.histogram("score")
+        return scores.runs.group, scores.bins, scores.counts
 
-    def rank_metrics(self, by_class: Mapping[str, curves.Ranked], rows: float) -> Values:
-        [curve] = by_class.values()
-        return {
-            "roc_auc": curves.roc_auc(curve).estimate,
-            "average_precision": curves.average_precision(curve).estimate,
+    def rank_metrics(self, of: Curves, keys: Ints | None, rows: Floats) -> Values:
+        areas = {"roc_auc": curves.roc_auc(of), "average_precision": curves.average_precision(of)}
+        return {name: each.estimates.unless(rows == 0, NO_SCORES) for name, each in areas.items()}
+
+    def _by_rank(self, tally: Groups) -> Values:
+        of = self.curves(tally)
+        found = self.rank_metrics(of, None, of.positives + of.negatives)
+        lacking = np.isnan(found["roc_auc"].value), found["roc_auc"].reasons
+        return found | {
+            "roc_auc_error": Estimates(curves.roc_auc_error(of) * (self.score_bits < EXACT)).unless(*lacking),
+            "best_threshold": self._best_threshold(of).unless(*lacking),
         }
 
-    def _by_rank(self, tally: Tally) -> Values:
-        curve = self.curve(tally)
-        if not len(curve.scores):
-            names = "roc_auc", "roc_auc_error", "average_precision", "best_threshold"
-            return dict.fromkeys(names, undefined(NO_SCORES))
-        area = curves.roc_auc(curve).estimate
-        both = area.value is not None
-        return {
-            "roc_auc": area,
-            "roc_auc_error": Estimate(curves.roc_auc_error(curve) * (self.score_bits < EXACT))
-            if both
-            else area,
-            "average_precision": curves.average_precision(curve).estimate,
-            "best_threshold": self._best_threshold(curve) if both else area,
-        }
-
-    def _best_threshold(self, curve: curves.Ranked) -> Estimate:
+    def _best_threshold(self, of: Curves) -> Estimates:
         """Among equals, the highest."""
-        tp, fp = np.cumsum(curve.positive), np.cumsum(curve.negative)
+        tp, fp, positives = of.hits, of.misses, of.runs.spread(of.positives)
         if self.costs is None:
-            return Estimate(float(curve.scores[np.argmax(tp / (self.beta**2 * tp[-1] + tp + fp))]))
-        cost = self.costs.fn * (tp[-1] - tp) + self.costs.fp * fp
-        if self.costs.fn * tp[-1] < cost.min():
-            return undefined("predicting no positives costs least")
-        return Estimate(float(curve.scores[np.argmin(cost)]))
+            gain = tp / (self.beta**2 * positives + tp + fp)
+        else:
+            gain = -(self.costs.fn * (positives - tp) + self.costs.fp * fp)
+        best = of.runs.first_greatest(gain)
+        found = Estimates(from_bins(picked(of.bins, best), of.bits))
+        if self.costs is None:
+            return found
+        return found.unless(
+            self.costs.fn * of.positives < -picked(gain, best), "predicting no positives costs least"
+        )
 
-    def _of_probabilities(self, tally: Tally) -> Values:
-        scored = tally.amount("scored")
-        if not scored:
-            reason = NO_SCORES if self.probabilities else "the scores are not probabilities"
-            return dict.fromkeys(("log_loss", "brier", "calibration_error"), undefined(reason))
+    def _of_probabilities(self, tally: Groups) -> Values:
+        scored, tenths = tally.amount("scored"), tally.table("calibration")
+        empty = NO_SCORES if self.probabilities else "the scores are not probabilities"
         return {
-            "log_loss": stats.mean(tally, "log_loss", "scored", NO_SCORES),
-            "brier": stats.mean(tally, "brier", "scored", NO_SCORES, high=1),
-            "calibration_error": Estimate(sum(map(abs, tally.table("calibration").values())) / scored),
+            "log_loss": stats.mean(tally, "log_loss", "scored", empty),
+            "brier": stats.mean(tally, "brier", "scored", empty, high=1),
+            "calibration_error": Estimates(tenths.runs.sum(np.abs(tenths.amount)) / scored).unless(
+                scored == 0, empty
+            ),
         }
 
 

@@ -94,6 +94,8 @@ def scores(classes: Sequence[str] | None, least: int = 1, by_place: bool = False
         return (names, value) if names is not None and len(value) == len(names) else None
 
     def parse(raw: pl.Series) -> pl.Series:
+        if classes and len(classes) <= lists.MAX_ITEMS and raw.dtype == pl.List(pl.Float64):
+            return _in_places(raw, classes)
         given, valid = lists.numbered(raw, in_order)
         order = pl.Enum(classes or given["name"].drop_nulls().unique().sort())
         place = pl.col("name").cast(order, strict=False).to_physical()
@@ -127,6 +129,17 @@ def scores(classes: Sequence[str] | None, least: int = 1, by_place: bool = False
         return f"has more than {lists.MAX_ITEMS:,} scores" if entries else "holds no score"
 
     return Rule(parse, why, numeric=True, classes=classes_of)
+
+
+def _in_places(raw: pl.Series, classes: Sequence[str]) -> pl.Series:
+    """Typed lists with a probability for each class, read without a Python object for each."""
+    valid = (raw.list.len() == len(classes)).fill_null(False).to_numpy().copy()
+    row, score = np.flatnonzero(valid).repeat(len(classes)), raw.filter(valid).explode(empty_as_null=False)
+    valid[row[~score.is_between(0, 1).fill_null(False).to_numpy()]] = False
+    names = pl.Series(classes).gather(np.tile(np.arange(len(classes)), len(row) // len(classes)))
+    return lists.regrouped(
+        row, pl.DataFrame({"class": names, "score": values.number(score)}).to_struct(), valid
+    )
 
 
 def classes_of(parsed: pl.Series) -> pl.Series:

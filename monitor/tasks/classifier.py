@@ -1,13 +1,12 @@
 """What the nowcast needs from a task whose label is one class."""
 
-from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 import polars as pl
 
 from monitor.metric import Values
-from monitor.tally import Floats, Tally, Terms, Words
-from monitor.tasks.curves import Ranked, Scored
+from monitor.tally import Floats, Groups, Ints, Terms, Words
+from monitor.tasks.curves import Curves
 from monitor.tasks.task import Task
 
 
@@ -24,13 +23,17 @@ class Classifier(Task):
         raise NotImplementedError
 
     def tally_unranked(self, rows: pl.DataFrame) -> dict[str, Terms]:
-        """What `scored` needs of the predictions, beyond `tally_outputs`."""
+        """What `unranked` needs of the predictions, beyond `tally_outputs`."""
         return {}
 
-    def scored(self, tally: Tally, classes: Sequence[str]) -> dict[str, Scored]:
-        """For each of these classes that has a score of its own."""
+    def curves(self, tally: Groups, keys: Ints) -> Curves:
+        """The labelled rows' curve for each group and class."""
         raise NotImplementedError
 
-    def rank_metrics(self, by_class: Mapping[str, Ranked], rows: float) -> Values:
-        """The metrics that rank scores, from the curves of the `scored` classes and the effective rows."""
+    def unranked(self, tally: Groups, keys: Ints) -> tuple[Ints, Ints, Floats]:
+        """All the rows at each score of those curves, labelled or not: each cell's curve, bin and weight."""
+        raise NotImplementedError
+
+    def rank_metrics(self, of: Curves, keys: Ints, rows: Floats) -> Values:
+        """The metrics that rank scores, from such curves and each group's effective rows."""
         raise NotImplementedError

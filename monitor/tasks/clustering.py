@@ -1,7 +1,6 @@
 """Clusters, judged against classes where there are labels, and by their shape where there are features."""
 
 import json
-import math
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any, ClassVar
@@ -12,8 +11,19 @@ from pydantic import Field
 
 from monitor import stats, values
 from monitor.metric import Metric, Values
-from monitor.stats import Estimate, dot, undefined
-from monitor.tally import Floats, Ints, Tally, Terms, at, floats, sample, weighed, weights, words
+from monitor.stats import Estimates
+from monitor.tally import (
+    Floats,
+    Groups,
+    Ints,
+    Terms,
+    at,
+    floats,
+    sample,
+    weighed,
+    weights,
+    words,
+)
 from monitor.tasks import confusion, lists, river_metrics
 from monitor.tasks.classes import named_class, one_class
 from monitor.tasks.confusion import NO_LABELS, Matrix
@@ -73,8 +83,12 @@ class Clustering(Task):
     def headlines(self) -> tuple[str, ...]:
         return ("nmi", "silhouette")
 
-    def warnings(self, tally: Tally, values: Values) -> list[str]:
-        if _MIXED not in (values.get("silhouette", Estimate(None)).reason or ""):
+    @property
+    def featured(self) -> tuple[str, ...]:
+        return *self.headlines, "ari", "purity"
+
+    def warnings(self, tally: Groups, values: Values) -> list[str]:
+        if "silhouette" not in values or _MIXED not in (values["silhouette"].reasons[0] or ""):
             return []
         return ["`features` differ in length: set `n_features` to reject the events with a wrong one"]
 
@@ -93,83 +107,95 @@ class Clustering(Task):
             "label_ratio", actual, weight=weight
         )
 
-    def label_metrics(self, tally: Tally) -> Values:
-        cells, borrowed = confusion.matrix(tally), river_metrics.measure(self.river_metrics, tally)
-        if not cells.classes:
-            return borrowed | dict.fromkeys(("purity", "nmi", "ari"), undefined(NO_LABELS))
-        return borrowed | {"purity": _purity(cells), "nmi": _nmi(cells), "ari": _ari(cells)}
+    def label_metrics(self, tally: Groups) -> Values:
+        cells = confusion.matrix(tally)
+        found = {"purity": _purity(cells), "nmi": _nmi(cells), "ari": _ari(cells)}
+        found = {name: each.unless(cells.empty, NO_LABELS) for name, each in found.items()}
+        return found | river_metrics.measure(self.river_metrics, tally)
 
-    def output_metrics(self, tally: Tally) -> Values:
-        kept = tally.sample("points")
-        if not kept:
-            return {"silhouette": undefined("no predictions with features")}
-        points = json.loads(f"[{','.join(point for _, (point,) in kept[:SAMPLE])}]")
-        lengths = Counter(len(point["features"]) for point in points)
-        [(length, usual)] = lengths.most_common(1)
-        notes = [f"from a sample of {SAMPLE:,} rows"] * (len(kept) > SAMPLE)
-        notes += [f"{len(points) - usual} {_MIXED} than {length} left out"] * (len(lengths) > 1)
-        points = [point for point in points if len(point["features"]) == length]
-        found = _silhouette(
-            np.array([point["features"] for point in points], float),
-            np.unique([point["prediction"] for point in points], return_inverse=True)[1],
-        )
-        return {"silhouette": found._replace(reason="; ".join(filter(None, [found.reason, *notes])) or None)}
+    def output_metrics(self, tally: Groups) -> Values:
+        """Each group's points are compared in pairs, which costs far more than the loop over groups."""
+        points, found = tally.histogram("points"), np.full((3, tally.size), np.nan)
+        reasons = np.full(tally.size, "no predictions with features", object)
+        for group in np.flatnonzero(points.runs.lengths).tolist():
+            own = points.only(slice(*points.runs.edges[group : group + 2]))
+            written = [tally.words[code] for code in own.classes[0][own.bins.argsort(kind="stable")]]
+            found[:, group], reasons[group] = _of_sample(written)
+        return {"silhouette": stats.around(found[0], found[1], found[2], -1, 1)._replace(reason=reasons)}
+
+
+def _of_sample(written: list[str]) -> tuple[tuple[float, float, float], str | None]:
+    """The silhouette, one row's variance and the rows; and what to say beside them."""
+    points = json.loads(f"[{','.join(written[:SAMPLE])}]")
+    lengths = Counter(len(point["features"]) for point in points)
+    [(length, usual)] = lengths.most_common(1)
+    notes = [f"from a sample of {SAMPLE:,} rows"] * (len(written) > SAMPLE)
+    notes += [f"{len(points) - usual} {_MIXED} than {length} left out"] * (len(lengths) > 1)
+    points = [point for point in points if len(point["features"]) == length]
+    names, cluster = np.unique([point["prediction"] for point in points], return_inverse=True)
+    if not 1 < len(names) < len(points):
+        return (np.nan, np.nan, np.nan), "; ".join(["it needs two clusters, and one with two rows", *notes])
+    features = np.array([point["features"] for point in points], float)
+    return (*_silhouette(features, cluster), len(points)), "; ".join(notes) or None
 
 
 def _by_name(features: Any) -> Any:
     return [features[name] for name in sorted(features)] if type(features) is dict else features
 
 
-def _purity(cells: Matrix) -> Estimate:
-    order = np.lexsort((-cells.weight, cells.predicted))
+def _purity(of: Matrix) -> Estimates:
+    order = np.lexsort((-of.weight, of.predicted))
     commonest = np.zeros(len(order), bool)
-    commonest[order[lists.places(cells.predicted[order]) == 0]] = True
-    return cells.share(commonest)
+    commonest[order[lists.places(of.predicted[order]) == 0]] = True
+    return of.share(commonest)
 
 
-def _nmi(cells: Matrix) -> Estimate:
-    whole = float(cells.weight.sum())
-    share = cells.weight / whole
-    sides = [cells.by_class(side, cells.weight)[side] / whole for side in (cells.actual, cells.predicted)]
-    surprise = -floats.log(sides[0] * sides[1])
-    entropy = dot(share, surprise) / 2
-    if entropy <= 1e-15:
-        return undefined("there is one cluster and one class")
-    information = floats.log(share) + surprise
-    value = min(1.0, max(0.0, dot(share, information) / entropy))
+def _nmi(of: Matrix) -> Estimates:
+    cells, whole = of.cells, of.cells.sum(of.weight)
+    margins = [of.by_class(side, of.weight) for side in (of.actual, of.predicted)]
+    share, of_class, of_cluster = np.stack(
+        [of.weight, margins[0][of.actual], margins[1][of.predicted]]
+    ) / cells.spread(whole)
+    surprise = -floats.log(of_class * of_cluster)
+    entropy, information = cells.sum(share * surprise) / 2, floats.log(share) + surprise
+    value = stats.unit(cells.sum(share * information) / entropy)
     # A sample shows information where there is none. Miller and Madow's estimate of it moves the interval.
-    free = len(share) - len(set(cells.actual.tolist())) - len(set(cells.predicted.tolist())) + 1
-    chance = max(free, 0) * float(cells.squares.sum()) / whole**2 / 2 / entropy
-    estimate = cells.fraction(value, (information - value * surprise / 2) / entropy / whole)
-    return estimate.through(lambda each: max(0.0, each - chance))._replace(value=value)
+    free = cells.lengths - of.classes.sum(margins[0] != 0) - of.classes.sum(margins[1] != 0) + 1
+    chance = np.maximum(free, 0) * cells.sum(of.squares) / whole**2 / 2 / entropy
+    found = of.fraction(
+        value, (information - cells.spread(value) * surprise / 2) / cells.spread(entropy * whole)
+    )
+    found = found.through(lambda each, chance: np.maximum(0.0, each - chance), chance)._replace(value=value)
+    return found.unless(entropy <= 1e-15, "there is one cluster and one class")
 
 
-def _ari(cells: Matrix) -> Estimate:
+def _ari(of: Matrix) -> Estimates:
     """A pair of rows counts for the product of their weights."""
-    whole, alone = float(cells.weight.sum()), float(cells.squares.sum())
-    classes, clusters = (cells.by_class(side, cells.weight)[side] for side in (cells.actual, cells.predicted))
+    cells, each = of.cells, of.cells.spread
+    whole, alone = cells.sum(of.weight), cells.sum(of.squares)
+    classes, clusters = (of.by_class(side, of.weight)[side] for side in (of.actual, of.predicted))
     pairs = whole * whole - alone
     both, of_class, of_cluster = (
-        dot(cells.weight, each) - alone for each in (cells.weight, classes, clusters)
+        cells.sum(of.weight * side) - alone for side in (of.weight, classes, clusters)
     )
-    chance = of_class * of_cluster / pairs if pairs > 0 else math.inf
+    chance = np.where(pairs > 0, of_class * of_cluster / pairs, np.inf)
     room = (of_class + of_cluster) / 2 - chance
-    if room <= 1e-12 * whole * whole:
-        return undefined("the rows are all together, or all apart, in both clusters and classes")
     value = (both - chance) / room
-    of_chance = 2 * (classes * of_cluster + clusters * of_class - whole * chance) / pairs
-    gradient = (2 * cells.weight - of_chance - value * (classes + clusters - of_chance)) / room
-    gradient -= dot(cells.weight, gradient) / whole
+    of_chance = (
+        2 * (classes * each(of_cluster) + clusters * each(of_class) - each(whole * chance)) / each(pairs)
+    )
+    gradient = (2 * of.weight - of_chance - each(value) * (classes + clusters - of_chance)) / each(room)
+    gradient -= each(cells.sum(of.weight * gradient) / whole)
     rows = stats.effective(whole, alone)
-    return stats.around(value, dot(gradient**2, cells.squares) * rows, rows, -1, 1)
+    return stats.around(value, cells.sum(gradient**2 * of.squares) * rows, rows, -1, 1).unless(
+        room <= 1e-12 * whole * whole, "the rows are all together, or all apart, in both clusters and classes"
+    )
 
 
-def _silhouette(features: Floats, cluster: Ints) -> Estimate:
+def _silhouette(features: Floats, cluster: Ints) -> tuple[float, float]:
     from scipy.spatial.distance import cdist
 
     size, rows = np.bincount(cluster), np.arange(len(cluster))
-    if not 1 < len(size) < len(rows):
-        return undefined("it needs two clusters, and one with two rows")
     # The silhouette has no unit, and this keeps the squares of huge or tiny features within a float.
     features = np.ldexp(features, -np.frexp(np.abs(features).max())[1])
     distances = [cdist(features, features[cluster == each]) for each in range(len(size))]
@@ -186,4 +212,4 @@ def _silhouette(features: Floats, cluster: Ints) -> Estimate:
     influence = each_row.copy()
     for each, block in enumerate(distances):
         influence[cluster == each] += np.einsum("i,ij", slope[:, each], block - mean[:, [each]]) / size[each]
-    return stats.around(float(each_row.mean()), float(influence.var()), len(rows), -1, 1)
+    return float(each_row.mean()), float(influence.var())

@@ -1,6 +1,5 @@
 """Metrics of a confusion matrix. Variances come by the delta method, from the cells' squared weights."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,10 +7,14 @@ import numpy as np
 
 from monitor import stats
 from monitor.metric import Metric
-from monitor.stats import Estimate, dot, undefined
-from monitor.tally import Bools, Floats, Ints, Tally
+from monitor.stats import Estimates
+from monitor.tally import Bools, Floats, Groups, Ints, Runs
+from monitor.tally.arrays import distinct
 
 NO_LABELS = "no labelled predictions"
+_ONE_CLASS = "only one class is labelled or predicted"
+
+Outcomes = Sequence[Floats] | Floats  # true positives, false positives and false negatives
 
 # How much false positives and false negatives count against each score, and why a class may lack it.
 F_SCORES = {
@@ -48,14 +51,20 @@ CLASS_SCORES = of_class("precision"), of_class("recall"), of_class("f1", "F1")
 class Matrix(NamedTuple):
     """The cells that are not empty, so that a thousand classes cost no more than their rows."""
 
-    classes: Sequence[str]
-    actual: Ints
-    predicted: Ints
+    cells: Runs  # by group
     weight: Floats
     squares: Floats
+    classes: Runs  # those that each group has, as labels or as predictions
+    keys: Ints  # their groups and names
+    actual: Ints  # each cell's places among them
+    predicted: Ints
+
+    @property
+    def empty(self) -> Bools:
+        return np.logical_not(self.cells.lengths)
 
     def by_class(self, side: Ints, amounts: Floats) -> Floats:
-        return np.bincount(side, amounts, len(self.classes)).astype(float)
+        return np.bincount(side, amounts, len(self.classes.group)).astype(float)
 
     def margins(self, amounts: Floats) -> tuple[Floats, Floats, Floats]:
         """Each class's true positives, false positives and false negatives."""
@@ -67,85 +76,77 @@ class Matrix(NamedTuple):
             self.by_class(self.actual, misses),
         )
 
-    def share(self, chosen: Bools) -> Estimate:
-        (hits, misses), squares = (
-            [float(each[side].sum()) for side in (chosen, ~chosen)] for each in (self.weight, self.squares)
+    def share(self, chosen: Bools) -> Estimates:
+        hits, misses, *squares = (
+            self.cells.sum(each * side) for each in (self.weight, self.squares) for side in (chosen, ~chosen)
         )
         return stats.proportion(hits, misses, squares[0], squares[1], NO_LABELS)
 
-    def fraction(self, value: float, gradient: Floats) -> Estimate:
-        rows = stats.effective(float(self.weight.sum()), float(self.squares.sum()))
-        return stats.fraction(value, dot(gradient**2, self.squares), rows)
+    def fraction(self, value: Floats, gradient: Floats) -> Estimates:
+        rows = stats.effective(self.cells.sum(self.weight), self.cells.sum(self.squares))
+        return stats.fraction(value, self.cells.sum(gradient**2 * self.squares), rows)
 
 
-def matrix(tally: Tally, name: str = "confusion") -> Matrix:
-    weights, squares = tally.table(name), tally.squares(name)
-    classes = sorted({each for pair in weights for each in pair})
-    index = {each: place for place, each in enumerate(classes)}
-    actual, predicted = (np.array([index[pair[side]] for pair in weights], np.int64) for side in (0, 1))
+def matrix(tally: Groups) -> Matrix:
+    table = tally.table("confusion")
+    keys, place = distinct(np.hstack([table.keys[[0, 1]], table.keys[[0, 2]]]))
     return Matrix(
-        classes,
-        actual,
-        predicted,
-        np.array(list(weights.values())),
-        np.array([squares.get(pair, 0.0) for pair in weights]),
+        table.runs, table.amount, table.squares, Runs(keys[0], tally.size), keys, *place.reshape(2, -1)
     )
 
 
-def f_score(
-    counts: Sequence[float], squares: Sequence[float], of_fp: float, of_fn: float, empty: str
-) -> Estimate:
+def f_score(counts: Outcomes, squares: Outcomes, of_fp: float, of_fn: float, empty: str) -> Estimates:
     """tp / (tp + of_fp * fp + of_fn * fn), which is precision, recall, or any F-score between them."""
     (tp, fp, fn), (tp_squares, fp_squares, fn_squares) = counts, squares
     miss_squares = of_fp**2 * fp_squares + of_fn**2 * fn_squares
     return stats.proportion(tp, of_fp * fp + of_fn * fn, tp_squares, miss_squares, empty)
 
 
-def accuracy(cells: Matrix) -> Estimate:
-    return cells.share(cells.actual == cells.predicted)
+def accuracy(of: Matrix) -> Estimates:
+    return of.share(of.actual == of.predicted)
 
 
-def averaged(cells: Matrix, of_fp: float, of_fn: float, over: str) -> Estimate:
+def averaged(of: Matrix, of_fp: float, of_fn: float, over: str) -> Estimates:
     """The mean `f_score` of the classes that were "seen", were "labelled", or are "weighted" by labels."""
-    if not cells.classes:
-        return undefined(NO_LABELS)
-    tp, fp, fn = cells.margins(cells.weight)
+    tp, fp, fn = of.margins(of.weight)
     support = tp + fn
     share = {"seen": np.ones(len(tp)), "labelled": np.sign(support), "weighted": support}[over]
-    whole = float(share.sum())
+    whole = of.classes.sum(share)
     below = tp + of_fp * fp + of_fn * fn
     below[below == 0] = 1  # an undefined score counts as 0
     scores = tp / below
-    value = dot(share, scores) / whole
-    slope = share / below / whole
+    value = of.classes.sum(share * scores) / whole
+    slope = share / below / of.classes.spread(whole)
     gradient = np.where(
-        cells.actual == cells.predicted,
-        (slope * (1 - scores))[cells.actual],
-        -of_fn * (slope * scores)[cells.actual] - of_fp * (slope * scores)[cells.predicted],
+        of.actual == of.predicted,
+        (slope * (1 - scores))[of.actual],
+        -of_fn * (slope * scores)[of.actual] - of_fp * (slope * scores)[of.predicted],
     )
     if over == "weighted":
-        gradient += (scores[cells.actual] - value) / whole
-    return cells.fraction(value, gradient)
+        gradient += (scores[of.actual] - of.cells.spread(value)) / of.cells.spread(whole)
+    return of.fraction(value, gradient).unless(of.empty, NO_LABELS)
 
 
-def mcc(cells: Matrix) -> Estimate:
-    if not cells.classes:
-        return undefined(NO_LABELS)
-    labels, predictions = (cells.by_class(side, cells.weight) for side in (cells.actual, cells.predicted))
-    if min(np.count_nonzero(labels), np.count_nonzero(predictions)) < 2:
-        return undefined("only one class is labelled or predicted")
-    whole, right = float(cells.weight.sum()), cells.actual == cells.predicted
-    correct = float(cells.weight[right].sum())
-    of_labels, of_predictions = dot(labels, whole - labels), dot(predictions, whole - predictions)
-    if min(of_labels, of_predictions) <= 0:
-        return undefined("one class has nearly all the weight")
-    scale = math.sqrt(of_labels * of_predictions)
-    value = (correct * whole - dot(labels, predictions)) / scale
-    gradient = (
-        right * whole + correct - predictions[cells.actual] - labels[cells.predicted]
-    ) / scale - value * (
-        (whole - labels[cells.actual]) / of_labels + (whole - predictions[cells.predicted]) / of_predictions
+def mcc(of: Matrix) -> Estimates:
+    classes, each = of.classes, of.cells.spread
+    labels, predictions = (of.by_class(side, of.weight) for side in (of.actual, of.predicted))
+    whole, right = of.cells.sum(of.weight), of.actual == of.predicted
+    correct = of.cells.sum(of.weight * right)
+    of_labels, of_predictions = (
+        classes.sum(side * (classes.spread(whole) - side)) for side in (labels, predictions)
     )
+    scale = np.sqrt(of_labels * of_predictions)
+    value = (correct * whole - classes.sum(labels * predictions)) / scale
+    gradient = (right * each(whole) + each(correct) - predictions[of.actual] - labels[of.predicted]) / each(
+        scale
+    )
+    gradient -= each(value / of_labels) * (each(whole) - labels[of.actual])
+    gradient -= each(value / of_predictions) * (each(whole) - predictions[of.predicted])
     return (
-        cells.fraction((value + 1) / 2, gradient / 2).through(lambda half: 2 * half - 1)._replace(value=value)
+        of.fraction((value + 1) / 2, gradient / 2)
+        .through(lambda half: 2 * half - 1)
+        ._replace(value=value)
+        .unless(np.minimum(of_labels, of_predictions) <= 0, "one class has nearly all the weight")
+        .unless(np.minimum(classes.sum(labels != 0), classes.sum(predictions != 0)) < 2, _ONE_CLASS)
+        .unless(of.empty, NO_LABELS)
     )

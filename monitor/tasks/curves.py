@@ -1,148 +1,181 @@
 """Metrics that rank scores, from the scores of the positive rows and of the negative ones."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from monitor import stats
-from monitor.stats import Estimate, dot, undefined
-from monitor.tally import Floats, Histogram, Tally
-from monitor.tally.arrays import starts
+from monitor.stats import Estimates
+from monitor.tally import Bools, Floats, Groups, Ints, Runs, floats
+from monitor.tally.arrays import distinct, find
+
+_CELLS_AT_ONCE = 2**17
 
 
-class Ranked(NamedTuple):
-    """The weight of each kind of row at each score, highest score first."""
+@dataclass(frozen=True, eq=False)
+class Curves:
+    """For each curve, the weight of each kind of row at each score, highest score first."""
 
-    scores: Floats
+    runs: Runs
+    bins: Ints
+    bits: int
     positive: Floats
     negative: Floats
-    # Squared weight for each unit of weight, which is 1 without weights.
-    positive_spread: float = 1.0
-    negative_spread: float = 1.0
-    doubt: float = 0.0  # where the positives are estimated, the relative variance of their weight
+    # For each curve: squared weight for each unit of weight, which is 1 without weights.
+    positive_spread: Floats
+    negative_spread: Floats
+    doubt: Floats | float = 0.0  # where the positives are estimated, the relative variance of their weight
+
+    @property
+    def scores(self) -> Floats:
+        return floats.from_bins(self.bins, self.bits)
+
+    @cached_property
+    def hits(self) -> Floats:
+        """The positives at each score or above."""
+        return self.runs.running(self.positive)
+
+    @cached_property
+    def misses(self) -> Floats:
+        return self.runs.running(self.negative)
+
+    @cached_property
+    def positives(self) -> Floats:
+        return self.runs.sum(self.positive)
+
+    @cached_property
+    def negatives(self) -> Floats:
+        return self.runs.sum(self.negative)
 
 
-class Scored(NamedTuple):
-    """At each score, lowest first: the weight of all the rows, and of those that are labelled either way."""
+class Areas(NamedTuple):
+    """The areas under curves, with what an average over classes needs for its own interval."""
 
-    scores: Floats
-    rows: Floats
-    positive: Floats
-    negative: Floats
+    estimates: Estimates
+    variance: Floats
+    bias: Floats
 
-
-class Area(NamedTuple):
-    """The area under a curve, with what an average over classes needs for its own interval."""
-
-    estimate: Estimate
-    variance: float = 0.0
-    bias: float = 0.0
+    def unless(self, where: Bools, reason: str) -> "Areas":
+        return self._replace(estimates=self.estimates.unless(where, reason))
 
 
-def ranked(positive: Histogram, negative: Histogram, *spreads: float) -> Ranked:
-    values = np.concatenate([positive.values, negative.values])
-    order = values.argsort(kind="stable")  # which merges the two sorted runs
-    values, columns = values[order], np.zeros((2, len(values)))
-    columns[0, : len(positive.values)], columns[1, len(positive.values) :] = positive.counts, negative.counts
-    first = starts(values)
-    columns = np.add.reduceat(columns.take(order, axis=1), first, axis=1)
-    return Ranked(values[first][::-1], columns[0, ::-1], columns[1, ::-1], *spreads)
+def by_score(size: int, *parts: tuple[Ints, Ints, Floats]) -> tuple[Runs, Ints, list[Floats]]:
+    """Cells of curve, bin and weight on common steps: those, their bins, and each part's weight at each."""
+    curve, bins, _ = (np.concatenate(each) for each in zip(*parts, strict=True))
+    steps, step = distinct(np.stack([curve, -bins]))
+    own = np.split(step, np.cumsum([len(weight) for *_, weight in parts[:-1]]))
+    weights = [
+        np.bincount(at, part[2], steps.shape[1]).astype(float) for at, part in zip(own, parts, strict=True)
+    ]
+    return Runs(steps[0], size), -steps[1], weights
 
 
-def scored(rows: Histogram, positive: Histogram, negative: Histogram) -> Scored:
-    """Every labelled score is among those of the rows."""
-    sides = (
-        np.bincount(rows.values.searchsorted(each.values), each.counts, len(rows.values)).astype(float)
-        for each in (positive, negative)
-    )
-    return Scored(*rows, *sides)
+def against_the_rest(tally: Groups, keys: Ints, whole: Floats, all_squares: Floats) -> Curves:
+    """A curve for each group and class of `keys`, from "scores" and "scored_labels" that weigh `whole`."""
+    given, size = tally.histogram("scores").spanning(keys), keys.shape[1]
+    curve = find(keys, np.stack([given.runs.group, given.classes[0]]))
+    weight, squares = tally.table("scored_labels").at(keys)
+    rest, rest_squares = whole[keys[0]] - weight, all_squares[keys[0]] - squares
+
+    def side(name: str, of_all: Floats) -> tuple[Ints, Ints, Floats]:
+        """The scores above zero, and a zero for the other rows: those that gave the class no score."""
+        own = (curve >= 0) & (given.classes[1] == tally.code(name))
+        left = of_all - Runs(curve[own], size).sum(given.counts[own])
+        [padded] = (left > 1e-12 * of_all).nonzero()
+        cells = (curve, given.bins, given.counts), (padded, 0 * padded, left[padded])
+        found_curve, bins, counts = (np.append(each[own], zeros) for each, zeros in zip(*cells, strict=True))
+        return found_curve, bins, counts
+
+    runs, bins, (positive, negative) = by_score(size, side("positive", weight), side("negative", rest))
+    spreads = spread(weight, squares), spread(rest, rest_squares)
+    return Curves(runs, bins, given.bits or floats.EXACT, positive, negative, *spreads)
 
 
-def _padded(scores: Histogram, weight: float) -> Histogram:
-    """Scores above zero, and a zero for the rest of the weight: rows that gave the class no score."""
-    rest = weight - float(scores.counts.sum())
-    if rest <= 1e-12 * weight:
-        return scores
-    return Histogram(np.concatenate([[0.0], scores.values]), np.concatenate([[rest], scores.counts]))
+def blocks(tally: Groups, keys: Ints) -> list[Ints]:
+    """The keys, a few curves at a time. A thousand classes with exact scores would take gigabytes at once."""
+    wanted = min(len(tally.histogram("scores").bins) // _CELLS_AT_ONCE, keys.shape[1])
+    return np.array_split(keys, max(wanted, 1), axis=1)
 
 
-def against_the_rest(tally: Tally, classes: list[str], whole: float, all_squares: float) -> dict[str, Ranked]:
-    """Each class's curve, from the series "scores" and "scored_labels" of rows that weigh `whole`."""
-    given, labels, squares = (
-        tally.histograms("scores"),
-        tally.table("scored_labels"),
-        tally.squares("scored_labels"),
-    )
-    found = {}
-    for name in classes:
-        weight, square = labels.get((name,), 0.0), squares.get((name,), 0.0)
-        rest = whole - weight
-        found[name] = ranked(
-            _padded(given[name, "positive"], weight),
-            _padded(given[name, "negative"], rest),
-            square / weight if weight else 1.0,
-            (all_squares - square) / rest if rest > 0 and all_squares > square else 1.0,
-        )
-    return found
+def joined(parts: Sequence[Areas]) -> Areas:
+    estimates, variance, bias = zip(*parts, strict=True)
+    return Areas(stats.joined(estimates), np.concatenate(variance), np.concatenate(bias))
 
 
-def roc_auc(curve: Ranked) -> Area:
+def spread(weight: Floats, squares: Floats) -> Floats:
+    return np.where((weight > 0) & (squares > 0), squares / weight, 1.0)
+
+
+def roc_auc(curves: Curves) -> Areas:
     """The area under the ROC curve, and DeLong's variance of it."""
-    positives, negatives = float(curve.positive.sum()), float(curve.negative.sum())
-    if not positives or not negatives:
-        return Area(undefined(f"no {'negative' if positives else 'positive'} labels"))
-    beaten = 1 - (np.cumsum(curve.negative) - curve.negative / 2) / negatives
-    beating = (np.cumsum(curve.positive) - curve.positive / 2) / positives
-    area = min(1.0, max(0.0, dot(curve.positive, beaten) / positives))
+    runs, positive, negative = curves.runs, curves.positive, curves.negative
+    positives, negatives = curves.positives, curves.negatives
+    beaten = 1 - (curves.misses - negative / 2) / runs.spread(negatives)
+    beating = (curves.hits - positive / 2) / runs.spread(positives)
+    area = stats.unit(runs.sum(positive * beaten) / positives)
+    own = runs.spread(area)
     variance = (
-        curve.positive_spread * dot(curve.positive, (beaten - area) ** 2) / positives**2
-        + curve.negative_spread * dot(curve.negative, (beating - area) ** 2) / negatives**2
+        curves.positive_spread * runs.sum(positive * (beaten - own) ** 2) / positives**2
+        + curves.negative_spread * runs.sum(negative * (beating - own) ** 2) / negatives**2
     )
-    rarer = min(positives / curve.positive_spread, negatives / curve.negative_spread)
-    return cautious(area, variance, rarer)
+    found = cautious(
+        area, variance, np.minimum(positives / curves.positive_spread, negatives / curves.negative_spread)
+    )
+    return found.unless(negatives == 0, "no negative labels").unless(positives == 0, "no positive labels")
 
 
-def roc_auc_error(curve: Ranked) -> float:
+def roc_auc_error(curves: Curves) -> Floats:
     """The most that the area can be off: pairs that share a bin count a half, and could be 0 or 1."""
-    return dot(curve.positive, curve.negative) / float(curve.positive.sum() * curve.negative.sum()) / 2
+    return curves.runs.sum(curves.positive * curves.negative) / (curves.positives * curves.negatives) / 2
 
 
-def average_precision(curve: Ranked) -> Area:
+def average_precision(curves: Curves) -> Areas:
     """The average precision, and its variance by the delta method."""
-    positives = float(curve.positive.sum())
-    if not positives:
-        return Area(undefined("no positive labels"))
-    hits, misses = np.cumsum(curve.positive), np.cumsum(curve.negative)
+    runs, positive, positives, hits, misses = (
+        curves.runs,
+        curves.positive,
+        curves.positives,
+        curves.hits,
+        curves.misses,
+    )
     precision = hits / (hits + misses)
-    value = min(1.0, dot(curve.positive, precision) / positives)
+    value = np.minimum(1.0, runs.sum(positive * precision) / positives)
     # One more row at a score moves the precision at that score and at every lower one.
-    pull = curve.positive / (hits + misses) ** 2
-    of_positive = precision - value + np.cumsum((pull * misses)[::-1])[::-1]
-    of_negative = np.cumsum((pull * hits)[::-1])[::-1]
+    pull = positive / (hits + misses) ** 2
+    of_positive = precision - runs.spread(value) + runs.remaining(pull * misses)
+    of_negative = runs.remaining(pull * hits)
     variance = (
-        curve.positive_spread * dot(curve.positive, of_positive**2)
-        + curve.negative_spread * dot(curve.negative, of_negative**2)
+        curves.positive_spread * runs.sum(positive * of_positive**2)
+        + curves.negative_spread * runs.sum(curves.negative * of_negative**2)
     ) / positives**2
-    variance += curve.doubt * (dot(curve.positive, of_positive) / positives) ** 2
+    if np.any(curves.doubt):
+        variance += curves.doubt * (runs.sum(positive * of_positive) / positives) ** 2
     # Each positive counts itself in its own precision, which flatters a small sample.
-    bias = curve.positive_spread * dot(pull, misses) / positives
-    rows = positives / curve.positive_spread
+    bias = curves.positive_spread * runs.sum(pull * misses) / positives
+    rows = positives / curves.positive_spread
     # The few highest scores decide much of it, so its spread shows slowly. Fitted in simulation.
-    return cautious(value, variance * (1 + 8 / (rows + 8)), rows, bias)
+    return cautious(value, variance * (1 + 8 / (rows + 8)), rows, bias).unless(
+        positives == 0, "no positive labels"
+    )
 
 
-def cautious(value: float, variance: float, rows: float, bias: float = 0.0) -> Area:
+def cautious(value: Floats, variance: Floats, rows: Floats, bias: Floats | float = 0.0) -> Areas:
     # A handful of rows shows too little of its own spread, and a single one shows none. One imagined row
     # with the widest spread that the value allows makes up for it, and fades as rows come.
-    variance += value * (1 - value) / max(rows, 1) ** 2
-    return Area(stats.fraction(value, variance, rows, bias), variance, bias)
+    variance = variance + value * (1 - value) / np.maximum(rows, 1) ** 2
+    return Areas(stats.fraction(value, variance, rows, bias), variance, bias + np.zeros(len(value)))
 
 
-def macro(per_class: Iterable[Area], rows: float, empty: str, crowding: float = 1.0) -> Estimate:
+def macro(areas: Areas, classes: Runs, rows: Floats, empty: str, crowding: Floats | float = 1.0) -> Estimates:
     """The mean over the classes that have a value. `crowding` scales the variance of unrelated classes."""
-    known = [(each.value, variance, bias) for each, variance, bias in per_class if each.value is not None]
-    if not known:
-        return undefined(empty)
-    value, variance, bias = np.mean(known, axis=0).tolist()
-    return stats.fraction(value, crowding * variance / len(known), rows, bias)
+    known = ~np.isnan(areas.estimates.value)
+    own = Runs(classes.group[known], classes.size)
+    value, variance, bias = (
+        own.sum(each[known]) / own.lengths for each in (areas.estimates.value, *areas[1:])
+    )
+    return stats.fraction(value, crowding * variance / own.lengths, rows, bias).unless(
+        own.lengths == 0, empty
+    )

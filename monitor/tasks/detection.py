@@ -4,7 +4,6 @@ A detection is tallied under its class, its score, and its outcome at every size
 scores are one step of the precision-recall curve, so their order cannot matter.
 """
 
-from collections import defaultdict
 from collections.abc import Mapping
 from typing import ClassVar, NamedTuple
 
@@ -13,16 +12,16 @@ import polars as pl
 
 from monitor import stats
 from monitor.metric import Metric, Values
-from monitor.stats import dot, undefined
 from monitor.tally import (
     Bools,
     Floats,
-    Histogram,
+    Groups,
     Ints,
-    Tally,
+    Runs,
     Terms,
     Words,
     at,
+    count,
     histogram,
     means,
     total,
@@ -30,10 +29,10 @@ from monitor.tally import (
     weights,
     words,
 )
-from monitor.tally.arrays import starts
+from monitor.tally.arrays import distinct, find, in_order
 from monitor.tasks import boxes, confusion, curves, fingerprints
 from monitor.tasks.boxes import HIT, MISS, SIZES, THRESHOLDS, BoxFormat, Outcomes
-from monitor.tasks.curves import Area
+from monitor.tasks.curves import Areas
 from monitor.tasks.lists import exploded
 from monitor.tasks.task import LABEL_RATIO, PREDICTED_RATIO, SCORE, Task
 from monitor.values import Rule
@@ -85,6 +84,20 @@ class Detection(Task):
     def headlines(self) -> tuple[str, ...]:
         return ("map",)
 
+    @property
+    def featured(self) -> tuple[str, ...]:
+        return *self.headlines, "map_iou50", "mar_100", "mean_iou"
+
+    def warnings(self, tally: Groups, values: Values) -> list[str]:
+        """A far corner's coordinates always exceed the near one's. A size does so only now and then."""
+        shapes = tally.counts("corners")
+        if "box_format" in self.model_fields_set or shapes.get(("no",)) or shapes.get(("yes",), 0) < 20:
+            return []
+        return [
+            "Every true box reads as two corners, but is taken for a corner and a size. "
+            "Set `box_format` to xyxy, or to xywh if that is right."
+        ]
+
     def tally_outputs(self, rows: pl.DataFrame) -> dict[str, Terms]:
         found = exploded(rows["prediction"])
         row = found["row"].to_numpy()
@@ -102,43 +115,39 @@ class Detection(Task):
         box, size = np.nonzero(boxes.sought(true))
         sought = names.take(box), Words(list(SIZES), size)
         overlap, hits = (np.bincount(row, each, len(rows)).astype(float) for each in (iou, iou > 0))
+        as_corners = ((true["width"] > true["x"]) & (true["height"] > true["y"])).to_numpy().astype(np.int64)
+        telling = np.flatnonzero((true["x"] + true["y"] > 0).to_numpy())  # at the origin, both mean the same
         return (
             at(row, {"scores": scores})
+            | at(true_row[telling], {"corners": count(Words(("no", "yes"), as_corners[telling]))})
             | at(true_row, weighed("label_ratio", names, weight=weights(rows, true_row)))
             | at(true_row[box], weighed("sought", *sought, weight=weights(rows, true_row[box])))
             | means("images", weights(rows), overlap=overlap, hits=hits)
             | {"overlap*hits": total(overlap * hits, weight=weights(rows))}
         )
 
-    def label_metrics(self, tally: Tally) -> Values:
-        sought, squares = tally.table("sought"), tally.squares("sought")
-        detections: dict[str, dict[str, Histogram]] = defaultdict(dict)
-        for (name, outcome), scores in tally.histograms("scores").items():
-            detections[name][outcome] = scores
-        areas: dict[str, dict[str, Area]] = defaultdict(dict)  # by metric, then class
-        for name in sorted({name for name, _ in sought}):
-            ranked = _ranked(detections[name])
-            by_size = {
-                size: _curve(ranked, size, sought[name, size], squares[name, size])
-                for size in SIZES
-                if (name, size) in sought
-            }
-            areas["mar_100"][name] = by_size["all"].mean_recall()
-            for metric, (size, thresholds, _) in MAPS.items():
-                if size in by_size:
-                    areas[metric][name] = by_size[size].mean_precision(thresholds)
-        images, empty = stats.size(tally, "images"), f"{_NO_BOXES} of this size" if sought else _NO_BOXES
-        values: Values = {
-            name: curves.macro(areas[name].values(), images, empty) for name in (*MAPS, "mar_100")
+    def label_metrics(self, tally: Groups) -> Values:
+        sought, found = tally.table("sought"), tally.table("scores")
+        keys, _ = distinct(np.hstack([sought.keys[:2], found.keys[:2]]))
+        classes, detections = Runs(keys[0], tally.size), _detections(tally, keys)
+        areas: dict[str, Areas] = {}
+        for place, size in enumerate(SIZES):
+            wanted = np.vstack([keys, np.full_like(keys[0], tally.code(size))])
+            curve = _curve(detections, detections.outcomes[place], *sought.at(wanted))
+            areas |= {name: curve.mean_precision(each[1]) for name, each in MAPS.items() if each[0] == size}
+            if size == "all":
+                areas["mar_100"] = curve.mean_recall()
+        images, no_boxes = stats.size(tally, "images"), (~tally.has("sought"), _NO_BOXES)
+        values = {
+            name: curves.macro(each, classes, images, f"{_NO_BOXES} of this size").unless(*no_boxes)
+            for name, each in areas.items()
         }
-        values["mean_iou"] = stats.ratio(
-            tally, "overlap", "hits", "overlap*hits", "images", "no detection found a true box", high=1
-        )
-        for name in sorted(detections):
-            values["class_average_precision", name] = (
-                areas["map"].get(name, Area(undefined(_NO_BOXES))).estimate
-            )
-        return values
+        return values | {
+            "mean_iou": stats.ratio(
+                tally, "overlap", "hits", "overlap*hits", "images", "no detection found a true box", high=1
+            ),
+            "class_average_precision": areas["map"].estimates.by(keys),
+        }
 
 
 def _spelt(outcome: Outcomes) -> Words:
@@ -148,71 +157,88 @@ def _spelt(outcome: Outcomes) -> Words:
     return words(pl.Series(digits.view(f"S{width}").ravel(), dtype=pl.Binary).cast(pl.String))
 
 
-class Ranked(NamedTuple):
-    """One class's detections, highest score first."""
+class Detections(NamedTuple):
+    """Those of each group and class, highest score first."""
 
+    runs: Runs
     weight: Floats
-    outcome: Outcomes  # by size, threshold and detection
-    steps: Ints  # where each run of equal scores begins
+    outcomes: Outcomes  # by size, threshold and detection
+    ties: Runs  # those with equal scores are one step
+    steps: Runs  # by group and class
 
 
-def _ranked(detections: Mapping[str, Histogram]) -> Ranked:
-    # A detection with no weight gives a class that was never detected a curve like any other.
-    nothing = {str(MISS) * len(SIZES) * len(THRESHOLDS): Histogram(np.zeros(1), np.zeros(1))}
-    detections = detections or nothing
-    digits = np.frombuffer("".join(detections).encode(), np.uint8) - ord("0")
-    scores, weight = (np.concatenate(each) for each in zip(*detections.values(), strict=True))
-    order = np.argsort(-scores, kind="stable")
-    word = np.repeat(np.arange(len(detections)), [len(each.values) for each in detections.values()])
-    outcome = digits.reshape(len(detections), -1).T[:, word[order]].reshape(len(SIZES), len(THRESHOLDS), -1)
-    return Ranked(weight[order], outcome, starts(scores[order]))
+def _detections(tally: Groups, keys: Ints) -> Detections:
+    scores = tally.histogram("scores")
+    curve = find(keys, np.stack([scores.runs.group, scores.classes[0]]))
+    steps, step = distinct(np.stack([curve, -scores.bins]))
+    order = step.argsort(kind="stable")
+    spelt, word = np.unique(scores.classes[1][order], return_inverse=True)
+    digits = np.frombuffer("".join(tally.words[code] for code in spelt).encode(), np.uint8) - ord("0")
+    outcomes = digits.reshape(-1, len(SIZES), len(THRESHOLDS)).transpose(1, 2, 0).take(word, axis=2)
+    ties, size = Runs(step[order], steps.shape[1]), keys.shape[1]
+    return Detections(Runs(curve[order], size), scores.counts[order], outcomes, ties, Runs(steps[0], size))
 
 
 class Curve(NamedTuple):
-    """One class at one size. Arrays go by threshold, then by detection."""
+    """Every class at one size. Arrays go by threshold, then by class or by detection."""
 
+    of: Detections
     precision: Floats  # average precision
     bias: Floats
     recall: Floats
     adds: Floats  # what each detection adds to the sum of precisions
     hit: Bools
-    weight: Floats
-    sought: float
-    spread: float  # squared weight for each unit of weight
+    sought: Floats
+    spread: Floats  # squared weight for each unit of weight
 
-    def mean_precision(self, thresholds: slice) -> Area:
-        precision, bias = (float(each[thresholds].mean()) for each in (self.precision, self.bias))
+    def mean_precision(self, thresholds: slice) -> Areas:
+        precision, bias = _mean(self.precision[thresholds]), _mean(self.bias[thresholds])
         return self._area(precision, self.adds[thresholds], self.hit[thresholds], bias)
 
-    def mean_recall(self) -> Area:
-        return self._area(float(self.recall.mean()), self.hit, self.hit, 0.0)
+    def mean_recall(self) -> Areas:
+        return self._area(_mean(self.recall), self.hit, self.hit, 0.0)
 
-    def _area(self, value: float, adds: Floats | Bools, hit: Bools, bias: float) -> Area:
+    def _area(self, value: Floats, adds: Floats | Bools, hit: Bools, bias: Floats | float) -> Areas:
         """The variance is by the delta method, and takes boxes as independent."""
-        found = hit.max(axis=0)
-        pull, missed = adds.mean(axis=0) - value * found, max(0.0, self.sought - dot(self.weight, found))
-        variance = self.spread * (dot(self.weight, pull * pull) + missed * value * value) / self.sought**2
-        return curves.cautious(value, variance, self.sought / self.spread, bias)
+        runs, weight, found = self.of.runs, self.of.weight, hit.max(axis=0)
+        pull, missed = (
+            _mean(adds) - runs.spread(value) * found,
+            np.maximum(0, self.sought - runs.sum(weight * found)),
+        )
+        variance = self.spread * (runs.sum(weight * pull * pull) + missed * value * value) / self.sought**2
+        return curves.cautious(value, variance, self.sought / self.spread, bias).unless(
+            self.sought == 0, _NO_BOXES
+        )
 
 
-def _curve(ranked: Ranked, size: str, sought: float, squares: float) -> Curve:
-    outcome, spread = ranked.outcome[list(SIZES).index(size)], squares / sought
-    hit, miss = outcome == HIT, outcome == MISS
-    new_hits, new_misses = (
-        np.add.reduceat(each * ranked.weight, ranked.steps, axis=1) for each in (hit, miss)
-    )
-    hits, misses = new_hits.cumsum(axis=1), new_misses.cumsum(axis=1)
+def _mean(by_threshold: Floats | Bools) -> Floats:
+    mean: Floats = in_order(by_threshold) / len(by_threshold)
+    return mean
+
+
+def _curve(of: Detections, outcome: Outcomes, sought: Floats, squares: Floats) -> Curve:
+    steps, spread, hit, miss = of.steps, squares / sought, outcome == HIT, outcome == MISS
+    new_hits, new_misses = of.ties.sum(hit * of.weight), of.ties.sum(miss * of.weight)
+    hits, misses = steps.running(new_hits), steps.running(new_misses)
     seen = np.where(hits + misses > 0, hits + misses, 1)
     precision = hits / seen
     # Weights do not add up to the last bit, and a recall of 1 must not be missed for that.
-    recall = np.where(hits > sought * (1 - 1e-12), 1.0, hits / sought)
-    best = np.zeros((len(hits), hits.shape[1] + 1))
-    best[:, :-1] = np.maximum.accumulate(precision[:, ::-1], axis=1)[:, ::-1]
-    reached = np.array([each.searchsorted(RECALLS) for each in recall])
-    average = np.take_along_axis(best, reached, axis=1).mean(axis=1)
+    recall = np.where(hits > steps.spread(sought) * (1 - 1e-12), 1.0, hits / steps.spread(sought))
+    reached = RECALLS.searchsorted(recall, "right")
+    newly = reached - np.roll(reached, 1, axis=1) * (steps.places > 0)
+    average = steps.sum(newly * steps.remaining(precision, np.maximum)) / len(RECALLS)
     # One more detection at a score moves the precision at that score and at every lower one.
-    raises, lowers = ((new_hits * each / seen**2)[:, ::-1].cumsum(axis=1)[:, ::-1] for each in (misses, hits))
-    step = np.repeat(np.arange(len(ranked.steps)), np.diff(ranked.steps, append=len(ranked.weight)))
-    adds = hit * (precision + raises)[:, step] - miss * lowers[:, step]
-    bias = spread * raises[:, 0] / sought
-    return Curve(average, bias, recall[:, -1], adds, hit, ranked.weight, sought, spread)
+    raises, lowers = (new_hits * each / seen**2 for each in (misses, hits))
+    adds = hit * of.ties.spread(precision + steps.remaining(raises)) - miss * of.ties.spread(
+        steps.remaining(lowers)
+    )
+    return Curve(
+        of,
+        average,
+        spread * steps.sum(raises) / sought,
+        steps.reduce(np.maximum, recall),
+        adds,
+        hit,
+        sought,
+        spread,
+    )

@@ -10,7 +10,7 @@ from pydantic import FiniteFloat, field_validator
 from monitor import stats, values
 from monitor.metric import Metric, Values
 from monitor.stats import undefined
-from monitor.tally import Tally, Terms, count, means, weights
+from monitor.tally import Groups, Terms, count, means, weights
 from monitor.tasks.task import Task
 from monitor.values import Rule
 
@@ -75,17 +75,17 @@ class Feedback(Task):
         tenths = np.ceil(10 * (rating - low) / (high - low)).astype(np.int64)
         return means("ratings", weights(rows), net=net, rating=rating) | {"tenths": count(bins=tenths)}
 
-    def label_metrics(self, tally: Tally) -> Values:
+    def label_metrics(self, tally: Groups) -> Values:
         return {
             "nps": stats.mean(tally, "net", "ratings", "no ratings", low=-1, high=1)
             if self.scale == _NPS_SCALE
-            else undefined("NPS needs a scale of 0 to 10"),
+            else undefined(tally.size, "NPS needs a scale of 0 to 10"),
             "mean_rating": stats.mean(tally, "rating", "ratings", "no ratings", *self.scale),
         }
 
-    def warnings(self, tally: Tally, values: Values) -> list[str]:
+    def warnings(self, tally: Groups, values: Values) -> list[str]:
         """Happy users leave the bottom of a scale empty, but there are always some at its top."""
-        ratings, top = tally.amount("tenths"), tally.histogram("tenths").values.max(initial=0)
+        ratings, top = tally.amount("tenths")[0], tally.bins("tenths")[0].max(initial=0)
         few = 3 if self.scale == _NPS_SCALE else 30
         for tenths, least, where, likely in (
             (1, few, "above the lowest tenth", "If they are thumbs, set `scale: [0, 1]`."),

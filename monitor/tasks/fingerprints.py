@@ -5,7 +5,7 @@ from zlib import crc32
 import numpy as np
 import polars as pl
 
-from monitor.tally import Tally, Terms, means
+from monitor.tally import Groups, Terms, means
 
 _LEAST = 2**20  # a fingerprint is below twice this, so its square is exact
 
@@ -16,9 +16,10 @@ def of_outputs(outputs: pl.DataFrame) -> dict[str, Terms]:
     return means("fingerprints", None, fingerprint=marks.astype(float))
 
 
-def all_alike(tally: Tally, least: int) -> bool:
-    """Whether there are so many, with no variance."""
+def all_alike(tally: Groups, least: int) -> bool:
+    """Whether the first group has so many, with no variance."""
     rows, first, second = (
-        tally.exact(name) or 0 for name in ("fingerprints", "fingerprint", "fingerprint^2")
+        sum(int(part[0]) for part in tally.precisely(name))
+        for name in ("fingerprints", "fingerprint", "fingerprint^2")
     )
     return rows >= least and rows * second == first * first

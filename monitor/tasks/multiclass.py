@@ -1,7 +1,6 @@
 """One class among several, from a predicted class, a probability for each class, or both."""
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import ClassVar, Self
 
 import numpy as np
@@ -11,11 +10,12 @@ from pydantic import model_validator
 from monitor import stats
 from monitor.errors import suggest
 from monitor.metric import Metric, Values
-from monitor.stats import Estimate, undefined
+from monitor.stats import Estimates, undefined
 from monitor.tally import (
     Floats,
-    Histogram,
-    Tally,
+    Groups,
+    Ints,
+    Runs,
     Terms,
     Words,
     at,
@@ -26,11 +26,12 @@ from monitor.tally import (
     weights,
     words,
 )
+from monitor.tally.arrays import distinct, find
 from monitor.tasks import confusion, curves, river_metrics
 from monitor.tasks.classes import Classes, one_class, scores
 from monitor.tasks.classifier import Classifier
 from monitor.tasks.confusion import F_SCORES, f_score
-from monitor.tasks.curves import Ranked, Scored
+from monitor.tasks.curves import Curves
 from monitor.tasks.lists import exploded
 from monitor.tasks.probabilities import BRIER, LOG_LOSS, NO_SCORES, log_loss
 from monitor.tasks.river_metrics import OfMulticlass
@@ -96,6 +97,10 @@ class Multiclass(Classifier):
         return ("f1_macro",)
 
     @property
+    def featured(self) -> tuple[str, ...]:
+        return *self.headlines, "accuracy", "roc_auc_macro", "log_loss"
+
+    @property
     def class_names(self) -> tuple[str, ...] | None:
         return self.classes
 
@@ -125,9 +130,9 @@ class Multiclass(Classifier):
             | at(index, _agreement(scored, top))
         )
 
-    def warnings(self, tally: Tally, values: Values) -> list[str]:
+    def warnings(self, tally: Groups, values: Values) -> list[str]:
         """A decision may overrule the scores now and then, but not for every row of two classes."""
-        cells = tally.table("agreement")
+        cells = tally.counts("agreement")
         disputed = {name: rows for (name, side), rows in cells.items() if side == "lower"}
         never = [name for name, rows in disputed.items() if rows >= 5 and (name, "highest") not in cells]
         if len(never) < 2 and sum(disputed.values()) < max(2, sum(cells.values()) / 2):
@@ -161,7 +166,7 @@ class Multiclass(Classifier):
             | at(row, {"scores": ranks})
         )
 
-    def label_metrics(self, tally: Tally) -> Values:
+    def label_metrics(self, tally: Groups) -> Values:
         matrix, cells = confusion.matrix(tally), tally.table("confusion")
         accuracy = confusion.accuracy(matrix)
         values: Values = {
@@ -170,61 +175,63 @@ class Multiclass(Classifier):
             "mcc": confusion.mcc(matrix),
             "log_loss": stats.mean(tally, "log_loss", "scored", NO_SCORES),
             "brier": stats.mean(tally, "brier", "scored", NO_SCORES),
-            "cost": self._cost(cells),
+            "cost": self._cost(tally),
+            "confusion": Estimates(cells.amount).by(cells.keys[:3]),
         }
-        counts, squares = (
-            np.array(matrix.margins(each)).T.tolist() for each in (matrix.weight, matrix.squares)
-        )
+        counts, squares = matrix.margins(matrix.weight), matrix.margins(matrix.squares)
         for name, (of_fp, of_fn, empty) in F_SCORES.items():
             values[f"{name}_macro"] = confusion.averaged(matrix, of_fp, of_fn, "seen")
             values[f"{name}_micro"] = accuracy
             values[f"{name}_weighted"] = confusion.averaged(matrix, of_fp, of_fn, "weighted")
-            for each, amounts, square in zip(matrix.classes, counts, squares, strict=True):
-                values[f"class_{name}", each] = f_score(amounts, square, of_fp, of_fn, empty)
-        for (actual, predicted), weight in cells.items():
-            values["confusion", actual, predicted] = Estimate(weight)
+            values[f"class_{name}"] = f_score(counts, squares, of_fp, of_fn, empty).by(matrix.keys)
         values |= river_metrics.measure(self.river_metrics, tally)
-        return values | self.rank_metrics(
-            self.curves(tally, list(matrix.classes)), stats.size(tally, "scored")
-        )
+        blocks = (self.curves(tally, keys) for keys in curves.blocks(tally, matrix.keys))
+        return values | _by_rank(blocks, matrix.keys, stats.size(tally, "scored"))
 
-    def _cost(self, cells: Mapping[tuple[str, ...], float]) -> Estimate:
+    def _cost(self, tally: Groups) -> Estimates:
         if self.costs is None:
-            return undefined("no costs set")
-        costs = [self.costs.get(actual, {}).get(predicted, 0.0) for actual, predicted in cells]
-        return stats.finite(
-            float(sum(cost * weight for cost, weight in zip(costs, cells.values(), strict=True)))
+            return undefined(tally.size, "no costs set")
+        cells = tally.table("confusion")
+        pairs, pair = distinct(cells.keys[1:3])
+        costs = [
+            self.costs.get(tally.words[actual], {}).get(tally.words[said], 0.0) for actual, said in pairs.T
+        ]
+        return stats.finite(cells.runs.sum(np.array(costs)[pair] * cells.amount))
+
+    def curves(self, tally: Groups, keys: Ints) -> Curves:
+        """Each class against the rest."""
+        labels = tally.table("scored_labels")
+        return curves.against_the_rest(
+            tally, keys, labels.runs.sum(labels.amount), labels.runs.sum(labels.squares)
         )
 
-    def curves(self, tally: Tally, classes: list[str]) -> dict[str, curves.Ranked]:
-        """Each class against the rest."""
-        whole, squares = (sum(each("scored_labels").values()) for each in (tally.table, tally.squares))
-        return curves.against_the_rest(tally, classes, whole, squares)
+    def unranked(self, tally: Groups, keys: Ints) -> tuple[Ints, Ints, Floats]:
+        given, every = tally.histogram("class_scores"), np.arange(keys.shape[1])
+        curve = find(keys, np.stack([given.runs.group, given.classes[0]]))
+        given, curve = given.only(curve >= 0), curve[curve >= 0]
+        zeros = np.maximum(0, tally.amount("score")[keys[0]] - Runs(curve, len(every)).sum(given.counts))
+        return np.append(curve, every), np.append(given.bins, 0 * every), np.append(given.counts, zeros)
 
-    def scored(self, tally: Tally, classes: Sequence[str]) -> dict[str, Scored]:
-        given, whole, found = tally.histograms("class_scores"), tally.amount("score"), {}
-        for name, curve in self.curves(tally, list(classes)).items():
-            scores, counts = given[(name,)]
-            rows = Histogram(np.append(0.0, scores), np.append(max(0.0, whole - counts.sum()), counts))
-            found[name] = curves.scored(rows, *(Histogram(curve.scores, side) for side in curve[1:3]))
-        return found
+    def rank_metrics(self, of: Curves, keys: Ints, rows: Floats) -> Values:
+        return _by_rank([of], keys, rows)
 
-    def rank_metrics(self, by_class: Mapping[str, Ranked], rows: float) -> Values:
-        values: Values = {}
-        # Classes that exclude each other err together, less so the more there are. Fitted in simulation.
-        others = max(sum(bool(curve.positive.any()) for curve in by_class.values()) - 1, 1)
-        for name, metric, crowding in (
-            ("roc_auc", curves.roc_auc, 1 + 1 / math.sqrt(others)),
-            ("average_precision", curves.average_precision, 1 + 0.5 / others),
-        ):
-            found = [
-                metric(curve) if rows else curves.Area(undefined(NO_SCORES)) for curve in by_class.values()
-            ]
-            empty = "only one class is labelled" if rows else NO_SCORES
-            values[f"{name}_macro"] = curves.macro(found, rows, empty, crowding)
-            for each, area in zip(by_class, found, strict=True):
-                values[f"class_{name}", each] = area.estimate
-        return values
+
+def _by_rank(blocks: Iterable[Curves], keys: Ints, rows: Floats) -> Values:
+    found = ((of.positives, curves.roc_auc(of), curves.average_precision(of)) for of in blocks)
+    positives, roc_auc, average_precision = zip(*found, strict=True)
+    values: Values = {}
+    classes = Runs(keys[0], len(rows))
+    # Classes that exclude each other err together, less so the more there are. Fitted in simulation.
+    others = np.maximum(classes.sum(np.concatenate(positives) > 0) - 1, 1)
+    for name, parts, crowding in (
+        ("roc_auc", roc_auc, 1 + 1 / np.sqrt(others)),
+        ("average_precision", average_precision, 1 + 0.5 / others),
+    ):
+        areas = curves.joined(parts).unless(rows[keys[0]] == 0, NO_SCORES)
+        mean = curves.macro(areas, classes, rows, "only one class is labelled", crowding)
+        values[f"{name}_macro"] = mean.unless(rows == 0, NO_SCORES)
+        values[f"class_{name}"] = areas.estimates.by(keys)
+    return values
 
 
 def _agreement(rows: pl.DataFrame, top: Floats) -> dict[str, Terms]:

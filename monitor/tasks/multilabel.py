@@ -8,9 +8,23 @@ import polars as pl
 from pydantic import Field
 
 from monitor import stats
-from monitor.metric import Key, Metric, Values
-from monitor.stats import Estimate, dot, undefined
-from monitor.tally import Floats, Ints, Tally, Terms, Words, at, count, histogram, weighed, weights, words
+from monitor.metric import Metric, Values
+from monitor.stats import Estimates
+from monitor.tally import (
+    Floats,
+    Groups,
+    Ints,
+    Runs,
+    Terms,
+    Words,
+    at,
+    count,
+    histogram,
+    weighed,
+    weights,
+    words,
+)
+from monitor.tally.arrays import distinct
 from monitor.tasks import confusion, curves, fingerprints
 from monitor.tasks.classes import Classes, scores
 from monitor.tasks.confusion import F_SCORES, NO_LABELS, f_score
@@ -66,6 +80,10 @@ class Multilabel(Task):
         return ("map", "f1_macro")
 
     @property
+    def featured(self) -> tuple[str, ...]:
+        return *self.headlines, "f1_micro", "accuracy", "hamming_loss"
+
+    @property
     def class_names(self) -> tuple[str, ...] | None:
         return self.classes
 
@@ -118,81 +136,96 @@ class Multilabel(Task):
 
     # A tally to metrics.
 
-    def label_metrics(self, tally: Tally) -> Values:
-        cells = tally.table("outcomes"), tally.squares("outcomes")
-        seen = sorted({name for name, _ in cells[0]})
-        counts, squares = (
-            np.array([[table.get((name, each), 0.0) for each in OUTCOMES] for name in seen]).reshape(-1, 3)
-            for table in cells
-        )
-        rows = _Rows(tally)
-        width = len(self.classes or {*seen, *(name for (name,) in tally.table("named"))})
-        width = max(width, int(tally.histogram("places").values.max(initial=0)))
+    def label_metrics(self, tally: Groups) -> Values:
+        cells, rows = tally.table("outcomes"), _Rows(tally)
+        seen, _ = distinct(cells.keys[:2])
+        classes = Runs(seen[0], tally.size)
+        by_outcome = [
+            cells.at(np.vstack([seen, np.full_like(seen[0], tally.code(each))])) for each in OUTCOMES
+        ]
+        counts, squares = np.stack(by_outcome, axis=1)
         values: Values = {
             "accuracy": rows.ratio(rows.wrong == 0, 1, NO_LABELS),
-            "hamming_loss": rows.ratio(rows.wrong, width, _NO_CLASSES),
+            "hamming_loss": rows.ratio(rows.wrong, rows.runs.spread(self._width(tally, seen)), _NO_CLASSES),
         }
         for name, (of_fp, of_fn, empty) in F_SCORES.items():
-            against = np.array([1, of_fp, of_fn])
+            against = np.array([[1], [of_fp], [of_fn]])
             values[f"{name}_micro"] = rows.ratio(
-                rows.counts[:, 0], (rows.counts * against).sum(axis=1), _NO_CLASSES
+                rows.counts[0], (rows.counts * against).sum(axis=0), _NO_CLASSES
             )
-            values[f"{name}_macro"] = rows.macro(counts, squares, against)
-            for each, amounts, square in zip(seen, counts.tolist(), squares.tolist(), strict=True):
-                values[f"class_{name}", each] = f_score(amounts, square, of_fp, of_fn, empty)
-        return values | self._by_rank(tally, seen, rows.crowding(squares, np.array([1, 0.5, 0.5])))
+            values[f"{name}_macro"] = rows.macro(classes, counts, squares, against)
+            values[f"class_{name}"] = f_score(counts, squares, of_fp, of_fn, empty).by(seen)
+        crowding = rows.crowding(classes.sum(squares), np.array([[1], [0.5], [0.5]]))
+        return values | self._by_rank(tally, seen, crowding)
 
-    def _by_rank(self, tally: Tally, classes: list[str], crowding: float) -> Values:
+    def _width(self, tally: Groups, seen: Ints) -> Floats:
+        """How many classes there are."""
+        named, _ = distinct(np.hstack([seen, tally.table("named").keys[:2]]))
+        places = tally.histogram("places")
+        known = len(self.classes or ()) or Runs(named[0], tally.size).lengths
+        width: Floats = np.maximum(known, places.runs.reduce(np.maximum, places.values))
+        return width
+
+    def _by_rank(self, tally: Groups, seen: Ints, crowding: Floats) -> Values:
         scored, rows = tally.amount("scored"), stats.size(tally, "scored")
-        if not scored:
-            keys: list[Key] = ["map", *(("class_average_precision", name) for name in classes)]
-            return dict.fromkeys(keys, undefined(NO_SCORES))
-        by_class = curves.against_the_rest(tally, classes, scored, scored * scored / rows)
-        found = {name: curves.average_precision(curve) for name, curve in by_class.items()}
+        squares = scored * scored / rows
+        blocks = (
+            curves.against_the_rest(tally, keys, scored, squares) for keys in curves.blocks(tally, seen)
+        )
+        areas = curves.joined(list(map(curves.average_precision, blocks)))
+        mean = curves.macro(areas, Runs(seen[0], tally.size), rows, "no label has a class", crowding)
         return {
-            "map": curves.macro(found.values(), rows, "no label has a class", crowding),
-            **{("class_average_precision", name): area.estimate for name, area in found.items()},
+            "map": mean.unless(scored == 0, NO_SCORES),
+            "class_average_precision": areas.estimates.unless(scored[seen[0]] == 0, NO_SCORES).by(seen),
         }
 
 
 class _Rows:
-    """Labelled rows, grouped by their counts of true positives, false positives and false negatives."""
+    """Labelled rows, by their counts of true positives, false positives and false negatives."""
 
-    def __init__(self, tally: Tally) -> None:
-        weight, squares = tally.table("rows"), tally.squares("rows")
-        self.counts = np.array([list(map(int, key)) for key in weight], float).reshape(-1, 3)
-        self.weight = np.array(list(weight.values()))
-        self.squares = np.array([squares.get(key, 0.0) for key in weight])
-        self.wrong = self.counts[:, 1] + self.counts[:, 2]
+    def __init__(self, tally: Groups) -> None:
+        table = tally.table("rows")
+        self.runs, self.weight, self.squares = table.runs, table.amount, table.squares
+        spelt, place = np.unique(table.keys[1:4], return_inverse=True)
+        self.counts = np.array([float(tally.words[code]) for code in spelt])[place.reshape(3, -1)]
+        self.wrong = self.counts[1] + self.counts[2]
         self.size = stats.size(tally, "rows")
 
-    def ratio(self, top: Floats, bottom: Floats | int, empty: str) -> Estimate:
-        below = dot(self.weight, np.asarray(bottom))
-        if not below:
-            return undefined(empty if self.size else NO_LABELS)
-        value = dot(self.weight, top) / below
-        return stats.fraction(value, dot(self.squares, (top - value * bottom) ** 2) / below**2, self.size)
-
-    def crowding(self, squares: Floats, against: Floats) -> float:
-        """How many times larger a variance is for the classes of a row going right and wrong together."""
-        below = dot(self.weight, (self.counts * against).sum(axis=1))
-        pull = _TRUE_POSITIVE - against * (dot(self.weight, self.counts[:, 0]) / below if below else 0)
-        apart = dot(squares.sum(axis=0), pull**2)
-        return dot(self.squares, (self.counts * pull).sum(axis=1) ** 2) / apart if apart > 1e-12 else 1.0
-
-    def macro(self, counts: Floats, squares: Floats, against: Floats) -> Estimate:
-        if not len(counts):
-            return undefined(_NO_CLASSES if self.size else NO_LABELS)
-        below = (counts * against).sum(axis=1, keepdims=True)
-        below[below == 0] = 1  # an undefined score counts as 0
-        each = counts[:, :1] / below
-        variance = (
-            float((squares * ((_TRUE_POSITIVE - each * against) / below) ** 2).sum()) / len(counts) ** 2
+    def ratio(self, top: Floats, bottom: Floats | int, empty: str) -> Estimates:
+        below = self.runs.sum(self.weight * bottom)
+        value = self.runs.sum(self.weight * top) / below
+        variance = self.runs.sum(self.squares * (top - self.runs.spread(value) * bottom) ** 2) / below**2
+        return (
+            stats.fraction(value, variance, self.size)
+            .unless(below == 0, empty)
+            .unless(self.size == 0, NO_LABELS)
         )
-        return stats.fraction(float(each.mean()), variance * self.crowding(squares, against), self.size)
+
+    def crowding(self, squares: Floats, against: Floats) -> Floats:
+        """How many times larger a variance is for the classes of a row going right and wrong together."""
+        hits, below = (
+            self.runs.sum(self.weight * each)
+            for each in (self.counts[0], (self.counts * against).sum(axis=0))
+        )
+        pull = _TRUE_POSITIVE - against * np.where(below > 0, hits / below, 0)
+        apart = (squares * pull**2).sum(axis=0)
+        together = self.runs.sum(self.squares * (self.counts * self.runs.spread(pull)).sum(axis=0) ** 2)
+        return np.where(apart > 1e-12, together / apart, 1.0)
+
+    def macro(self, classes: Runs, counts: Floats, squares: Floats, against: Floats) -> Estimates:
+        below = (counts * against).sum(axis=0)
+        below[below == 0] = 1  # an undefined score counts as 0
+        each, number = counts[0] / below, classes.lengths
+        variance = (
+            classes.sum((squares * ((_TRUE_POSITIVE - each * against) / below) ** 2).sum(axis=0)) / number**2
+        )
+        found = stats.fraction(
+            classes.sum(each) / number, variance * self.crowding(classes.sum(squares), against), self.size
+        )
+        return found.unless(number == 0, _NO_CLASSES).unless(self.size == 0, NO_LABELS)
 
 
-_TRUE_POSITIVE = np.array([1.0, 0.0, 0.0])
+_TRUE_POSITIVE = np.array([[1.0], [0.0], [0.0]])
 
 
 def _places(rows: pl.DataFrame) -> Ints:

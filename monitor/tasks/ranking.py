@@ -9,8 +9,8 @@ from pydantic import Field, field_validator
 
 from monitor import stats, values
 from monitor.metric import Metric, Values
-from monitor.stats import Estimate, undefined
-from monitor.tally import Bools, Floats, Ints, Tally, Terms, at, count, floats, means, weights
+from monitor.stats import Estimates
+from monitor.tally import Bools, Floats, Groups, Ints, Terms, at, count, floats, means, weights
 from monitor.tasks import fingerprints, lists
 from monitor.tasks.confusion import NO_LABELS
 from monitor.tasks.lists import MAX_ITEMS, exploded, places
@@ -94,6 +94,10 @@ class Ranking(Task):
     def headlines(self) -> tuple[str, ...]:
         return (f"ndcg_at_{self.k[0]}",)
 
+    @property
+    def featured(self) -> tuple[str, ...]:
+        return *self.headlines, f"hit_rate_at_{self.k[0]}", f"recall_at_{self.k[0]}", "mrr"
+
     def _graded(self, raw: pl.Series) -> pl.Series:
         """Any form of label as a list of items and grades, with each item once and in order."""
         graded, valid = lists.numbered(raw, _clicked)
@@ -105,18 +109,19 @@ class Ranking(Task):
         graded = sorted((each["item"], each["grade"]) for label in labels for each in label)
         return [{"item": item, "grade": grade} for item, grade in dict(graded).items()]
 
-    def warnings(self, tally: Tally, values: Values) -> list[str]:
-        coverage, misses = (
-            values.get(name, undefined("")).value for name in ("label_coverage", "without_relevant")
+    def warnings(self, tally: Groups, values: Values) -> list[str]:
+        if "mrr" not in values:  # with a default label, silent lists are not judged yet
+            return []
+        labelled, defaulted, misses, made, hits = (
+            tally.amount(name)[0]
+            for name in ("labelled", "defaulted", "without_relevant", "predictions", "mrr")
         )
-        judged = tally.amount("labelled") + tally.amount("defaulted") - tally.amount("without_relevant")
-        if misses is not None and judged > 1 and not tally.amount("mrr"):
+        if labelled + defaulted - misses > 1 and not hits:
             return [
                 "The labels' items are never among the ranked ones. Do both feeds use the same ids, and is "
                 '`fields.label` a list, and not several items in one text, as in "11,13"?'
             ]
-        # With a default label, silent lists are either counted as misses or not judged yet.
-        if not coverage or coverage >= 0.5 or misses != 0:
+        if not 0 < labelled < made / 2 or misses:
             return []
         return [
             "Fewer than half of the lists have a label. If labels are clicks, every metric flatters: "
@@ -154,11 +159,11 @@ class Ranking(Task):
         gain = grade if self.gain == "linear" else floats.exp2(grade) - 1
         return gain / floats.log((rank + 1).astype(float))  # the logarithm's base cancels in NDCG
 
-    def label_metrics(self, tally: Tally) -> Values:
+    def label_metrics(self, tally: Groups) -> Values:
         return {
             metric.name: stats.mean(tally, metric.name, "rows", NO_LABELS, high=1)
             if metric.interval
-            else Estimate(tally.amount(metric.name))
+            else Estimates(tally.amount(metric.name))
             for metric in self.metrics
         }
 

@@ -1,8 +1,6 @@
 """A number, predicted as a number."""
 
-import math
 from collections.abc import Mapping
-from fractions import Fraction
 from typing import ClassVar
 
 import numpy as np
@@ -10,8 +8,19 @@ import polars as pl
 
 from monitor import stats, values
 from monitor.metric import Metric, Values
-from monitor.stats import Estimate, undefined
-from monitor.tally import Floats, Tally, Terms, at, count, floats, histogram, means, total, weights
+from monitor.stats import Estimates
+from monitor.tally import (
+    Floats,
+    Groups,
+    Terms,
+    at,
+    count,
+    floats,
+    histogram,
+    means,
+    total,
+    weights,
+)
 from monitor.tasks.confusion import NO_LABELS
 from monitor.tasks.task import Distribution, Task
 from monitor.values import Rule
@@ -59,6 +68,10 @@ class Regression(Task):
     def headlines(self) -> tuple[str, ...]:
         return ("mae",)
 
+    @property
+    def featured(self) -> tuple[str, ...]:
+        return *self.headlines, "rmse", "r2", "bias"
+
     def tally_outputs(self, rows: pl.DataFrame) -> dict[str, Terms]:
         return {"prediction": histogram(rows["prediction"].to_numpy(), self.score_bits, weight=weights(rows))}
 
@@ -85,26 +98,25 @@ class Regression(Task):
             }
         )
 
-    def label_metrics(self, tally: Tally) -> Values:
-        if not tally.amount("rows") or "misses" not in tally:
-            nothing: Values = {metric.name: undefined(NO_LABELS) for metric in METRICS}
-            return {**nothing, "mape_excluded": Estimate(0.0)}
-        weight, rows = tally.amount("rows"), stats.size(tally, "rows")
+    def label_metrics(self, tally: Groups) -> Values:
+        weight, rows, misses = tally.amount("rows"), stats.size(tally, "rows"), tally.histogram("misses")
         mse, bias = stats.mean(tally, "square", "rows", NO_LABELS), tally.amount("error") / weight
-        misses, weighted = tally.histogram("misses"), "rows^2" in tally
-        return {
+        weighted = bool(tally.has("rows^2").any())
+        found = {
             "mae": stats.mean(tally, "miss", "rows", NO_LABELS),
             "mse": mse,
-            "rmse": mse.through(math.sqrt),
-            "r2": _r2(tally, mse, rows),
+            "rmse": mse.through(np.sqrt),
+            "r2": _r2(tally, mse.value, rows),
             "mape": stats.mean(tally, "mape", "nonzero", _ALL_ZERO),
-            "mape_excluded": Estimate(tally.amount("zeros")),
             "smape": stats.mean(tally, "smape", "rows", NO_LABELS, high=2),
             "wape": stats.ratio(tally, "miss", "size", "miss*size", "rows", _ALL_ZERO),
             "bias": stats.around(bias, tally.amount("square") / weight - bias * bias, rows),
             "abs_error_p50": stats.quantile(misses, 0.5, rows, weighted),
             "abs_error_p95": stats.quantile(misses, 0.95, rows, weighted),
         }
+        empty = (weight == 0) | ~tally.has("misses")
+        found = {name: each.unless(empty, NO_LABELS) for name, each in found.items()}
+        return found | {"mape_excluded": Estimates(tally.amount("zeros") * ~empty)}
 
 
 def _moments(label: Floats, square: Floats, weight: Floats | None) -> dict[str, Terms]:
@@ -121,29 +133,32 @@ def _moments(label: Floats, square: Floats, weight: Floats | None) -> dict[str, 
     }
 
 
-def _r2(tally: Tally, mse: Estimate, rows: float) -> Estimate:
-    weight, first, second = (tally.exact(name) for name in ("rows", "moment1", "moment2"))
-    if mse.value is None or weight is None or first is None or second is None:
-        return stats.finite(math.nan)
-    error, variance = mse.value, second / weight - (first / weight) ** 2
-    if variance <= 0:
-        return undefined("the labels are constant")
-    if not error:
-        return Estimate(1.0)
-    unexplained = floats.to_float(Fraction(error) / variance)
+def _r2(tally: Groups, error: Floats, rows: Floats) -> Estimates:
+    weight, mean, variance = tally.amount("rows"), *_mean_and_variance(tally)
+    # A row moves log(MSE / variance) by its e² / MSE - (y - mean)² / variance.
+    y3, y4, e2y, e2y2, e4 = (tally.amount(name) / weight for name in (*_HIGHER, "square^2"))
+    square = mean * mean
+    kurtosis = (y4 - 4 * mean * y3 + 6 * square * variance + 3 * square * square) / variance**2
+    together = (e2y2 - 2 * mean * e2y + square * error) / (error * variance)
+    # Where rounding has swamped both, take the labels as normal and the errors as apart.
+    relative = e4 / error**2 + np.where(square > 1e6 * variance, 1, kurtosis - 2 * together)
 
-    def bounds(z: float) -> tuple[float, float]:
-        # A row moves log(MSE / variance) by its e² / MSE - (y - mean)² / variance.
-        mean, spread = float(first / weight), float(variance)
-        y3, y4, e2y, e2y2, e4 = (tally.amount(name) / float(weight) for name in (*_HIGHER, "square^2"))
-        kurtosis = (y4 - 4 * mean * y3 + 6 * mean**2 * spread + 3 * mean**4) / spread**2
-        together = (e2y2 - 2 * mean * e2y + mean**2 * error) / (error * spread)
-        if (
-            mean**2 > 1e6 * spread
-        ):  # rounding has swamped both: take the labels as normal, the errors as apart
-            kurtosis, together = 3, 1
-        relative = e4 / error**2 + kurtosis - 2 * together
-        lower, upper = stats.around(1, relative, rows, low=0).bounds(z) or (math.nan, math.nan)
+    def bounds(z: Floats, unexplained: Floats, relative: Floats, rows: Floats) -> stats.Bounds:
+        lower, upper = stats.student(z, np.ones(len(rows)), relative, rows, 0, np.inf)
         return 1 - unexplained * upper, 1 - unexplained * lower
 
-    return stats.finite(1 - unexplained, bounds)
+    found = stats.finite(1 - error / variance, bounds, error / variance, relative, rows)
+    return found.unless((variance <= 0) & ~np.isnan(error), "the labels are constant")
+
+
+def _mean_and_variance(tally: Groups) -> tuple[Floats, Floats]:
+    """Of the labels. The two terms of the variance can agree in their first 25 digits."""
+    weight, first, second = (tally.precisely(name) for name in ("rows", "moment1", "moment2"))
+
+    def product(a: tuple[Floats, Floats], b: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
+        rounded, rest = floats.product(a[0], b[0])
+        return rounded, rest + a[0] * b[1] + a[1] * b[0]
+
+    (high, low), (less_high, less_low) = product(second, weight), product(first, first)
+    apart = (high - less_high) + (low - less_low)
+    return first[0] / weight[0], np.where(apart <= 1e-30 * high, 0, apart) / weight[0] ** 2

@@ -3,8 +3,8 @@
 river answers 0 or 1 where a metric is undefined, so each is listed here with what it needs.
 """
 
-import math
 import re
+from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache, partial
 from typing import Annotated, Any, NamedTuple
@@ -16,8 +16,8 @@ from monitor import stats, values
 from monitor.errors import suggest
 from monitor.metric import Metric, Values
 from monitor.settings import listed
-from monitor.stats import Estimate, undefined
-from monitor.tally import Floats, Tally
+from monitor.stats import Estimates
+from monitor.tally import Floats, Groups
 from monitor.tasks import confusion
 from monitor.tasks.confusion import NO_LABELS, Matrix
 
@@ -116,42 +116,59 @@ class Borrowed(NamedTuple):
         return Metric(name, f"{self.name}, as river defines it.", "fraction" if unit else "number", "higher")
 
 
-def measure(borrowed: Sequence[Borrowed], tally: Tally, positive: str | None = None) -> Values:
+class _Cells(NamedTuple):
+    """One group's confusion matrix."""
+
+    pairs: list[tuple[str, ...]]
+    weight: Floats
+    squares: Floats
+
+
+def measure(borrowed: Sequence[Borrowed], tally: Groups, positive: str | None = None) -> Values:
+    """river takes one matrix at a time."""
     if not borrowed:
         return {}
-    cells = confusion.matrix(tally)
-    sides = (cells.by_class(side, cells.weight).tolist() for side in (cells.actual, cells.predicted))
-    labelled, predicted = (
-        {name: n for name, n in zip(cells.classes, side, strict=True) if n} for side in sides
-    )
-    margins = Margins(labelled, predicted, positive)
-
-    @cache
-    def matrices(whole_rows: bool) -> list[Any]:
-        weights = np.vstack([cells.weight, _replicates(cells)])
-        return [_for_river(cells, each) for each in (np.rint(weights) if whole_rows else weights)]
-
-    def estimate(name: str, arguments: Mapping[str, Any]) -> Estimate:
-        if not labelled:
-            return undefined(NO_LABELS)
-        if name in OF_GROUPS and "confusion^2" in tally:
-            return undefined("river cannot weigh it")
-        if unmet := [reason for met, reason in NEEDS[name] if not met(margins)]:
-            return undefined(unmet[0])
-        own = {"pos_val": positive} if name in OF_POSITIVES else {}
-        try:
-            value, *shaken = (
-                float(_make(name, cm=each, **arguments, **own).get()) for each in matrices(name in OF_GROUPS)
-            )
-        except KeyError as error:
-            return undefined(f"its arguments lack the class {error}")
-        return _with_interval(name, value, 4 * float(np.mean((np.array(shaken) - value) ** 2)), cells)
-
-    return {each.metric.name: estimate(*each) for each in borrowed}
+    table, matrix = tally.table("confusion"), confusion.matrix(tally)
+    found = np.full((len(borrowed), 2, tally.size), np.nan)
+    reasons = np.full((len(borrowed), tally.size), NO_LABELS, object)
+    for group in np.flatnonzero(table.runs.lengths).tolist():
+        own = slice(*table.runs.edges[group : group + 2])
+        cells = _Cells(list(tally.counts("confusion", group)), table.amount[own], table.squares[own])
+        matrices = cache(partial(_matrices, cells))
+        for place, (name, arguments) in enumerate(borrowed):
+            if reason := _unfit(name, cells, positive, weighted=bool(tally.has("confusion^2")[group])):
+                reasons[place, group] = reason
+                continue
+            given = {**arguments, **({"pos_val": positive} if name in OF_POSITIVES else {})}
+            try:
+                value, *shaken = (
+                    float(_make(name, cm=each, **given).get()) for each in matrices(name in OF_GROUPS)
+                )
+            except KeyError as error:
+                reasons[place, group] = f"its arguments lack the class {error}"
+            else:
+                found[place, :, group] = value, 4 * np.mean((np.array(shaken) - value) ** 2)
+                reasons[place, group] = None
+    return {
+        each.metric.name: _with_interval(each.name, value, variance, matrix).unless(why.astype(bool), why)
+        for each, (value, variance), why in zip(borrowed, found, reasons, strict=True)
+    }
 
 
-def _replicates(cells: Matrix) -> Floats:
-    """The weights, each moved by half its standard error, in balanced patterns (Fay's replication)."""
+def _unfit(name: str, cells: _Cells, positive: str | None, weighted: bool) -> str | None:
+    if name in OF_GROUPS and weighted:
+        return "river cannot weigh it"
+    labelled, predicted = (defaultdict[str, float](float) for _ in range(2))
+    for (actual, said), weight in zip(cells.pairs, cells.weight.tolist(), strict=True):
+        labelled[actual] += weight
+        predicted[said] += weight
+    margins = Margins(dict(labelled), dict(predicted), positive)
+    return next((reason for met, reason in NEEDS[name] if not met(margins)), None)
+
+
+def _matrices(cells: _Cells, whole_rows: bool) -> list[Any]:
+    """The matrix, and copies whose weights are each moved by half a standard error, in balanced patterns
+    (Fay's replication)."""
     signs = np.ones((1, 1))
     while len(signs) < min(len(cells.weight), _REPLICATES):
         signs = np.block([[signs, signs], [signs, -signs]])
@@ -160,29 +177,28 @@ def _replicates(cells: Matrix) -> Floats:
     flips = np.array(
         [(each // len(signs) * (each + 1) * 2654435761 % 2**32).bit_count() % 2 for each in place.tolist()]
     )
-    shaken: Floats = cells.weight + signs[:, place % len(signs)] * (0.5 - flips) * np.sqrt(cells.squares)
-    return shaken
+    shaken = cells.weight + signs[:, place % len(signs)] * (0.5 - flips) * np.sqrt(cells.squares)
+    weights = np.vstack([cells.weight, shaken])
+    return [_for_river(cells.pairs, each) for each in (np.rint(weights) if whole_rows else weights)]
 
 
-def _with_interval(name: str, value: float, variance: float, cells: Matrix) -> Estimate:
-    if not math.isfinite(value + variance):
-        return stats.finite(value)
+def _with_interval(name: str, value: Floats, variance: Floats, of: Matrix) -> Estimates:
     low = -1 if name in _SIGNED else 0
-    width = (math.log(len(cells.classes) + 1) if name == "MutualInfo" else 1) - low
+    width = (np.log(of.classes.lengths + 1) if name == "MutualInfo" else np.ones(len(value))) - low
     # A perfect score shows no spread. The rarest class then says how much it can be trusted.
-    weights, squares = (cells.by_class(cells.actual, each) for each in (cells.weight, cells.squares))
-    rows = min(
-        stats.effective(*each) for each in zip(weights.tolist(), squares.tolist(), strict=True) if each[0]
-    )
-    share = stats.fraction((value - low) / width, variance / width**2, rows or 1)
-    return share.through(lambda each: low + width * each)._replace(value=value)
+    weights, squares = (of.by_class(of.actual, each) for each in (of.weight, of.squares))
+    rows = of.classes.reduce(np.minimum, np.where(weights > 0, stats.effective(weights, squares), np.inf))
+    share = np.where(np.isfinite(variance), (value - low) / width, np.nan)
+    found = stats.fraction(share, variance / width**2, np.where(rows > 0, rows, 1))
+    found = found.through(lambda each, width: low + width * each, width)._replace(value=value)
+    return found.unless(~np.isfinite(value), stats.TOO_LARGE)
 
 
-def _for_river(cells: Matrix, weight: Floats) -> Any:
+def _for_river(pairs: list[tuple[str, ...]], weight: Floats) -> Any:
     matrix = _ordered_matrix()()
-    matrix.classes = list(cells.classes)
-    for actual, predicted, each in zip(cells.actual, cells.predicted, weight.tolist(), strict=True):
-        matrix.update(cells.classes[actual], cells.classes[predicted], each)
+    matrix.classes = sorted({name for pair in pairs for name in pair})
+    for (actual, predicted), each in zip(pairs, weight.tolist(), strict=True):
+        matrix.update(actual, predicted, each)
     matrix.n_samples = round(matrix.total_weight)
     return matrix
 

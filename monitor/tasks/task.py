@@ -8,7 +8,7 @@ from pydantic import Field
 
 from monitor.metric import Metric, Values
 from monitor.settings import Settings
-from monitor.tally import Tally, Terms
+from monitor.tally import Groups, Terms
 from monitor.values import Rule
 
 
@@ -78,6 +78,11 @@ class Task(Settings):
         raise NotImplementedError
 
     @property
+    def featured(self) -> tuple[str, ...]:
+        """The few metrics that the report and the page chart, headlines first. None may be by class."""
+        return qualities(self)[:4]
+
+    @property
     def class_names(self) -> tuple[str, ...] | None:
         """The classes, if the settings fix them."""
         return None
@@ -98,11 +103,11 @@ class Task(Settings):
         """Terms made by `sample`. These rows include repeats, and have an `id`."""
         return {}
 
-    def output_metrics(self, tally: Tally) -> Values:
+    def output_metrics(self, tally: Groups) -> Values:
         """The metrics that need no labels, from `tally_outputs` and `tally_samples`."""
         return {}
 
-    def label_metrics(self, tally: Tally) -> Values:
+    def label_metrics(self, tally: Groups) -> Values:
         """The metrics that need labels, from `tally_labelled`. The tally may be empty."""
         raise NotImplementedError
 
@@ -113,9 +118,15 @@ class Task(Settings):
     def review_labels(self, seen: list[str]) -> None:
         """Raise InputError if the distinct label values in a whole file show that a setting is wrong."""
 
-    def warnings(self, tally: Tally, values: Values) -> list[str]:
-        """What the whole population's tally and values say is probably wrong with the set-up.
+    def warnings(self, tally: Groups, values: Values) -> list[str]:
+        """What the first group, which is the whole population, says is probably wrong with the set-up.
 
         Warnings are told apart by their text, so it must hold no figure that moves with the window.
         """
         return []
+
+
+def qualities(task: Task) -> tuple[str, ...]:
+    """The headlines, then every other metric that says how good a model is, and how surely."""
+    rest = (each.name for each in task.metrics if each.better and each.interval and not each.classes)
+    return tuple(dict.fromkeys([*task.headlines, *rest]))

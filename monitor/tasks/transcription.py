@@ -10,7 +10,7 @@ from rapidfuzz.distance import Levenshtein
 
 from monitor import stats, values
 from monitor.metric import Metric, Values
-from monitor.tally import Tally, Terms, means, total, weights
+from monitor.tally import Groups, Terms, means, total, weights
 from monitor.tasks import fingerprints
 from monitor.tasks.confusion import NO_LABELS
 from monitor.tasks.task import Task
@@ -57,6 +57,10 @@ class Transcription(Task):
     def headlines(self) -> tuple[str, ...]:
         return ("wer",)
 
+    @property
+    def featured(self) -> tuple[str, ...]:
+        return *self.headlines, "cer", "ser"
+
     def tally_outputs(self, rows: pl.DataFrame) -> dict[str, Terms]:
         return fingerprints.of_outputs(rows[["prediction"]])
 
@@ -81,11 +85,13 @@ class Transcription(Task):
             wrong=np.sign(errors),
         ) | {name: total(each, weight=weight) for name, each in sums.items()}
 
-    def label_metrics(self, tally: Tally) -> Values:
-        empty = "every reference is empty" if "rows" in tally else NO_LABELS
+    def label_metrics(self, tally: Groups) -> Values:
+        empty, nothing = "every reference is empty", (~tally.has("rows"), NO_LABELS)
         return {
-            "wer": stats.ratio(tally, "errors", "words", "errors*words", "rows", empty),
-            "cer": stats.ratio(tally, "typos", "characters", "typos*characters", "rows", empty),
+            "wer": stats.ratio(tally, "errors", "words", "errors*words", "rows", empty).unless(*nothing),
+            "cer": stats.ratio(tally, "typos", "characters", "typos*characters", "rows", empty).unless(
+                *nothing
+            ),
             "ser": stats.mean(tally, "wrong", "rows", NO_LABELS, high=1),
             **{name: stats.finite(tally.amount(name)) for name in EDITS},
         }

@@ -102,6 +102,13 @@ SIGNS = {
         ["`classes`"],
     ),
     "close logits": ("binary", LOGITS, {"probabilities": False, "score_bits": 10}, ["`score_bits`"]),
+    "margins": ("binary", rows("score label", (-2, 0), (0.3, 1)), {"probabilities": False}, ["`threshold`"]),
+    "corners": (
+        "detection",
+        py(*(([box("car") | {"box": [n, 5, n + 9, 20]}],) * 2 for n in range(1, 21))),
+        {},
+        ["`box_format`"],
+    ),
     "a constant score": ("binary", rows("score label", (0.3, 1), (0.3, 0), times=5), {}, ["constant"]),
     "a constant number": ("regression", py((5, 1), (5, 9), times=5), {}, ["constant"]),
     "a constant class": ("multiclass", py(("a", "a"), ("a", "b"), times=5), {}, ["constant", "'a'"]),

@@ -97,7 +97,7 @@ def test_an_unreadable_batch_pauses_its_model_or_is_skipped_as_a_gap(kafka, pair
 
 def test_a_bug_in_one_model_halts_it_with_its_state_as_last_committed(kafka, pair, caplog, monkeypatch):
     daemon, settings = pair()
-    monkeypatch.setattr(daemon.loop.models["m"], "add", lambda tallies: 1 / 0)  # after its events are staged
+    monkeypatch.setattr(daemon.loop.models["m"].ledger, "add", lambda tallies: 1 / 0)  # its events are staged
     send(kafka, settings, *(new := events(50, MORE, seed=1)))
     assert_paused_alone(kafka, daemon, caplog, "bug", "a bug has halted it (ZeroDivisionError)")
     daemon.start().catch_up().assert_as_replayed(
@@ -115,7 +115,7 @@ def test_a_flood_of_bad_records_takes_no_turn_from_another_model(kafka, bench):
     follower = daemon.worker.followers[1]
     for number in range(5):
         kafka.send(sound["predictions"], [{"id": number, "score": 0.5}])
-        daemon.turn_until(lambda number=number: follower.model.counts["predictions"] > number)
+        daemon.turn_until(lambda number=number: follower.model.checkpoint.counts["predictions"] > number)
         assert not follower.in_backlog
     assert daemon.worker.followers[0].in_backlog
     assert daemon.catch_up().report().rejections == {"invalid_score": 120_000}

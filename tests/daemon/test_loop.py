@@ -13,7 +13,7 @@ from monitor.daemon import logs, loop, routes, solo
 from monitor.errors import InputError
 from monitor.settings import HOUR
 from monitor.sources.kafka import consumer
-from tests.daemon.scenes import START, events, just_now, model, send
+from tests.daemon.scenes import START, assert_as_replayed, events, just_now, model, send
 
 
 @pytest.fixture
@@ -34,8 +34,8 @@ def test_a_backlog_of_many_waits_makes_nothing_late_through_crashes(embedded, be
     daemon, clocks = bench(embedded, settings), []
     for _ in range(3):
         daemon.start()
-        while daemon.loop.turn() and daemon.loop.models["m"].clock in (None, *clocks):
-            assert daemon.complaints()
+        daemon.turn_until(lambda: daemon.loop.models["m"].clock not in (None, *clocks))
+        assert daemon.complaints()
         clocks.append(daemon.loop.models["m"].clock)
     assert clocks == sorted(set(clocks))
     assert clocks[-1] < predictions[-1]["ts"] * 10**6
@@ -85,6 +85,36 @@ def test_bad_records_are_kept_with_their_offsets_and_a_flood_makes_one_line(
         "/metrics"
     )
     assert caplog.text.count("Rejected") == 1
+
+
+def test_models_that_divide_their_topics_each_take_their_own_records(embedded, bench):
+    settings, owners = model(embedded), range(4)
+    own = [events(150, seed=owner) for owner in owners]
+    predictions, labels = (
+        sorted((each | {"owner": n} for n in owners for each in own[n][side]), key=lambda each: each["ts"])
+        for side in (0, 1)
+    )
+    predictions[100:100] = [{"id": "odd", "ts": START, "score": "high", "owner": 2}, b"{"]
+    labels.insert(50, {"id": "1-9", "ts": START, "label": None, "owner": 1})
+    send(embedded, settings, predictions, labels, partition=1)
+    daemon = bench(embedded, settings)
+    daemon.config["models"] = {
+        f"m{n}": settings
+        | {role: {"topic": settings[role], "where": {"owner": n}} for role in ("predictions", "labels")}
+        for n in owners
+    }
+    daemon.start().catch_up()
+    for n in owners:
+        sides = ([each | {"owner": n} for each in side] for side in own[n])
+        assert_as_replayed(daemon.readings(), daemon.config_file, *sides, f"m{n}")
+        letters = daemon.loop.models[f"m{n}"].dead_letters()
+        assert [(each.place.partition(", ")[2], each.reason, each.id) for each in letters] == [
+            ("partition 1, offset 101", "malformed", None),
+            *[("partition 1, offset 100", "invalid_score", "odd")] * (n == 2),
+        ]
+        report = daemon.report(f"m{n}")
+        assert (report.outcomes["no_label"], sum(report.lag.values())) == (n == 1, 0)
+        assert report.outcomes["used"] + report.outcomes["repeat"] == sum(map(len, own[n]))
 
 
 def test_random_values_in_every_field_never_stop_the_loop(embedded, bench):

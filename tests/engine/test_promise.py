@@ -160,3 +160,19 @@ def test_old_panes_are_coarsened_and_dropped_without_changing_a_reading(cramped)
     mae = sum(abs(each["prediction"] - each["label"]) for each in reference) / len(reference)
     assert replayed.filter(view="reference", metric="mae")["value"].item() == pytest.approx(mae)
     assert max(sizes[35:]) < 1.2 * max(sizes[15:25])
+
+
+def test_readings_do_not_depend_on_when_the_last_ones_were_taken(cramped):
+    """Between two readings, the panes at the edges of the running totals are added up or dropped."""
+    rng = random.Random(2)
+    events = [{"id": n, "ts": n, "prediction": rng.random(), "label": rng.random()} for n in range(1400)]
+    settings = {"task": "regression", "label_wait": "20s", "grace": "5s", "windows": ["40s", "2m"]}
+    replayed = monitor.replay(pl.DataFrame(events), settings=settings, step="35s", start=1100, end=1400)
+    driver = Driver(**settings)
+    driver.send(*events[:1113])
+    for turn, clock in enumerate(range(1120, 1401, 7)):
+        driver.send(*events[clock - 7 : clock])
+        driver.advance(clock)
+        if turn % 5 == 0:
+            expected = replayed.filter(pl.col("at").dt.epoch("s") == clock)
+            assert_frame_equal(driver.read(clock), expected, check_exact=True)

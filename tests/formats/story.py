@@ -64,9 +64,9 @@ def driver_on(database):
 class _LoneModel(SharedModel):
     def take(self, batch, records, wall):
         with self.held.claiming(alone=False):
-            joined = self.join(batch, records, wall)
+            joined = self.join(batch, wall)
             with self.amending():
-                self.publish(joined, encoded(joined.tallies))
+                self.publish(joined, records, wall, encoded(joined.tallies))
         self.sync()
         return joined.taken
 
@@ -95,7 +95,7 @@ def write_folder(target):
         with Database(Path(folder)) as database:
             driver = driver_on(database)
             driver.send(*events(0, SAVED_AT), b"not JSON")
-            driver.model.marks["topics"] = TOPICS
+            driver.model.checkpoint.consumed.topics = TOPICS
             driver.advance(SAVED_AT)
         shutil.rmtree(target, ignore_errors=True)
         shutil.copytree(folder, target, ignore=shutil.ignore_patterns("LOG*", "LOCK"))
@@ -120,7 +120,7 @@ def _fill(replica):
         replica.model.fold()
     replica.send(*events(FOLDED_AT[-1], SAVED_AT), b"not JSON")
     with replica.model.amending():
-        replica.model.marks["topics"] = TOPICS
+        replica.model.checkpoint.consumed.topics = TOPICS
     replica.advance(SAVED_AT)
 
 

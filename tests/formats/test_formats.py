@@ -21,7 +21,7 @@ STATE_FORMATS = range(1, catalog.FORMAT + 1)
 def carry_on(driver):
     assert driver.model.clock == story.SAVED_AT * SECOND
     assert [each.record for each in driver.model.dead_letters()] == ["not JSON"]
-    assert Bookmarks(["events"], driver.model.marks["topics"]).marks["events", 0].offset == 393
+    assert Bookmarks(["events"], driver.model.checkpoint.consumed.topics).marks["events", 0].offset == 393
     taken = driver.send(*story.PREDICTIONS[-5:], *story.events(story.SAVED_AT, math.inf))
     assert taken.outcomes["repeat"] == 5
     assert driver.value(100, "active_users") == 7

@@ -1,8 +1,10 @@
 import subprocess
+from itertools import groupby
 
+import numpy as np
 from prometheus_client.parser import text_string_to_metric_families
 
-from monitor.analysis.readings import Block, Row, Snapshot
+from monitor.analysis.readings import Block, Row, Rows, Snapshot
 from monitor.metric import Metric
 from monitor.outputs.export import Export
 from monitor.outputs.prometheus import WINDOW_END, WINDOW_INCOMPLETE, Exporter, exposition
@@ -17,8 +19,26 @@ def row(metric, value, segment="all", class_=None, predicted=None, interval=(Non
     return Row(dimension, segment, metric, class_, predicted, value, *interval, None)
 
 
+def columns(rows):
+    segments = [f"{each.dimension}\0{each.segment}" for each in rows]
+    classes = [name or "" for each in rows for name in each[3:5]]
+    codes = [
+        (
+            -1 if each.segment == "all" else at,
+            at,
+            2 * at if each.class_ else -1,
+            2 * at + 1 if each[4] else -1,
+        )
+        for at, each in enumerate(rows)
+    ]
+    numbers, blank = np.array([each[5:8] for each in rows], float).T, np.empty(len(rows), object)
+    return Rows(segments, [each.metric for each in rows], classes, np.array(codes).T, numbers, blank, blank)
+
+
 def snapshot(*rows, model="m"):
-    return Snapshot(5, model, (Block("recent", "1h", 0, 1_500_000, rows),), {("recent", "1h"): 1_500_000})
+    parts = (list(own) for _, own in groupby(rows, lambda each: each.metric == "check_failing"))
+    blocks = tuple(Block("recent", "1h", 0, 1_500_000, columns(own)) for own in parts)
+    return Snapshot(5, model, blocks, {("recent", "1h"): 1_500_000})
 
 
 def exporter(**export):
@@ -53,8 +73,8 @@ def test_only_the_largest_segments_are_exported_but_every_failing_check():
     assert [labels["segment"] for name, labels, _ in found if name == "model_predictions"] == ["DE", "FR"]
     checks = [
         (each["segment"], each["check"], each["severity"], value)
-        for _, each, value in found
-        if "check" in each
+        for name, each, value in found
+        if name == "model_check_failing"
     ]
     assert checks == [
         ("DE", "low", "critical", 0),

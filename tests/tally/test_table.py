@@ -5,8 +5,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from monitor.tally import EMPTY, at, count, gather, histogram, merge, sample, total, weighed, words
-from monitor.tally.arrays import collapse
+from monitor.tally import EMPTY, Groups, at, count, gather, histogram, merge, sample, total, weighed, words
+from monitor.tally.arrays import collapse, distinct
 from monitor.tally.codec import decode, encode
 from monitor.tally.table import Kind, Series, Tally
 
@@ -38,7 +38,15 @@ def tally(rows, sign=None, bits=10):
 
 
 def whole(grouped):
-    return merge([merge([grouped.pooled()]).pooled()])
+    return one_group(merge([merge([grouped.pooled()]).pooled()]))
+
+
+def one_group(ungrouped):
+    series = {
+        name: each._replace(keys=np.insert(each.keys, 0, 0, axis=0))
+        for name, each in ungrouped.series.items()
+    }
+    return Groups(Tally(ungrouped.words, series), 1)
 
 
 def same(a, b):
@@ -50,6 +58,15 @@ def test_order_and_batching_change_no_byte(seed):
     rows = generated(seed)
     batches = rows.sample(fraction=1, shuffle=True, seed=seed).iter_slices(1 + 17 * seed)
     assert same(merge(map(tally, batches)), tally(rows))
+
+
+@pytest.mark.parametrize("last", [(20_000, 1), (20_000, 0), (19_999, 1), (-1, 1)])
+def test_a_large_loose_tally_is_put_in_order_however_little_is_amiss(last):
+    cells = [*((key, 1) for key in range(20_000)), last]
+    keys, n = np.array(cells).T[:, None]
+    found = merge([Tally((), {"rows": Series(Kind("count"), 0, keys, n)}, loose=True)]).series["rows"]
+    expected = sorted(Counter(key for key, counts in cells if counts).items())
+    assert list(zip(found.keys[0], found.n[0], strict=True)) == expected
 
 
 def test_subtracting_leaves_no_trace():
@@ -67,9 +84,10 @@ def test_amounts_are_those_of_the_rows():
     assert found.amount("weight") == pytest.approx(math.fsum(rows["weight"]), rel=1e-15)
     assert found.amount("rare") == (rows["value"] > 1e18).sum()
     for name, part in rows.group_by("class"):
-        assert found.table("rows")[name] == len(part)
-        assert found.table("sum")[name] == math.fsum(part["value"])
-        assert found.squares("weight")[name] == math.fsum(each * each for each in part["weight"])
+        assert found.counts("rows")[name] == len(part)
+        assert found.counts("sum")[name] == math.fsum(part["value"])
+        _, squares = found.table("weight").at(found.each_with(name))
+        assert squares == math.fsum(each * each for each in part["weight"])
 
 
 def test_panes_come_apart_and_together():
@@ -94,10 +112,15 @@ def test_a_sample_keeps_the_lowest_hashes_however_it_was_merged():
         terms = {"ids": sample(rows["id"], keep, rows["id"])}
         return gather(terms, [rows["pane"].to_numpy()], [words(rows["segment"])])
 
+    def by_hash(grouped):
+        found = whole(grouped)
+        cells = found.histogram("ids")
+        return sorted(zip(cells.bins.tolist(), (found.words[code] for code in cells.classes[0]), strict=True))
+
     rows = generated(5)
-    everyone = whole(sampled(rows, 1000)).sample("ids")
-    assert {name for _, (name,) in everyone} == set(rows["id"])
-    assert whole(merge(sampled(part, 5) for part in rows.iter_slices(7))).sample("ids") == everyone[:5]
+    everyone = by_hash(sampled(rows, 1000))
+    assert {name for _, name in everyone} == set(rows["id"])
+    assert by_hash(merge(sampled(part, 5) for part in rows.iter_slices(7))) == everyone[:5]
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -116,7 +139,8 @@ def test_bytes_round_trip(seed):
 def test_stored_bytes_still_open():
     header = b'[["a","b"],{"rows":[["count",null,null],1,2,[[[0,0],[1,0]],[[3],[2]]]]}]'
     body = bytes([0, 1]) + (0).to_bytes(2, "little") + (497).to_bytes(2, "little")
-    assert decode(len(header).to_bytes(4, "little") + header + body).table("rows") == {("a",): 3, ("b",): 500}
+    found = decode(len(header).to_bytes(4, "little") + header + body)
+    assert one_group(found).counts("rows") == {("a",): 3, ("b",): 500}
 
 
 @pytest.mark.parametrize("span", [3, 2**20, 2**63 - 1])
@@ -126,6 +150,19 @@ def test_keys_of_any_width_collapse(span):
     found, n = collapse(keys, np.ones((1, 500), np.int64))
     expected = sorted(Counter(map(tuple, keys.T.tolist())).items())
     assert list(zip(map(tuple, found.T.tolist()), n[0].tolist(), strict=True)) == expected
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_wide_keys_that_differ_only_in_their_last_bits_stay_apart(seed):
+    rng = np.random.default_rng(seed)
+    spans = [2**63 - 9, *rng.choice([1, 1000, 2**30, 2**51, 2**62], seed % 4).tolist()]
+    keys = np.stack([rng.choice(rng.integers(-span, span, 1 + 3 ** (seed % 7)), 900) for span in spans])
+    keys = rng.permutation(keys + rng.integers(0, 1 + seed % 3, keys.shape))
+    columns = list(map(tuple, keys.T.tolist()))
+    found, n = collapse(keys, np.ones((1, 900), np.int64))
+    assert list(zip(map(tuple, found.T.tolist()), n[0], strict=True)) == sorted(Counter(columns).items())
+    unique, index = distinct(keys)
+    assert (unique.tolist(), unique[:, index].tolist()) == (found.tolist(), keys.tolist())
 
 
 @pytest.mark.parametrize("bins", [[5, 5], [-128, 128], [0, 2**32], [-(2**63), 2**63 - 1]])

@@ -6,10 +6,12 @@ import numpy as np
 import polars as pl
 from sklearn.metrics import silhouette_score
 
-from monitor.tally import Words, gather
+from monitor.analysis.measure import measure
+from monitor.engine.settings import EngineSettings
+from monitor.tally import gather, merge
 from monitor.tasks import TASKS
 from tests.tasks import generated
-from tests.tasks.support import estimates, parsed, weighing
+from tests.tasks.support import by_key, estimates, everyone, parsed, terms, weighing
 
 ROWS = 400
 POPULATION = 6000
@@ -25,14 +27,11 @@ def coverage(name, weighted, windows, seed=0):
     rows = population[rng.integers(0, POPULATION, windows * ROWS)].with_columns(
         id=pl.int_range(pl.len()).cast(pl.String)
     )
-    window, everyone = np.arange(len(rows)) // ROWS, Words(["all"], np.zeros(len(rows), np.int64))
+    tally = merge([gather(terms(task, rows), [np.arange(len(rows)) // ROWS], [everyone(rows)])])
     held = defaultdict(list)
-    for tally_rows, metrics in (
-        (task.tally_labelled, task.label_metrics),
-        (task.tally_samples, task.output_metrics),
-    ):
-        for tally in gather(tally_rows(rows), [window], [everyone]).split().values():
-            for key, estimate in metrics(tally.pooled()).items():
-                if bounds := estimate.bounds():
-                    held[key].append(bounds[0] <= truth[key] <= bounds[1])
+    found = measure(tally, EngineSettings(task=task), task.metrics, spans=np.arange(windows))
+    for window in found.rows.by_span(windows):
+        for key, (_, bounds, _) in by_key(window).items():
+            if bounds:
+                held[key].append(bounds[0] <= truth[key] <= bounds[1])
     return {key: float(np.mean(each)) for key, each in held.items()}

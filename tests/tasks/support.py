@@ -1,11 +1,27 @@
 """A task on its own, with no join and no windows: columns in, metrics out."""
 
+from typing import NamedTuple
+
 import numpy as np
 import polars as pl
 import pytest
 
 from monitor import values
+from monitor.analysis import measure as analysis
+from monitor.engine.segments import MISSING, VERSION
+from monitor.engine.settings import EngineSettings
 from monitor.tally import Words, gather, merge
+
+
+class Reading(NamedTuple):
+    value: float | None
+    bounds: tuple[float, float] | None
+    reason: str | None
+
+
+def everyone(rows):
+    """The dimension that every row has."""
+    return Words([f"{VERSION}\0{MISSING}"], np.zeros(len(rows), np.int64))
 
 
 def parsed(task, **columns):
@@ -24,15 +40,45 @@ def parsed(task, **columns):
 
 def tallied(tally_rows, rows, sign=None):
     """The tally of one segment."""
-    everyone = Words(["all"], np.zeros(len(rows), np.int64))
     with np.errstate(all="ignore"):
-        return merge([gather(tally_rows(rows), [], [everyone], sign).pooled()])
+        return merge([gather(tally_rows(rows), [], [everyone(rows)], sign)])
+
+
+def terms(task, rows):
+    with np.errstate(all="ignore"):
+        labelled = task.tally_labelled(rows) if "label" in rows else {}
+        return task.tally_outputs(rows) | task.tally_samples(rows) | labelled
+
+
+def measures(task, rows):
+    """The task's own metrics, for the whole population."""
+    tally = merge([gather(terms(task, rows), [], [everyone(rows)])])
+    return analysis.measure(tally, EngineSettings(task=task), task.metrics)
+
+
+def by_key(rows):
+    """One segment's readings, under the metric's name, or a tuple of that and its classes."""
+    found = {}
+    for row in rows:
+        classes = tuple(each for each in (row.class_, row.predicted_class) if each is not None)
+        key = (row.metric, *classes) if classes else row.metric
+        assert key not in found
+        assert (row.lower is None) == (row.upper is None)
+        found[key] = Reading(row.value, None if row.lower is None else (row.lower, row.upper), row.reason)
+    return found
+
+
+def metric_of(key):
+    return key if isinstance(key, str) else key[0]
 
 
 def estimates(task, rows):
-    outputs = merge([tallied(task.tally_outputs, rows), tallied(task.tally_samples, rows)])
-    labelled = tallied(task.tally_labelled, rows) if "label" in rows else merge([])
-    return task.output_metrics(outputs) | task.label_metrics(labelled)
+    return by_key(measures(task, rows).rows)
+
+
+def warnings(task, rows):
+    found = measures(task, rows)
+    return task.warnings(found.tally, found.values)
 
 
 def measure(task, **columns):

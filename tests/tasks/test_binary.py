@@ -4,9 +4,8 @@ from pydantic import ValidationError
 from sklearn import metrics as sk
 
 from monitor.errors import InputError
-from monitor.tally import EMPTY
 from monitor.tasks.binary import Binary
-from tests.tasks.support import agree, estimates, measure, parsed, refusal, weighing
+from tests.tasks.support import agree, measure, parsed, refusal, warnings, weighing
 
 EXACT = Binary(score_bits=52)
 
@@ -166,5 +165,5 @@ def test_a_positive_class_that_no_label_has():
 
 def test_warns_of_inverted_scores():
     _, score, label = generated(5)
-    assert not EXACT.warnings(EMPTY, estimates(EXACT, parsed(EXACT, score=score, label=label)))
-    assert EXACT.warnings(EMPTY, estimates(EXACT, parsed(EXACT, score=1 - score, label=label)))
+    assert not warnings(EXACT, parsed(EXACT, score=score, label=label))
+    assert warnings(EXACT, parsed(EXACT, score=1 - score, label=label))

@@ -4,10 +4,9 @@ import pytest
 from sklearn import metrics as sk
 
 import monitor
-from monitor.tally import EMPTY
 from monitor.tasks.clustering import SAMPLE, Clustering
 from tests.tasks import generated
-from tests.tasks.support import agree, estimates, measure, parsed, refusal
+from tests.tasks.support import agree, estimates, measure, parsed, refusal, warnings
 
 TASK = Clustering()
 
@@ -74,7 +73,7 @@ def test_a_vector_of_another_length_skews_nothing():
     found = estimates(TASK, rows)
     assert found["silhouette"].value == pytest.approx((4 / 5 + 3 / 4 + 1 + 1) / 4)
     assert "left out" in found["silhouette"].reason
-    assert "n_features" in TASK.warnings(EMPTY, found)[0]
+    assert "n_features" in warnings(TASK, rows)[0]
 
 
 @pytest.mark.parametrize(

@@ -12,17 +12,16 @@ from monitor import values
 from monitor.analysis import catalog
 from monitor.analysis.readings import table
 from monitor.config import model_config
-from monitor.metric import parts
 from monitor.model import Model
 from monitor.settings import DAY, SECOND
 from monitor.sources.events import read_events
 from monitor.sources.records import decode_json
 from monitor.stores.memory import MemoryStore
-from monitor.tally import EMPTY, merge
+from monitor.tally import merge
 from monitor.tally.codec import encode
 from monitor.tasks import TASKS
 from tests.tasks import generated
-from tests.tasks.support import estimates, parsed, tallied, weighing
+from tests.tasks.support import by_key, measures, metric_of, parsed, tallied, weighing
 
 SIZE = 40
 
@@ -42,28 +41,32 @@ def rows(request, task, columns):
     return parsed(task, **columns, **weighing(np.random.default_rng(2), SIZE, request.param))
 
 
-def assert_sound(task, found):
-    declared = {metric.name: metric for metric in task.metrics}
+def sound(task, rows):
+    """The readings, each of which has a finite value or a reason."""
+    declared, measured = {metric.name: metric for metric in task.metrics}, measures(task, rows)
+    found = by_key(measured.rows)
     assert {key for key in found if isinstance(key, str)} == {
         each.name for each in task.metrics if not each.classes
     }
-    for key, estimate in found.items():
-        name, *classes = parts(key)
-        assert len(list(filter(None, classes))) == declared[name].classes
-        if estimate.value is None:
-            assert estimate.reason
-            continue
-        lower, upper = estimate.bounds() or (estimate.value, estimate.value)
-        assert np.isfinite([lower, estimate.value, upper]).all()
-        assert declared[name].interval or estimate.interval is None
+    for key, (value, bounds, reason) in found.items():
+        name, *classes = [key] if isinstance(key, str) else key
+        assert len(classes) == declared[name].classes
+        assert declared[name].interval or measured.values[name].interval is None
+        if value is None:
+            assert reason, key
+            assert bounds is None
+        else:
+            assert np.isfinite([value, *(bounds or ())]).all()
+    return found
 
 
 def test_every_declared_metric_is_given_and_no_other(task, rows):
-    found = estimates(task, rows)
-    assert_sound(task, found)
-    assert {parts(key)[0] for key in found} == {metric.name for metric in task.metrics}
-    assert set(task.output_metrics(EMPTY)) == {metric.name for metric in task.metrics if not metric.labels}
-    assert all(found[name].bounds() for name in task.headlines)
+    found, tally = sound(task, rows), measures(task, rows).tally
+    assert set(map(metric_of, found)) == {metric.name for metric in task.metrics}
+    with np.errstate(all="ignore"):
+        assert set(task.output_metrics(tally)) == {each.name for each in task.metrics if not each.labels}
+        assert set(task.label_metrics(tally)) == {each.name for each in task.metrics if each.labels}
+    assert all(found[name].bounds for name in task.headlines)
 
 
 def test_every_declared_series_is_tallied(task, rows):
@@ -75,20 +78,19 @@ def test_every_declared_series_is_tallied(task, rows):
 
 
 def test_an_empty_window_has_reasons_and_no_values(task, rows):
-    found = estimates(task, rows.clear())
-    assert_sound(task, found)
+    found = sound(task, rows.clear())
     counts = {metric.name for metric in task.metrics if metric.unit == "count"}
     assert {key for key, each in found.items() if each.value is not None} <= counts
 
 
 def test_windows_of_one_or_two_rows(task, rows):
     for start in range(4):
-        assert_sound(task, estimates(task, rows.slice(start, 1 + start % 2)))
+        sound(task, rows.slice(start, 1 + start % 2))
 
 
 @pytest.mark.parametrize("weight", [[0], [1e-300], [1e12], [0, 1e-10, 1e12, 1]], ids=str)
 def test_extreme_weights(task, columns, weight):
-    assert_sound(task, estimates(task, parsed(task, **columns, weight=np.resize(weight, SIZE))))
+    sound(task, parsed(task, **columns, weight=np.resize(weight, SIZE)))
 
 
 def test_order_and_batching_change_no_byte(task, rows):

@@ -1,8 +1,8 @@
 import pytest
 
-from monitor.metric import parts
 from monitor.tasks import TASKS
 from tests.tasks.coverage import coverage
+from tests.tasks.support import metric_of
 
 
 # `benchmarks/tasks.py coverage` runs every task both ways, over more windows.
@@ -11,5 +11,5 @@ from tests.tasks.coverage import coverage
 )
 def test_every_interval_holds_the_truth_92_to_98_percent_of_the_time(name, weighted):
     found = coverage(name, weighted, windows=300 if name == "detection" else 500)
-    assert {parts(key)[0] for key in found} == {each.name for each in TASKS[name]().metrics if each.interval}
+    assert {metric_of(key) for key in found} == {each.name for each in TASKS[name]().metrics if each.interval}
     assert {key: share for key, share in found.items() if not 0.92 <= share <= 0.98} == {}

@@ -117,6 +117,26 @@ def test_a_class_may_look_like_a_list(classes):
     assert found["confusion", "[0, 1]", "[1, 2]"] == 1
 
 
+@pytest.mark.parametrize("rows", [slice(None), slice(2, 5), slice(0)])
+def test_typed_lists_are_read_like_any_others(rows):
+    given = [
+        [0.25, 0.75],
+        [0.0, 1.0],
+        None,
+        [],
+        [0.5],
+        [0.5, None],
+        [np.nan, 0.5],
+        [1.5, 0.0],
+        [0.1, 0.2, 0.7],
+    ]
+    expected = [[{"class": "b", "score": b}, {"class": "a", "score": a}] for b, a in given[:2]] + [None] * 7
+    rule = Multiclass(classes=["b", "a"]).outputs["scores"]
+    typed, other = (rule.parse(raw[rows]) for raw in (pl.Series(given), values.series(given)))
+    assert typed.to_list() == other.to_list() == expected[rows]
+    assert typed.dtype == other.dtype
+
+
 def test_scores_in_columns_are_read_like_maps():
     columns = pl.DataFrame({"b": ["0.25", "", "x", None, "2"], "a": [0.75, 1, 0, None, 0]}).to_struct()
     expected = [[{"class": "a", "score": 0.75}, {"class": "b", "score": 0.25}], [{"class": "a", "score": 1}]]

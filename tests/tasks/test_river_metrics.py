@@ -45,7 +45,7 @@ def test_a_metric_is_what_river_gives_row_by_row(name):
     ours = task("binary" if binary else "multiclass", {name: arguments})
     found = estimates(ours, parsed(ours, **rows))[ours.metrics[-1].name]
     assert found.value == pytest.approx(oracle.get(), rel=1e-12)
-    lower, upper = found.bounds()
+    lower, upper = found.bounds
     assert lower < found.value < upper < lower + 0.25
 
 
@@ -102,7 +102,7 @@ def test_an_interval_is_as_wide_as_samples_vary(classes, name):
     spread = np.std(
         [oracle[name](*(np.array(side, int) for side in each.values())) for each in samples], ddof=1
     )
-    lower, upper = estimates(ours, parsed(ours, **samples[0]))[ours.metrics[-1].name].bounds()
+    lower, upper = estimates(ours, parsed(ours, **samples[0]))[ours.metrics[-1].name].bounds
     assert upper - lower == pytest.approx(2 * 1.96 * spread, rel=0.3)
 
 

@@ -6,20 +6,25 @@ move their log-odds: the rate's level, its slope, its step where the class is pr
 The first three have stayed, moved a little or moved much, and each story counts by how well it explains the
 labels (Laplace's approximation).
 
-Arrays are by class and stratum. Any axes before those are separate problems, solved at once.
+Many problems are solved at once, such as one for each segment. The last axis of an array is the strata of all
+of them, or the problems; before it comes the class; and before that any story, and any of the four numbers.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from monitor.tally import Bools, Floats, floats
+from monitor.tally import Bools, Floats, Ints, Runs, floats
+from monitor.tally.arrays import in_order
 
 # For each story: its chance before any label is seen, and how far it lets level, slope and step move.
-_CHANCES = np.array([0.9, 0.05, 0.05])
-_MOVES = np.array([0.0, 0.3, 1.0])[:, None] * np.array([0.8, 0.5, 0.5, 0.0])
-_PACE = np.array([0.0, 0.0, 0.0, 1.0])
-_EYE = np.eye(len(_PACE))
+_CHANCES = np.array([0.9, 0.05, 0.05])[:, None, None]
+_MOVES = np.array([0.8, 0.5, 0.5, 0.0])[:, None, None, None] * np.array([0.0, 0.3, 1.0])[:, None, None]
+_PACE = np.array([0.0, 0.0, 0.0, 1.0])[:, None, None]
+_EYE = np.eye(len(_PACE))[..., None, None]
+_PAIRS = np.triu_indices(len(_PACE))
+_PAIR = np.zeros((len(_PACE),) * 2, np.int64)
+_PAIR[_PAIRS] = _PAIR.T[_PAIRS] = range(len(_PAIRS[0]))
 
 _IMAGINED = 0.25  # labels, which pull a stratum's rate towards that of its neighbours
 _MOST_STEPS = 12
@@ -33,140 +38,164 @@ class Belief(NamedTuple):
     mean: Floats
     covariance: Floats
 
+    def take(self, problems: Ints) -> "Belief":
+        return Belief(*(each.take(problems, axis=-1) for each in self))
+
+    def where(self, known: Bools, otherwise: "Belief") -> "Belief":
+        return Belief(*(np.where(known, *both) for both in zip(self, otherwise, strict=True)))
+
 
 class Calibration(NamedTuple):
     rate: Floats
-    features: Floats  # by class, number and stratum: what the number does to the rate's log-odds
-    belief: Belief  # that nothing has moved, as sure as the settled data allow
+    features: Floats  # what each number does to the rate's log-odds
     silent: Floats  # the share of a stratum that gets no label
+    belief: Belief  # that nothing has moved, as sure as the settled data allow
     default: Bools | None  # the class that silence means
+    strata: Ints  # how many each problem has, whether or not they are here
+
+    def take(self, strata: Ints, problems: Ints) -> "Calibration":
+        rate, features, silent = (each.take(strata, axis=-1) for each in self[:3])
+        default = None if self.default is None else self.default[:, problems]
+        return Calibration(rate, features, silent, self.belief.take(problems), default, self.strata[problems])
 
 
 class Evidence(NamedTuple):
-    rows: Floats  # with one place for all the classes
+    strata: Runs  # by problem
+    rows: Floats  # for all the classes
     labelled: Floats
     come: Floats
-    doubt: Floats  # by class: the variance of the pace
-    spread: float  # squared weight for each unit of weight
+    doubt: Floats  # the variance of the pace
+    spread: Floats  # squared weight for each unit of weight
+    family: int = 1  # so many problems in a row are one segment's, and are solved to the same step
+
+    @property
+    def unlabelled(self) -> Floats:
+        return np.maximum(self.rows - in_order(self.labelled), 0)
 
 
 class Outlook(NamedTuple):
     chance: Floats  # that an unlabelled prediction will settle as the class
     coming: Floats  # the weight that is expected to
-    gradient: Floats  # of `coming`, by class, number and stratum
+    gradient: Floats  # of `coming`
     belief: Belief
 
-    def variance(self, contrast: Floats | float = 1.0, parts: int = 1) -> Floats:
-        """The doubt about the sum of `coming` times a contrast, over each equal part of the strata."""
-
-        def summed(amounts: Floats) -> Floats:
-            sums: Floats = amounts.reshape(*amounts.shape[:-1], parts, -1).sum(axis=-1)
-            return sums
-
-        gradient = summed(self.gradient * np.atleast_1d(contrast)[..., None, :])
-        pairs = gradient[..., None, :] * gradient[..., None, :, :]
-        own = (pairs * self.belief.covariance[..., None]).sum(axis=(-3, -2))
+    def variance(
+        self, parts: Runs, problem: Ints | slice = slice(None), contrast: Floats | float = 1.0
+    ) -> Floats:
+        """The doubt about the sum of `coming` times a contrast, over parts that each lie in one `problem`."""
+        gradient, coming = parts.sum(self.gradient * contrast), parts.sum(self.coming)
+        own = (_times(self.belief.covariance[..., problem], gradient) * gradient).sum(axis=0)
         # What one class gains the others lose, each by its share of them.
-        coming = summed(self.coming)
-        lost = own / np.maximum(coming.sum(axis=-2, keepdims=True) - coming, _TINY) ** 2
-        others = np.where(np.eye(coming.shape[-2], dtype=bool)[..., None], 0, lost[..., None, :, :])
-        variance: Floats = own + coming**2 * others.sum(axis=-2)
+        lost = own / np.maximum(in_order(coming) - coming, _TINY) ** 2
+        others = np.zeros_like(lost)
+        others[1:] += lost[:-1].cumsum(axis=0)
+        others[:-1] += lost[:0:-1].cumsum(axis=0)[::-1]
+        variance: Floats = own + coming**2 * others
         return variance
 
 
 def calibrate(
-    rows: Floats, labelled: Floats, near: Floats, predicted: Floats, default: Bools | None, spread: float
+    strata: Runs,
+    rows: Floats,
+    labelled: Floats,
+    near: Floats,
+    predicted: Floats | float,
+    default: Bools | None,
+    spread: Floats,
 ) -> Calibration:
     """From settled counts. `near` is the rate among a stratum's neighbours, which is never 0 or 1."""
+    each, spread = strata.spread, strata.spread(spread)
     imagined = _IMAGINED * spread / np.minimum(near, 1 - near)
     rate = ((labelled + imagined * near) / (rows + imagined)).clip(1e-9, 1 - 1e-9)
-    whole = np.maximum(rows.sum(axis=-1, keepdims=True), _TINY)
-    overall = (rows * rate).sum(axis=-1, keepdims=True).clip(_TINY) / whole
-    slope = floats.log(rate / (1 - rate) * (1 - overall).clip(_TINY) / overall).clip(-6, 6)
-    features = np.stack(np.broadcast_arrays(1.0, slope, predicted - 0.5, 0.0), axis=-2)
-    information = _outer(features, rows * rate * (1 - rate) / spread)
-    covariance, _ = _inverse(information + np.diag(1 / (_MOVES[-1] + _PACE) ** 2))
-    unlabelled = (rows - labelled.sum(axis=-2, keepdims=True)).clip(0)
-    usual = unlabelled.sum(axis=-1, keepdims=True) / whole
-    silent = (unlabelled + spread * usual) / (rows + spread)
-    return Calibration(rate, features, Belief(np.zeros(features.shape[:-1]), covariance), silent, default)
+    whole = np.maximum(strata.sum(rows), _TINY)
+    overall = each(np.maximum(strata.sum(rows * rate), _TINY) / whole)
+    slope = floats.log(rate / (1 - rate) * np.maximum(1 - overall, _TINY) / overall).clip(-6, 6)
+    features = np.stack(np.broadcast_arrays(1.0, slope, predicted - 0.5, 0.0))
+    information = _outer(strata, features, rows * rate * (1 - rate) / spread)
+    covariance, _ = _inverse(information + _EYE / (_MOVES[:, -1] + _PACE) ** 2)
+    unlabelled = np.maximum(rows - in_order(labelled), 0)
+    silent = (unlabelled + spread * each(strata.sum(unlabelled) / whole)) / (rows + spread)
+    return Calibration(
+        rate, features, silent, Belief(np.zeros(covariance.shape[1:]), covariance), default, strata.lengths
+    )
 
 
-def foresee(calibration: Calibration, evidence: Evidence, before: Belief | None = None) -> Outlook:
+def foresee(calibration: Calibration, evidence: Evidence, before: Belief) -> Outlook:
     """What will become of the unlabelled predictions. `before` is what other labels have shown."""
-    belief = updated(calibration, evidence, before)
-    rate, come = _moved(calibration, evidence, belief.mean)
+    belief, unlabelled = updated(calibration, evidence, before), evidence.unlabelled
+    [rate], [come] = _moved(calibration, evidence, belief.mean[:, None])
     waiting = rate * (1 - come)
     if calibration.default is None:
-        silent, features = calibration.silent, calibration.features * (1 - rate)[..., None, :]
+        silent, features = calibration.silent, calibration.features * (1 - rate)
     else:
-        silent, features = (1 - rate.sum(axis=-2, keepdims=True)).clip(_TINY), calibration.features
-    whole = waiting.sum(axis=-2, keepdims=True) + silent + _TINY
+        silent, features = np.maximum(1 - in_order(rate), _TINY), calibration.features
+    whole = in_order(waiting) + silent + _TINY
     chance = waiting / whole
-    unlabelled = (evidence.rows - evidence.labelled.sum(axis=-2, keepdims=True)).clip(0)
     pull = unlabelled * chance * (1 - chance)
     if calibration.default is not None:  # that class is whatever the others leave
-        default = calibration.default[..., None]
+        default = evidence.strata.spread(calibration.default)
         chance, pull = chance + default * silent / whole, pull * ~default
-    gradient = pull[..., None, :] * (features - _PACE[:, None] * come[..., None, :])
-    return Outlook(chance, unlabelled * chance, gradient, belief)
+    return Outlook(chance, unlabelled * chance, pull * (features - _PACE * come), belief)
 
 
-def updated(calibration: Calibration, evidence: Evidence, before: Belief | None = None) -> Belief:
-    """The belief after the labels. Inside, a first axis holds the stories."""
-    rows, labelled = evidence.rows / evidence.spread, evidence.labelled / evidence.spread
-    before = before or calibration.belief
-    start = before.mean * (1 - _PACE)
-    freedom = _MOVES.reshape(-1, *[1] * (start.ndim - 1), len(_PACE)) ** 2 + evidence.doubt[..., None] * _PACE
-    kept = before.covariance * np.outer(1 - _PACE, 1 - _PACE)
-    precision, prior_volume = _inverse(kept + freedom[..., None] * _EYE)
+def updated(calibration: Calibration, evidence: Evidence, before: Belief) -> Belief:
+    """The belief after the labels."""
+    strata, spread = evidence.strata, evidence.strata.spread(evidence.spread)
+    rows, labelled = evidence.rows / spread, evidence.labelled / spread
+    features, start = calibration.features[:, None], (before.mean * (1 - _PACE))[:, None]
+    freedom = _MOVES**2 + (evidence.doubt * _PACE)[:, None]
+    kept = before.covariance * (1 - _PACE) * (1 - _PACE)[:, None]
+    precision, prior_volume = _inverse(kept[:, :, None] + freedom * _EYE[..., None])
 
-    mean = np.broadcast_to(start, freedom.shape)
-    for _ in range(_MOST_STEPS):  # of Fisher scoring
-        rate, come = _moved(calibration, evidence, mean)
-        chance = (rate * come).clip(_TINY, 1 - _TINY)
-        slopes = calibration.features * (1 - rate)[..., None, :] + _PACE[:, None] * (1 - come)[..., None, :]
-        pulled = _times(precision, mean - start)
-        score = _times(slopes, (come > 0) * (labelled - rows * chance) / (1 - chance)) - pulled
-        covariance, inverse_volume = _inverse(precision + _outer(slopes, rows * chance / (1 - chance)))
+    reached = np.broadcast_to(start, freedom.shape)
+    for left in reversed(range(_MOST_STEPS)):  # of Fisher scoring
+        rate, come = _moved(calibration, evidence, reached)
+        chance = np.minimum(np.maximum(rate * come, _TINY), 1 - _TINY)
+        slopes = features * (1 - rate)
+        slopes[-1] = 1 - come
+        pulled = _times(precision, reached - start)
+        score = strata.sum(slopes * ((come > 0) * (labelled - rows * chance) / (1 - chance))) - pulled
+        covariance, inverse_volume = _inverse(
+            precision + _outer(strata, slopes, rows * chance / (1 - chance))
+        )
         step = _times(covariance, score)
-        size = np.abs(step).max(axis=-1, keepdims=True)
-        reached, mean = mean, mean + step / np.maximum(size, 1)
-        if size.max() < _CLOSE:
+        size = np.abs(step).max(axis=0)
+        mean = reached + step / np.maximum(size, 1)
+        # A problem that has arrived takes its last step again and again, whatever the others still need.
+        goes_on = size.max(axis=(0, 1)).reshape(-1, evidence.family).max(axis=1) >= _CLOSE
+        if not (left and goes_on.any()):
             break
+        reached = np.where(goes_on.repeat(evidence.family), mean, reached)
 
     logs = floats.log(np.stack([chance, 1 - chance]))
-    fit = ((come > 0) * (labelled * logs[0] + (rows - labelled) * logs[1])).sum(axis=-1)
-    fit += ((mean - reached) * score - (reached - start) * pulled).sum(axis=-1) / 2
+    fit = strata.sum((come > 0) * (labelled * logs[0] + (rows - labelled) * logs[1]))
+    fit += ((mean - reached) * score - (reached - start) * pulled).sum(axis=0) / 2
     fit -= floats.log(prior_volume * inverse_volume) / 2
-    weight = _story_weights(fit - fit[0])[..., None]
-    overall = (weight * mean).sum(axis=0)
-    apart = mean - overall
-    return Belief(
-        overall, (weight[..., None] * (covariance + apart[..., None] * apart[..., None, :])).sum(axis=0)
-    )
+    weight = _story_weights(fit - fit[0])
+    overall = (weight * mean).sum(axis=1)
+    apart = mean - overall[:, None]
+    return Belief(overall, (weight * (covariance + apart[:, None] * apart)).sum(axis=2))
 
 
 def _story_weights(gain: Floats) -> Floats:
     """From each story's log-likelihood for each class. A story is about all the classes, or about one."""
-    chances = _CHANCES.reshape(-1, *[1] * (gain.ndim - 1))
-    both = np.stack(np.broadcast_arrays(gain.sum(axis=-1, keepdims=True), gain))
-    of_all, of_one = chances * _exp(both - both.max(axis=(0, 1, -1), keepdims=True))
-    of_one = of_one / gain.shape[-1]
-    whole = (of_all[..., :1] + of_one.sum(axis=-1, keepdims=True)).sum(axis=0)
-    moved = (of_all + of_one)[1:] / whole
-    return np.concatenate([(1 - moved.sum(axis=0, keepdims=True)).clip(0), moved])
+    both = np.stack(np.broadcast_arrays(in_order(gain, axis=1)[:, None], gain))
+    of_all, of_one = _CHANCES * _exp(both - both.max(axis=(0, 1, 2)))
+    of_one = of_one / gain.shape[1]
+    moved = (of_all + of_one)[1:] / (of_all[:, 0] + in_order(of_one, axis=1)).sum(axis=0)
+    return np.concatenate([np.maximum(1 - moved.sum(axis=0, keepdims=True), 0), moved])
 
 
 def _moved(calibration: Calibration, evidence: Evidence, numbers: Floats) -> tuple[Floats, Floats]:
-    """The rate and the share that has come, with their odds moved."""
-    shift = (calibration.features * numbers[..., None]).sum(axis=-2)
-    factors = _exp(np.concatenate([shift, numbers[..., -1:]], axis=-1).clip(-20, 20))
-    rate, come = calibration.rate * factors[..., :-1], evidence.come * factors[..., -1:]
+    """The rate and the share that has come, with their odds moved in each story."""
+    each, strata = evidence.strata.spread, len(evidence.rows)
+    shift = (calibration.features[:-1, None] * each(numbers[:-1])).sum(axis=0)
+    factors = _exp(np.minimum(np.maximum(np.concatenate([shift, numbers[-1]], axis=-1), -20), 20))
+    rate, come = calibration.rate * factors[..., :strata], evidence.come * each(factors[..., strata:])
     return rate / (rate + (1 - calibration.rate)), come / (come + (1 - evidence.come))
 
 
-# NumPy's own versions of these vary with the processor, and a reading may not.
+# NumPy's own versions of these vary with the processor or with the number of problems, and a reading may not.
 
 
 def _exp(x: Floats) -> Floats:
@@ -174,22 +203,23 @@ def _exp(x: Floats) -> Floats:
 
 
 def _times(matrix: Floats, vector: Floats) -> Floats:
-    product: Floats = (matrix * vector[..., None, :]).sum(axis=-1)
+    product: Floats = (matrix * vector).sum(axis=1)
     return product
 
 
-def _outer(features: Floats, weight: Floats) -> Floats:
-    """The weighted sum over the strata of each pair of features."""
-    return _times(features[..., None, :, :], features * weight[..., None, :])
+def _outer(strata: Runs, features: Floats, weight: Floats) -> Floats:
+    """The weighted sum over each problem's strata of each pair of features."""
+    return strata.sum(features[_PAIRS[0]] * (features * weight)[_PAIRS[1]])[_PAIR]
 
 
 def _inverse(matrix: Floats) -> tuple[Floats, Floats]:
-    """The inverse and determinant of positive definite matrices, by Gauss and Jordan."""
-    work = np.concatenate([matrix, np.broadcast_to(_EYE, matrix.shape)], axis=-1)
-    determinant = np.ones(matrix.shape[:-2])
-    for place in range(len(_EYE)):
-        pivot = work[..., place, place]
-        row, determinant = work[..., place, :] / pivot[..., None], determinant * pivot
-        work = work - work[..., place, None] * row[..., None, :]
-        work[..., place, :] = row
-    return work[..., len(_EYE) :], determinant
+    """The inverse and determinant of positive definite matrices, by Gauss and Jordan, in place."""
+    determinant = np.ones(matrix.shape[2:])
+    for place in range(len(matrix)):
+        column = matrix[:, place].copy()
+        matrix[:, place] = 0
+        matrix[place, place] = 1
+        row, determinant = matrix[place] / column[place], determinant * column[place]
+        matrix -= column[:, None] * row
+        matrix[place] = row
+    return matrix, determinant

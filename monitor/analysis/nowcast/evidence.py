@@ -1,6 +1,5 @@
 """The labels that have come, beside those that were due."""
 
-import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -8,12 +7,15 @@ import numpy as np
 
 from monitor.analysis import feeds
 from monitor.analysis.nowcast.calibration import Calibration, Evidence
-from monitor.analysis.nowcast.lesson import Lesson
+from monitor.analysis.nowcast.fit import Fit, by_place
+from monitor.analysis.segments import Segments
 from monitor.engine import cohorts
 from monitor.engine.feeds import Feed
 from monitor.engine.settings import EngineSettings
 from monitor.engine.windows import FOREVER, Span
-from monitor.tally import Tally
+from monitor.stats import Texts
+from monitor.tally import Floats, Groups, Ints, Runs
+from monitor.tally.arrays import distinct, in_order
 from monitor.values import iso
 
 # Labels are said to have stopped coming as they used to when they are this far off, and chance is ruled out.
@@ -45,40 +47,70 @@ def silence(labels: Feed, settings: EngineSettings, clock: int) -> str | None:
     return f"labels are not coming as they used to: none since {iso(labels.newest)}"
 
 
-def weigh(lesson: Lesson, tally: Tally, waiting: Tally, moment: Moment, spread: float) -> Evidence:
-    """`waiting` has the cohorts of the window's predictions that have not settled."""
-    grid, width = lesson.grid, moment.width
-    rows, labelled = grid.counts(tally)
-    numbers, strata, amounts = grid.cells(waiting, "cohorts")
-    distinct, cohort = np.unique(numbers, return_inverse=True)
-    by_cohort = np.bincount(strata * len(distinct) + cohort, amounts, grid.size * len(distinct))
-    by_cohort = by_cohort.reshape(grid.size, len(distinct))
-    starts = np.maximum(distinct * width, moment.made.start)
-    share, leap = lesson.delays.come(starts, np.minimum((distinct + 1) * width, moment.made.end), moment.now)
-    heard = starts <= moment.newest_label
-    pending = (by_cohort * (1 - share * heard)[:, None]).sum(axis=2)
-    whole = max(float(rows.sum()), 1e-300)
-    come = np.where(rows > 0, 1 - pending / np.where(rows > 0, rows, 1), 0)
-    come = np.where(come > 1e-9, np.minimum(come, 1), 0)
-    doubt = lesson.delays.doubt(
-        1 - pending.sum(axis=1) / whole, (leap * heard * by_cohort.sum(axis=0)).sum(axis=1) / whole
+class Window(NamedTuple):
+    """A span's predictions in the strata that have any, and what was fitted for those."""
+
+    fitted: Ints  # for each segment, the one of the training data that it goes by
+    predicted: Ints  # for each stratum
+    band: Ints
+    calibration: Calibration
+    evidence: Evidence
+
+
+def weigh(
+    fit: Fit, segments: Segments, tally: Groups, waiting: Groups, moment: Moment, spread: Floats | None = None
+) -> Window:
+    """`waiting` has the cohorts of the predictions that have not settled."""
+    grid, width, size = fit.grid, moment.width, len(fit.grid.classes)
+    fitted = np.maximum(segments.among(fit.segments), 0)
+    pending = grid.cells(waiting, "cohorts", fitted)
+    made = pending if tally is waiting else grid.cells(tally, "strata", fitted)
+    outcomes = grid.cells(tally, "outcomes", fitted)
+    (segment, stratum), place = distinct(np.hstack([each[:2] for each in (made, outcomes, pending)]))
+    of_made, of_outcomes, of_pending = np.split(place, np.cumsum([len(made[0]), len(outcomes[0])]))
+    strata, count = Runs(segment, len(segments)), len(segment)
+    rows, labelled = (
+        by_place(of_made, made[3], count)[0],
+        by_place(of_outcomes, outcomes[3], count, outcomes[2], size),
     )
-    return Evidence(rows, labelled, come, doubt, spread)
+
+    (owner, number), cohort = distinct(np.stack([pending[0], pending[2]]))
+    starts = np.maximum(number * width, moment.made.start)
+    ends = np.minimum((number + 1) * width, moment.made.end)
+    share, leap = (
+        each * (starts <= moment.newest_label)
+        for each in fit.delays.come(fitted[owner], starts, ends, moment.now)
+    )
+    to_come = np.vstack([by_place(of_pending, pending[3] * (1 - each)[cohort], count) for each in share])
+    come = np.where(rows > 0, 1 - to_come / rows, 0)
+    whole = np.maximum(strata.sum(rows), 1e-300)
+    leaps = Runs(owner, len(segments)).sum(leap * by_place(cohort, pending[3], len(owner))[0])
+    doubt = fit.delays.doubt(fitted, 1 - strata.sum(to_come) / whole, leaps / whole)
+    spread = fit.spread[fitted] if spread is None else spread
+    evidence = Evidence(strata, rows, labelled, np.where(come > 1e-9, np.minimum(come, 1), 0), doubt, spread)
+    predicted, band = np.divmod(grid.strata.places[stratum], grid.bands.counts[fitted[segment]])
+    return Window(fitted, predicted, band, fit.calibration.take(stratum, fitted), evidence)
 
 
-def unusual(calibration: Calibration, evidence: Evidence) -> str | None:
-    """Why the labels cannot be taken at their word, if so."""
-    rows, labelled, come, doubt, spread = evidence
-    due = rows * calibration.rate * come
-    came, expected = float(labelled.sum()), float(due.sum())
-    of_pace = float(((due * (1 - come)).sum(axis=1) ** 2 * doubt).sum())
-    counted = f"{came:,.0f} have come, where {expected:,.0f} were due"
-    if came < min(_FEWEST * expected, expected - _DEVIATE * math.sqrt(spread * expected + of_pace)):
-        return f"labels are not coming as they used to: {counted}"
+def unusual(window: Window) -> Texts:
+    """For each segment, why its labels cannot be taken at their word, if so."""
+    strata, rows, labelled, come, doubt, spread, _ = window.evidence
+    due, by_class = rows * window.calibration.rate * come, strata.sum(labelled)
+    came, expected = in_order(by_class), in_order(strata.sum(due))
+    of_pace = in_order(strata.sum(due * (1 - come)) ** 2 * doubt)
+    too_few = came < np.minimum(
+        _FEWEST * expected, expected - _DEVIATE * np.sqrt(spread * expected + of_pace)
+    )
     # More labels of a class may be the truth, but not more than all the predictions could have had by now.
-    possible = np.maximum((rows * come).sum(axis=1), spread)
-    shares = labelled.sum(axis=1) / possible
-    variance = float((spread * shares / possible + shares**2 * doubt).sum())
-    if shares.sum() > max(_MOST, 1 + _DEVIATE * math.sqrt(variance)):
-        return f"labels are coming sooner than they used to: {counted}"
-    return None
+    possible = np.maximum(strata.sum(rows * come), spread)
+    shares = by_class / possible
+    variance = in_order(spread * shares / possible + shares**2 * doubt)
+    too_many = in_order(shares) > np.maximum(_MOST, 1 + _DEVIATE * np.sqrt(variance))
+    reasons = np.empty(strata.size, object)
+    for segment in np.flatnonzero(too_few | too_many):
+        how = "not coming as" if too_few[segment] else "coming sooner than"
+        reasons[segment] = (
+            f"labels are {how} they used to: {came[segment]:,.0f} have come, "
+            f"where {expected[segment]:,.0f} were due"
+        )
+    return reasons

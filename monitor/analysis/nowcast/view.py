@@ -1,38 +1,41 @@
-"""From a ledger to the nowcast's sheets."""
+"""From a ledger to the nowcast's measures."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from monitor.analysis import catalog
-from monitor.analysis.cache import Cache
+from monitor.analysis.cache import Latest
+from monitor.analysis.measure import Measures
 from monitor.analysis.nowcast.calibration import updated
 from monitor.analysis.nowcast.estimate import Beliefs, estimate
 from monitor.analysis.nowcast.evidence import Moment, moment, silence, unusual, weigh
-from monitor.analysis.nowcast.lesson import spread_of
-from monitor.analysis.nowcast.teacher import MOST_CLASSES, Teacher
-from monitor.analysis.sheets import Sheet
-from monitor.engine import segments
+from monitor.analysis.nowcast.fit import spread_of
+from monitor.analysis.nowcast.training import Training
+from monitor.analysis.segments import Segments
 from monitor.engine.ledger import Ledger
-from monitor.engine.segments import WHOLE, Segment
 from monitor.engine.settings import EngineSettings
 from monitor.engine.windows import FOREVER, Span, Window, trailing
-from monitor.metric import Values, parts
-from monitor.stats import undefined
-from monitor.tally import EMPTY, Tally
+from monitor.metric import Metric
+from monitor.stats import Estimates, Texts
+from monitor.tally import Tally
+from monitor.tally.arrays import distinct
 from monitor.tasks.classifier import Classifier
+
+MOST_CLASSES = 50
 
 _NOWHERE = Span(-FOREVER, -FOREVER)
 
 
 @dataclass(frozen=True, eq=False)
 class _Shown:
-    """What a span's labels have shown, by segment and classes."""
+    """What a span's labels have shown."""
 
-    beliefs: dict[tuple[Segment, tuple[str, ...]], Beliefs] = field(default_factory=dict)
+    segments: Segments
+    beliefs: Beliefs
 
 
 class _Waiting(NamedTuple):
@@ -48,15 +51,18 @@ class Nowcaster:
     ) -> None:
         self._settings, self._task, self._ledger, self._saved = settings, task, ledger, saved
         self._metrics = {each.name: each for each in catalog.of_nowcast(task)}
-        self._cached = Cache()
+        self._latest = Latest()
 
-    def sheets(self, clock: int, recent: Callable[[Window], Sheet]) -> dict[Window, Sheet]:
+    @np.errstate(all="ignore")
+    def measures(self, clock: int, recent: Callable[[Window], Measures]) -> dict[Window, Measures]:
         """Each window starts from what the next longer one has shown, and the longest from its lead-in.
 
         The lead-in is the window before it, which has more of its labels.
         """
-        settings, teacher = self._settings, self._teacher(clock)
-        reason = teacher.lack or silence(self._ledger.feeds["label"], settings, clock)
+        settings, longest = self._settings, self._settings.longest
+        totals = (total for name in ("outputs", "labelled", "delays") for total in self._settled(clock, name))
+        training = self._latest("training", partial(Training, settings, self._task, self._saved), *totals)
+        reason = training.lack or silence(self._ledger.feeds["label"], settings, clock)
 
         def waiting(name: str, window: Window, span: Span) -> _Waiting:
             start = max(span.start, settings.span("settled", window, clock).end)
@@ -65,83 +71,96 @@ class Nowcaster:
             cohorts = self._ledger.total("cohorts", name, needed)
             return _Waiting(cohorts, moment(self._ledger.feeds, span, window.pane, clock, settings))
 
-        longest, start = settings.longest, settings.longest.until(clock).start
+        start = longest.until(clock).start
         lead_in = waiting("lead-in", longest, Span(start - longest.size, start))
-        shown = self._cached("lead-in", _lead_in, teacher, lead_in, tuple(recent(longest).tallies))
-        found = {}
-        for window in sorted(settings.windows, key=lambda each: -each.size):
-            sheet, own = recent(window), waiting(window.name, window, window.until(clock))
-            if sheet.empty:
-                found[window] = self._cached(window, self._empty, sheet)
-            elif reason:
-                found[window] = self._cached(window, self._unknown, reason, tuple(sheet.tallies))
-            else:
-                found[window], shown = self._cached(window, self._nowcast, teacher, sheet, own, shown)
+        windows = {
+            window: (recent(window), waiting(window.name, window, window.until(clock)))
+            for window in sorted(settings.windows, key=lambda each: -each.size)
+        }
+        classes = training.classes(lead_in.cohorts, *(own.tally.whole for own, _ in windows.values()))
+        if len(classes) > MOST_CLASSES:
+            reason = reason or f"a nowcast takes at most {MOST_CLASSES} classes"
+        found, shown = {}, None
+        for window, (own, unsettled) in windows.items():
+            if own.empty or reason:
+                found[window] = self._latest(
+                    window, self._unknown, own, "no predictions" if own.empty else reason
+                )
+                continue
+            shown = shown or self._latest("lead-in", _lead_in, training, classes, lead_in, own.segments)
+            found[window], shown = self._latest(
+                window, self._nowcast, training, classes, own, unsettled, shown
+            )
         return found
 
-    def teaching(self, clock: int, timeline: str) -> dict[Span, Tally]:
+    def trained_on(self, clock: int) -> tuple[Span, int, float, float]:
+        """The settled span that it is fitted to, its pane, its predictions and the labelled ones."""
+        settings = self._settings
+        settled = settings.span("settled", settings.longest, clock)
+        predictions, labelled = (
+            sum(each.count(series) for each in self._settled(clock, timeline)) / len(settings.dimensions)
+            for timeline, series in (("outputs", "predictions"), ("labelled", "labelled"))
+        )
+        return Span(trailing(settled).start, settled.end), settings.longest.pane, predictions, labelled
+
+    def _settled(self, clock: int, timeline: str) -> list[Tally]:
         """It shares the running totals of the longest settled window and of the reference that trails it."""
         settings = self._settings
         settled = settings.span("settled", settings.longest, clock)
         spans = {("settled", settings.longest.name): settled, ("reference", True): trailing(settled)}
-        return {span: self._ledger.total(timeline, name, span) for name, span in spans.items()}
+        return [self._ledger.total(timeline, *each) for each in spans.items()]
 
-    def _teacher(self, clock: int) -> Teacher:
-        totals = (
-            total
-            for name in ("outputs", "labelled", "delays")
-            for total in self.teaching(clock, name).values()
-        )
-        return self._cached(
-            "teacher", partial(Teacher, self._task, self._settings.default), self._saved, *totals
-        )
-
-    @np.errstate(all="ignore")
     def _nowcast(
-        self, teacher: Teacher, recent: Sheet, own: _Waiting, before: _Shown
-    ) -> tuple[Sheet, _Shown]:
-        cohorts, shown = segments.apart(own.cohorts), _Shown()
-        values, expected = {}, {}
-        for segment, tally in recent.tallies.items():
-            if (lesson := teacher.lesson(segment, tally)) is None:
-                limit = f"a nowcast takes at most {MOST_CLASSES} classes"
-                return self._unknown(limit, tuple(recent.tallies)), shown
-            evidence = weigh(lesson, tally, cohorts.get(segment, EMPTY), own.moment, spread_of(tally))
-            if reason := unusual(lesson.calibration, evidence):
-                if segment == WHOLE:
-                    return self._unknown(reason, tuple(recent.tallies)), shown
-                values[segment], expected[segment] = self._nulls(reason), int(tally.amount("predictions"))
-                continue
-            key = segment, lesson.grid.classes
-            first = before.beliefs.get(key, Beliefs())
-            found, expected[segment], shown.beliefs[key] = estimate(
-                lesson, tally, evidence, first, self._task
-            )
-            values[segment] = {name: each for name, each in found.items() if parts(name)[0] in self._metrics}
-        return Sheet(self._metrics, recent.tallies, values, expected), shown
+        self, training: Training, classes: tuple[str, ...], recent: Measures, own: _Waiting, before: _Shown
+    ) -> tuple[Measures, _Shown]:
+        fit, segments = training.fit(classes), recent.segments
+        knowing = recent.tally.whole.knowing(classes)
+        tally = recent.tally if knowing is recent.tally.whole else segments.groups(knowing)
+        window = weigh(fit, segments, tally, segments.groups(own.cohorts), own.moment, spread_of(tally))
+        reasons = unusual(window)
+        if reasons[0]:
+            nothing = Beliefs(np.zeros(len(segments), bool), window.calibration.belief)
+            return self._unknown(recent, reasons[0]), _Shown(segments, nothing)
+        first = before.beliefs.take(segments.among(before.segments), len(classes))
+        values, expected, beliefs = estimate(fit, window, tally, ~reasons.astype(bool), first, self._task)
+        values = {
+            name: self._blanked(values[name], each, classes, reasons) for name, each in self._metrics.items()
+        }
+        return Measures(self._metrics, segments, tally, values, classes, expected), _Shown(segments, beliefs)
 
-    def _empty(self, recent: Sheet) -> Sheet:
-        return Sheet(self._metrics, recent.tallies, {WHOLE: self._nulls("no predictions")})
-
-    def _unknown(self, reason: str, wanted: tuple[Segment, ...]) -> Sheet:
-        return Sheet(self._metrics, {}, dict.fromkeys(wanted, self._nulls(reason)))
-
-    def _nulls(self, reason: str) -> Values:
-        values: Values = {}
+    def _unknown(self, recent: Measures, reason: str) -> Measures:
+        size, classes = len(recent.segments), tuple(sorted(self._task.class_names or ()))
+        values = {}
         for name, metric in self._metrics.items():
-            if metric.classes == 1 and self._task.class_names:
-                values |= {(name, each): undefined(reason) for each in self._task.class_names}
-            else:
-                values[name] = undefined(reason)
-        return values
+            nothing = Estimates(np.zeros(0)).by(np.zeros((1 + metric.classes, 0), np.int64))
+            values[name] = self._blanked(
+                nothing if metric.classes else Estimates(np.zeros(size)),
+                metric,
+                classes,
+                np.full(size, reason, object),
+            )
+        expected = np.full(size, 0 if recent.empty else np.nan)
+        return replace(recent, metrics=self._metrics, values=values, classes=classes, expected=expected)
+
+    def _blanked(
+        self, found: Estimates, metric: Metric, classes: tuple[str, ...], reasons: Texts
+    ) -> Estimates:
+        """Undefined where there is a reason, with a row for each class if the settings name them."""
+        if not (lacking := reasons.astype(bool)).any():
+            return found
+        if found.keys is None:
+            return found.unless(lacking, reasons)
+        names = np.arange(len(classes)) if metric.classes == 1 and self._task.class_names else np.array([-1])
+        groups = np.flatnonzero(lacking)
+        blanks = np.stack([groups.repeat(len(names)), *[np.tile(names, len(groups))] * metric.classes])
+        keys, _ = distinct(np.hstack([found.keys[:, ~lacking[found.keys[0]]], blanks]))
+        return found.at(keys, "").unless(lacking[keys[0]], reasons[keys[0]])
 
 
-@np.errstate(all="ignore")
-def _lead_in(teacher: Teacher, span: _Waiting, wanted: tuple[Segment, ...]) -> _Shown:
-    shown = _Shown()
-    for segment, tally in segments.apart(span.cohorts).items():
-        if segment in wanted and tally and (lesson := teacher.lesson(segment, tally)):
-            evidence = weigh(lesson, tally, tally, span.moment, lesson.spread)
-            if not unusual(lesson.calibration, evidence):
-                shown.beliefs[segment, lesson.grid.classes] = Beliefs(updated(lesson.calibration, evidence))
-    return shown
+def _lead_in(training: Training, classes: tuple[str, ...], span: _Waiting, segments: Segments) -> _Shown:
+    fit, tally = training.fit(classes), segments.groups(span.cohorts)
+    window = weigh(fit, segments, tally, tally, span.moment)
+    known = tally.has("cohorts") & ~unusual(window).astype(bool)
+    return _Shown(
+        segments, Beliefs(known, updated(window.calibration, window.evidence, window.calibration.belief))
+    )

@@ -15,7 +15,7 @@ from monitor.offline.init.trial import other_positive, try_out
 from monitor.offline.inputs import Inputs
 from monitor.offline.options import choose
 from monitor.offline.parts import Progress
-from monitor.offline.summary import Summary
+from monitor.outputs.summary import Summary
 from monitor.settings import DAY, spell
 from monitor.sources.events import read_events
 from monitor.sources.files import Wanted, read_files

@@ -2,11 +2,12 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
-from monitor.analysis import catalog, sheets, warnings
+from monitor.analysis import warnings
+from monitor.analysis.measure import measure
 from monitor.engine.events import Events
-from monitor.engine.segments import WHOLE
 from monitor.engine.settings import EngineSettings
 from monitor.engine.windows import FOREVER, Span
 from monitor.offline import joining, splits
@@ -61,10 +62,13 @@ def _outcome(events: Events, settings: EngineSettings, inputs: Inputs) -> _Outco
     for each in tally_part(changes, settings, splits.whole(None).numbers):
         pieces.add(each)
     tally = merge(each for _, found in pieces if "outputs" in found for each in found.values())
-    sheet = sheets.sheet(tally, settings, catalog.of_sheet(settings))
-    if sheet.empty:
+    measured = measure(tally, settings)
+    if measured.empty:
         return _Outcome([], 0, 0)
-    found = warnings.of_sheet(sheet, settings, inputs.spelt) + warnings.of_coverage(sheet, settings)
+    found = warnings.of_whole(measured, settings, inputs.spelt) + warnings.of_segments(
+        measured.segments, settings
+    )
+    found += warnings.of_coverage(measured, settings)
     found += warnings.of_repeats(counts["differing"], len(events.predictions))
-    error = sheet.values[WHOLE].get("roc_auc_error")
-    return _Outcome(found, (error and error.value) or 0, len(sheet.tallies[WHOLE].histogram("score").values))
+    error = measured.values["roc_auc_error"].value[0] if "roc_auc_error" in measured.values else 0
+    return _Outcome(found, np.nan_to_num(error), len(measured.tally.bins("score")[0]))

@@ -9,9 +9,9 @@ from urllib.parse import urlencode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from monitor.outputs.console import moment, number
 from monitor.outputs.overview import Fact, Overview, Verdict
 from monitor.outputs.page import charts
+from monitor.outputs.wording import figure, moment, number
 from monitor.stores.letters import DeadLetter
 from monitor.terminal import printable
 from monitor.times import EPOCH
@@ -63,7 +63,7 @@ def _environment() -> Environment:
         auto_reload=False,
     )
     script = loader.get_source(environment, "page.js")[0]
-    environment.filters |= {"number": number, "short": charts.short, "text": printable}
+    environment.filters |= {"number": number, "figure": figure, "text": printable}
     environment.globals |= {
         "script": script,
         "script_hash": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),

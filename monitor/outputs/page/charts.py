@@ -77,18 +77,6 @@ def scale_of(segments: Iterable[Slice]) -> Scale:
     )
 
 
-def short(value: float | None) -> str:
-    """
-    >>> [short(each) for each in (None, 1.0, 0.71130, 0.00123, 12.345, 8886.0, 2.5e20)]
-    ['-', '1', '0.711', '0.00123', '12.3', '8,886', '2.5e+20']
-    """
-    if value is None:
-        return "-"
-    if abs(value) < 1e12 and (abs(value) >= 100 or value == int(value)):
-        return f"{value:,.0f}"
-    return f"{value:.3f}" if 0.01 <= abs(value) < 1 else f"{value:.3g}"
-
-
 def _around(values: Iterable[float | None]) -> Scale:
     known = [value for value in values if value is not None] or [0]
     low, high = min(known), max(known)

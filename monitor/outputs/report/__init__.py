@@ -10,11 +10,11 @@ import jinja2
 from plotly.offline import get_plotlyjs
 
 from monitor.engine.segments import WHOLE
-from monitor.outputs import tables
-from monitor.outputs.report import anatomy, changes, over_time, parts, records, signals, standings
+from monitor.outputs import tables, wording
+from monitor.outputs.report import anatomy, changes, over_time, records, signals, standings
 from monitor.outputs.report.evidence import Evidence, Period
 from monitor.outputs.report.findings import findings
-from monitor.outputs.report.parts import Card, counted
+from monitor.outputs.report.parts import Card
 from monitor.settings import DAY, spell
 from monitor.terminal import printable
 
@@ -32,13 +32,13 @@ def write(evidence: Evidence, path: Path) -> None:
 def page(evidence: Evidence) -> str:
     course = changes.Course([], None)
     if evidence.headline:
-        course = changes.course(evidence, signals.of_metric(evidence, evidence.headline), WHOLE)
+        course = changes.course(evidence, signals.of_metric(evidence.headline), WHOLE)
     sections = {
         "Over time": (_about_time(evidence), over_time.cards(evidence, course.changes)),
         "Checks": ("", records.check_cards(evidence)),
         "In detail": ("All the periods as one, in hindsight.", anatomy.cards(evidence)),
         "Segments": (
-            "Worst first.",
+            "Worst first, by the kinder end of the interval.",
             chain(standings.segment_cards(evidence), over_time.segment_cards(evidence)),
         ),
         "Input": ("", records.input_cards(evidence)),
@@ -51,7 +51,7 @@ def page(evidence: Evidence) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"figure": parts.figure, "interval": parts.interval, "printable": printable}
+    templates.filters |= {"figure": wording.figure, "interval": _interval, "printable": printable}
     return templates.get_template("page.html").render(
         model=f"{evidence.settings.task.name.capitalize()} model"
         if evidence.model == _NAMELESS
@@ -65,6 +65,10 @@ def page(evidence: Evidence) -> str:
         version=version("model-quality-monitor"),
         plotly=get_plotlyjs(),
     )
+
+
+def _interval(of: wording.Reading) -> str:
+    return wording.interval(of.lower, of.upper, wording.figure)
 
 
 def _laid_out(cards: Iterable[Card]) -> list[Card]:
@@ -84,7 +88,9 @@ def _facts(evidence: Evidence) -> list[str]:
     kind = (
         f"replayed in steps of {spell(evidence.steps.step)}" if evidence.steps else "evaluated in hindsight"
     )
-    made = counted(evidence.tally.amount("predictions"), "prediction" if settings.task.outputs else "rating")
+    made = wording.counted(
+        evidence.amount("predictions"), "prediction" if settings.task.outputs else "rating"
+    )
     facts = [*[settings.task.name] * (evidence.model != _NAMELESS), kind, made]
     if periods and (start := periods[0].start) is not None and (end := periods[-1].end) is not None:
         days = end - start > 3 * DAY

@@ -1,7 +1,8 @@
 """The charts that suit each task, over all the periods as one."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,16 @@ import numpy as np
 from monitor import stats
 from monitor.outputs.report import curves, plots, standings
 from monitor.outputs.report.evidence import Evidence
-from monitor.outputs.report.parts import Card, figure, percent
+from monitor.outputs.report.parts import Card
 from monitor.outputs.report.plots import BLUE, COLOURS, GREEN, GREY, INK, RED, Trace, axis, chart, named
 from monitor.outputs.report.signals import largest
-from monitor.tally import Floats, Histogram, Tally
+from monitor.outputs.wording import figure, percent
+from monitor.tally import Floats, Groups, Ints
+from monitor.tally.floats import EXACT
 from monitor.tasks import boxes
 from monitor.tasks.binary import Binary
 from monitor.tasks.clustering import Clustering
-from monitor.tasks.curves import Ranked, against_the_rest, ranked
+from monitor.tasks.curves import Curves, against_the_rest, by_score
 from monitor.tasks.detection import Detection
 from monitor.tasks.feedback import Feedback
 from monitor.tasks.multiclass import Multiclass
@@ -30,6 +33,8 @@ _MOST_CURVES = 6
 _BINS = 70  # at the most
 _SHARE = {"tickformat": ".2~%", "rangemode": "tozero"}
 
+Bins = tuple[Floats, Floats]  # rising values, and their counts
+
 
 def cards(evidence: Evidence) -> Iterator[Card]:
     tally = evidence.tally
@@ -39,13 +44,11 @@ def cards(evidence: Evidence) -> Iterator[Card]:
         case Multiclass():
             yield from _confusion(tally, "Confusion matrix", "predicted")
             yield from _class_shares(tally)
-            yield from _each_against_the_rest(
-                task.curves(tally, largest(tally.table("scored_labels"), _MOST_CURVES))
-            )
+            yield from _each_against_the_rest(tally, partial(task.curves, tally))
             yield from standings.class_cards(evidence, "class_f1")
         case Multilabel():
             yield from _class_shares(tally)
-            yield from _each_against_the_rest(_multilabel_curves(tally))
+            yield from _each_against_the_rest(tally, partial(_multilabel_curves, tally))
             yield from standings.class_cards(evidence, "class_f1")
         case Regression():
             yield from _regression(evidence)
@@ -61,7 +64,7 @@ def cards(evidence: Evidence) -> Iterator[Card]:
         case Transcription():
             yield from _transcription(evidence)
         case Feedback():
-            yield from _feedback(tally)
+            yield from _feedback(evidence)
 
 
 # Classes.
@@ -70,8 +73,9 @@ def cards(evidence: Evidence) -> Iterator[Card]:
 def _binary(evidence: Evidence, task: Binary) -> Iterator[Card]:
     tally, (no, yes) = evidence.tally, task.class_names
     value = {key: each.value for key, each in evidence.values.items()}
-    curve = task.curve(tally)
     if value["roc_auc"] is not None:
+        with np.errstate(all="ignore"):
+            curve = task.curves(tally)
         model, positives = {"model": curve}, float(curve.positive.sum())
         recall, base = value["recall"] or 0.0, positives / (positives + float(curve.negative.sum()))
         yield curves.roc(
@@ -90,25 +94,22 @@ def _binary(evidence: Evidence, task: Binary) -> Iterator[Card]:
             yield curves.calibration(model)
         yield from curves.thresholds(curve, task)
     yield from _confusion(tally, "Confusion matrix", "predicted", [yes, no])
-    scores = tally.histograms("scores")
-    sides = (
-        {f"label {name}": scores[name,] for name in (no, yes)}
-        if scores
-        else {"all": tally.histogram("score")}
-    )
+    sides = {f"label {name}": tally.bins("scores", name) for name in (no, yes)}
+    sides = sides if tally.has("scores")[0] else {"all": tally.bins("score")}
     yield from _histograms(
         "Scores", "The less the labels overlap, the better a threshold can part them.", "score", sides
     )
 
 
-def _multilabel_curves(tally: Tally) -> dict[str, Ranked]:
-    if not (scored := tally.amount("scored")):
-        return {}
-    classes = largest(tally.table("scored_labels"), _MOST_CURVES)
-    return against_the_rest(tally, classes, scored, scored * scored / stats.size(tally, "scored"))
+def _multilabel_curves(tally: Groups, keys: Ints) -> Curves:
+    scored = tally.amount("scored")
+    return against_the_rest(tally, keys, scored, scored * scored / stats.size(tally, "scored"))
 
 
-def _each_against_the_rest(given: Mapping[str, Ranked]) -> Iterator[Card]:
+def _each_against_the_rest(tally: Groups, curve_of: Callable[[Ints], Curves]) -> Iterator[Card]:
+    classes = largest(tally.counts("scored_labels"), _MOST_CURVES)
+    with np.errstate(all="ignore"):
+        given = {name: curve_of(tally.each_with([name])) for name in classes}
     if both := {
         name: curve for name, curve in given.items() if curve.positive.any() and curve.negative.any()
     }:
@@ -124,8 +125,8 @@ def _only(limit: int, shown: Sized) -> str:
     return f" These are the {limit} largest." if len(shown) == limit else ""
 
 
-def _confusion(tally: Tally, title: str, across: str, classes: Sequence[str] = ()) -> Iterator[Card]:
-    if not (cells := tally.table("confusion")):
+def _confusion(tally: Groups, title: str, across: str, classes: Sequence[str] = ()) -> Iterator[Card]:
+    if not (cells := tally.counts("confusion")):
         return
     down, along = (largest(cells, _MOST_CLASSES, side) for side in (0, 1))
     if across == "predicted":  # the same classes both ways, with the hits on the diagonal
@@ -167,8 +168,8 @@ def _shares(weights: Mapping[tuple[str, ...], float], classes: Sequence[str]) ->
     return [weights.get((name,), 0.0) / whole for name in classes]
 
 
-def _class_shares(tally: Tally) -> Iterator[Card]:
-    sides = {"labels": tally.table("label_ratio"), "predictions": tally.table("predicted_ratio")}
+def _class_shares(tally: Groups) -> Iterator[Card]:
+    sides = {"labels": tally.counts("label_ratio"), "predictions": tally.counts("predicted_ratio")}
     if classes := largest(dict(Counter(sides["labels"]) + Counter(sides["predictions"])), _MOST_CLASSES):
         traces = [
             plots.bars(name, range(len(classes)), _shares(weights, classes), colour)
@@ -181,8 +182,8 @@ def _class_shares(tally: Tally) -> Iterator[Card]:
         )
 
 
-def _cluster_sizes(tally: Tally) -> Iterator[Card]:
-    if clusters := largest(sizes := tally.table("predicted_ratio"), _MOST_CLASSES):
+def _cluster_sizes(tally: Groups) -> Iterator[Card]:
+    if clusters := largest(sizes := tally.counts("predicted_ratio"), _MOST_CLASSES):
         trace = plots.bars("share", range(len(clusters)), _shares(sizes, clusters), BLUE)
         caption = f"Each cluster's share of the predictions. There are {len(sizes):,}."
         yield Card("Cluster sizes", caption, chart([trace], named(clusters, "cluster"), axis(**_SHARE)))
@@ -195,23 +196,23 @@ def _regression(evidence: Evidence) -> Iterator[Card]:
     tally, value = evidence.tally, {key: each.value for key, each in evidence.values.items()}
     caption = f"Above 0 the prediction was too high. The mean, or bias, is {figure(value['bias'])}."
     yield from _histograms(
-        "Residuals", caption, "prediction minus label", {"residuals": tally.histogram("residuals")}
+        "Residuals", caption, "prediction minus label", {"residuals": tally.bins("residuals")}
     )
-    if "misses" in tally:
+    if tally.has("misses")[0]:
         shares = np.linspace(0, 0.99, 100)
         median, most = figure(value["abs_error_p50"]), figure(value["abs_error_p95"])
-        trace = plots.line("rows within", _quantiles(tally.histogram("misses"), shares), shares, BLUE)
+        trace = plots.line("rows within", _quantiles(tally.bins("misses"), shares), shares, BLUE)
         caption = f"Half are within {median}, and 95% within {most}."
         yield Card(
             "How close predictions come",
             caption,
             chart([trace], axis("absolute error"), axis("share of the rows within it", **_SHARE)),
         )
-    sides = {"labels": tally.histogram("label"), "predictions": tally.histogram("prediction")}
+    sides = {"labels": tally.bins("label"), "predictions": tally.bins("prediction")}
     yield from _histograms(
         "Predictions and labels", "Do the predictions cover the labels' range?", "value", sides
     )
-    if all(len(each.values) for each in sides.values()):
+    if all(len(values) for values, _ in sides.values()):
         x, y = (_quantiles(each, np.linspace(0.01, 0.99, 50)) for each in sides.values())
         traces = [
             plots.guide("equal", x[[0, -1]], x[[0, -1]]),
@@ -225,14 +226,14 @@ def _regression(evidence: Evidence) -> Iterator[Card]:
         )
 
 
-def _quantiles(histogram: Histogram, shares: Floats) -> Floats:
-    through = np.cumsum(histogram.counts)
-    return np.asarray(histogram.values[through.searchsorted(shares * through[-1])])
+def _quantiles(of: Bins, shares: Floats) -> Floats:
+    values, through = of[0], np.cumsum(of[1])
+    return np.asarray(values[through.searchsorted(shares * through[-1])])
 
 
-def _histograms(title: str, caption: str, what: str, given: Mapping[str, Histogram]) -> Iterator[Card]:
+def _histograms(title: str, caption: str, what: str, given: Mapping[str, Bins]) -> Iterator[Card]:
     """On common bins, which leave out the far tails: one outlier would squeeze the rest into a single bar."""
-    if not (sides := {name: each for name, each in given.items() if len(each.values)}):
+    if not (sides := {name: each for name, each in given.items() if len(each[0])}):
         return
     ends = np.concatenate([_quantiles(each, np.array([0.005, 0.995])) for each in sides.values()]).clip(
         -1e300, 1e300
@@ -242,13 +243,13 @@ def _histograms(title: str, caption: str, what: str, given: Mapping[str, Histogr
     rough = (high - low) / _BINS or abs(low) / _BINS or 1.0
     widths = np.array([1, 2, 5, 10]) * 10 ** np.floor(np.log10(rough))
     width = float(widths[widths[:-1].searchsorted(rough)])
-    if all((each.values == np.rint(each.values)).all() for each in sides.values()):
+    if all((values == np.rint(values)).all() for values, _ in sides.values()):
         width = max(width, 1.0)
     traces, style = [], {"width": 0.94 * width, "opacity": 0.6 if len(sides) > 1 else 0.85}
-    for (name, each), colour in zip(sides.items(), (GREY, BLUE)[-len(sides) :], strict=True):
-        inside = (each.values >= low) & (each.values <= high)
-        bins, place = np.unique(np.floor(each.values[inside] / width + 0.1), return_inverse=True)
-        shares = np.bincount(place, each.counts[inside]) / each.counts.sum()
+    for (name, (values, counts)), colour in zip(sides.items(), (GREY, BLUE)[-len(sides) :], strict=True):
+        inside = (values >= low) & (values <= high)
+        bins, place = np.unique(np.floor(values[inside] / width + 0.1), return_inverse=True)
+        shares = np.bincount(place, counts[inside]) / counts.sum()
         traces.append(plots.bars(name, (bins + 0.4) * width, shares, colour, **style))
     yield Card(
         title, caption, chart(traces, axis(what), axis("share of the rows", **_SHARE), barmode="overlay")
@@ -259,16 +260,14 @@ def _histograms(title: str, caption: str, what: str, given: Mapping[str, Histogr
 
 
 def _metric_bars(evidence: Evidence, label: str, names: Sequence[str], colour: str = BLUE) -> Trace:
-    found = {
-        place: each for place, name in enumerate(names) if (each := evidence.values[name]).value is not None
-    }
-    values = [each.value or 0.0 for each in found.values()]
-    whiskers = plots.whiskers(values, [each.bounds() for each in found.values()])
-    return plots.bars(label, found, values, colour, error_y=whiskers)
+    rows = map(evidence.values.__getitem__, names)
+    numbers = np.array([(row.value, row.lower, row.upper) for row in rows], float).T
+    [places] = (~np.isnan(numbers[0])).nonzero()
+    return plots.bars(label, places, numbers[0, places], colour, error_y=plots.whiskers(*numbers[:, places]))
 
 
 def _ranking(evidence: Evidence, task: Ranking) -> Iterator[Card]:
-    if not (labelled := evidence.tally.amount("rows")):
+    if not (labelled := evidence.amount("rows")):
         return
     depths = sorted(task.k)
     traces = [
@@ -281,7 +280,7 @@ def _ranking(evidence: Evidence, task: Ranking) -> Iterator[Card]:
         caption,
         chart(traces, named(list(AT_K)), axis(rangemode="tozero"), showlegend=True),
     )
-    reached = [evidence.tally.amount(f"hit_rate_at_{k}") / labelled for k in depths]
+    reached = [evidence.amount(f"hit_rate_at_{k}") / labelled for k in depths]
     ranks = [
         f"{low + 1} to {k}" if k > low + 1 else str(k) for low, k in zip([0, *depths], depths, strict=False)
     ]
@@ -292,24 +291,10 @@ def _ranking(evidence: Evidence, task: Ranking) -> Iterator[Card]:
 
 def _detection(evidence: Evidence) -> Iterator[Card]:
     tally = evidence.tally
-    if not (sought := {(name,): n for (name, size), n in tally.table("sought").items() if size == "all"}):
+    if not (sought := {(name,): n for (name, size), n in tally.counts("sought").items() if size == "all"}):
         return
-    found, scores = {}, tally.histograms("scores")
-    for name in largest(sought, _MOST_CURVES):
-        # A detection's first outcome is that for boxes of every size, at an IoU of 0.5.
-        hits, misses = (
-            _together(
-                [
-                    each
-                    for (own, outcomes), each in scores.items()
-                    if (own, outcomes[0]) == (name, str(outcome))
-                ]
-            )
-            for outcome in (boxes.HIT, boxes.MISS)
-        )
-        if len(hits.values) + len(misses.values):
-            found[name] = ranked(hits, misses)
-    if found:
+    given = {name: _detections(tally, name) for name in largest(sought, _MOST_CURVES)}
+    if found := {name: curve for name, curve in given.items() if len(curve.bins)}:
         caption = "Each class at an IoU of 0.5." + _only(_MOST_CURVES, found)
         yield curves.precision_recall(found, {name: sought[name,] for name in found}, caption)
     for title, caption, names in (
@@ -328,16 +313,20 @@ def _detection(evidence: Evidence) -> Iterator[Card]:
         yield Card(title, caption, chart([_metric_bars(evidence, "map", list(names))], *axes, bargap=0.45))
 
 
-def _together(parts: Sequence[Histogram]) -> Histogram:
-    values, counts = (np.concatenate([np.zeros(0), *(each[side] for each in parts)]) for side in (0, 1))
-    distinct, place = np.unique(values, return_inverse=True)
-    return Histogram(distinct, np.bincount(place, counts).astype(float))
+def _detections(tally: Groups, name: str) -> Curves:
+    """A class's hits and misses. A detection's first outcome is for boxes of every size, at an IoU of 0.5."""
+    scores = tally.histogram("scores")
+    first = np.array([word[:1] for word in tally.words])[scores.classes[1]]
+    own = scores.classes[0] == tally.code(name)
+    sides = (scores.only(own & (first == str(outcome))) for outcome in (boxes.HIT, boxes.MISS))
+    runs, bins, (hits, misses) = by_score(1, *((each.runs.group, each.bins, each.counts) for each in sides))
+    return Curves(runs, bins, scores.bits or EXACT, hits, misses, np.ones(1), np.ones(1))
 
 
 def _transcription(evidence: Evidence) -> Iterator[Card]:
-    if not (words := evidence.tally.amount("words")):
+    if not (words := evidence.amount("words")):
         return
-    shares = {name: evidence.tally.amount(name) / words for name in EDITS}
+    shares = {name: evidence.amount(name) / words for name in EDITS}
     caption = f"They add up to the word error rate, {percent(evidence.values['wer'].value)}."
     yield _parts("Kinds of word error", caption, "share of the reference words", shares, [BLUE] * 3)
     trace = _metric_bars(evidence, "error rate", ["cer", "wer", "ser"])
@@ -345,13 +334,10 @@ def _transcription(evidence: Evidence) -> Iterator[Card]:
     yield Card("Errors at each scale", "With 95% intervals.", chart([trace], *axes, bargap=0.45))
 
 
-def _feedback(tally: Tally) -> Iterator[Card]:
-    if not (ratings := tally.amount("ratings")):
+def _feedback(evidence: Evidence) -> Iterator[Card]:
+    if not (ratings := evidence.amount("ratings")):
         return
-    net, either = (
-        tally.amount("net") / ratings,
-        tally.amount("net^2") / ratings,
-    )  # each rating adds 1, 0 or -1
+    net, either = (evidence.amount(name) / ratings for name in ("net", "net^2"))  # a rating adds 1, 0 or -1
     shares = {
         "detractors, below 7": (either - net) / 2,
         "passives": 1 - either,

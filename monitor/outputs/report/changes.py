@@ -7,7 +7,6 @@
 """
 
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -15,9 +14,10 @@ import numpy as np
 from monitor import stats
 from monitor.analysis.checks import least_difference
 from monitor.engine.segments import Segment
-from monitor.outputs.report.evidence import Evidence, rows
+from monitor.outputs.report import signals
+from monitor.outputs.report.evidence import Evidence
 from monitor.outputs.report.signals import Signal
-from monitor.stats import Z95, Estimate
+from monitor.stats import Z95, Estimates
 from monitor.tally import Floats
 
 FALSE_ALARMS = 0.01  # the chance that one search finds something where there is nothing
@@ -34,17 +34,20 @@ class Change(NamedTuple):
     start: int
     at: int
     end: int
-    before: Estimate
-    after: Estimate
+    sides: Estimates  # the level in each
+
+    @property
+    def levels(self) -> list[float | None]:
+        return [None if np.isnan(each) else each for each in self.sides.value.tolist()]
 
     @property
     def size(self) -> float:
-        return (self.after.value or 0.0) - (self.before.value or 0.0)
+        before, after = self.levels
+        return 0.0 if before is None or after is None else after - before
 
     def margin(self, z: float) -> float:
-        """How much of the change the data show for certain. It is above 0 if chance does not explain it."""
-        high, low = (self.after, self.before) if self.size > 0 else (self.before, self.after)
-        return least_difference(high, low, z) or 0.0
+        before, after = map(self.sides.take, np.array([[0], [1]]))
+        return float(margins(before, after, z)[0])
 
 
 class Course(NamedTuple):
@@ -56,11 +59,20 @@ class Course(NamedTuple):
 
 def deviate(comparisons: int) -> float:
     """How many standard errors the largest of so many differences must reach."""
-    return stats.deviate(FALSE_ALARMS / 2 / max(comparisons, 1))
+    return float(stats.deviate(FALSE_ALARMS / 2 / max(comparisons, 1)))
+
+
+@np.errstate(all="ignore")
+def margins(before: Estimates, after: Estimates, z: float) -> Floats:
+    """How much of each change the data show for certain. It is above 0 if chance does not explain it."""
+    rises, falls = least_difference(after, before, z), least_difference(before, after, z)
+    return np.nan_to_num(np.where(after.value > before.value, rises, falls))
 
 
 def course(evidence: Evidence, signal: Signal, segment: Segment, searches: int = 1) -> Course:
     """`searches` is how many courses share the chance of a false alarm."""
+    if len(evidence.periods) < 2:
+        return Course([], None)
     places, values, sizes, errors = _series(evidence, signal, segment)
     if len(places) < 2:
         return Course([], None)
@@ -73,15 +85,16 @@ def course(evidence: Evidence, signal: Signal, segment: Segment, searches: int =
 
     def pooled(cuts: Sequence[int]) -> list[Change]:
         edges = [0, *(places[cut] for cut in cuts), len(evidence.periods)]
-        levels = [signal.measure(evidence.stretch(segment, *each)) for each in pairwise(edges)]
-        return list(map(Change, edges, edges[1:], edges[2:], levels, levels[1:]))
+        levels = signals.levels(evidence, signal, edges, [segment])
+        sides = (levels.take(np.array([cut, cut + 1])) for cut in range(len(cuts)))
+        return list(map(Change, edges, edges[1:], edges[2:], sides))
 
     cuts = dates(values, sizes / scatter**2, z)
     while cuts:
         found = pooled(cuts)
-        if min(margins := [each.margin(z) for each in found]) > 0:
+        if min(sure := [each.margin(z) for each in found]) > 0:
             return Course(found, None, z * scatter, scatter)
-        del cuts[int(np.argmin(margins))]
+        del cuts[int(np.argmin(sure))]
     return Course([], pooled([_best_cut(values, sizes, 0, len(values))[0]])[0], z * scatter, scatter)
 
 
@@ -124,13 +137,10 @@ def _best_cut(values: Floats, weights: Floats, start: int, end: int) -> tuple[in
 
 def _series(evidence: Evidence, signal: Signal, segment: Segment) -> tuple[list[int], Floats, Floats, Floats]:
     """The periods that have a value, and for each the value, its rows and its standard error."""
-    found = {}
-    for place, tallies in enumerate(evidence.by_period):
-        if segment in tallies and (size := rows(tallies[segment], signal.labelled)):
-            estimate = signal.measure(tallies[segment])
-            if bounds := estimate.bounds():
-                found[place] = estimate.value, size, (bounds[1] - bounds[0]) / 2 / Z95
-    values, sizes, errors = np.array(list(found.values()), float).reshape(-1, 3).T
+    found, rows = signals.by_period(evidence, signal, segment)
+    lower, upper = found.bounds()
+    [places] = ((rows > 0) & ~np.isnan(lower)).nonzero()
+    values, sizes, errors = found.value[places], rows[places], (upper / 2 - lower / 2)[places] / Z95
     # Averages over many classes are biased on few rows, so the stub of a period would pass for a change.
     kept = sizes >= min(np.median(sizes) / 3, _UNBIASED) if len(sizes) >= _SHOWS_SCATTER else sizes > 0
-    return np.array(list(found))[kept].tolist(), values[kept], sizes[kept], errors[kept]
+    return places[kept].tolist(), values[kept], sizes[kept], errors[kept]

@@ -1,4 +1,7 @@
-"""Charts of ranked scores: ROC, precision and recall, calibration, and the choice of a threshold."""
+"""Charts of ranked scores: ROC, precision and recall, calibration, and the choice of a threshold.
+
+Each `Curves` here holds one curve.
+"""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -7,11 +10,12 @@ import numpy as np
 
 from monitor import stats
 from monitor.outputs.report import plots
-from monitor.outputs.report.parts import Card, figure
+from monitor.outputs.report.parts import Card
 from monitor.outputs.report.plots import BLUE, COLOURS, GREEN, INK, ORANGE, RED, Trace, axis, chart
+from monitor.outputs.wording import figure
 from monitor.tally import Floats, Ints
 from monitor.tasks.binary import Binary
-from monitor.tasks.curves import Ranked
+from monitor.tasks.curves import Curves
 
 _POINTS = 150  # along each of a curve's measures
 _BINS = 10
@@ -19,10 +23,10 @@ _UNIT: dict[str, Any] = {"range": [-0.01, 1.01]}
 _HOVER = "%{fullData.name}<br>threshold %{customdata:.4~g}: %{x:.3f}, %{y:.3f}<extra></extra>"
 
 
-def roc(curves: Mapping[str, Ranked], caption: str, *marks: Trace) -> Card:
+def roc(curves: Mapping[str, Curves], caption: str, *marks: Trace) -> Card:
     traces = [plots.guide("chance", [0, 1], [0, 1])]
     for (name, curve), colour in zip(curves.items(), COLOURS, strict=False):
-        tp, fp, kept = np.cumsum(curve.positive), np.cumsum(curve.negative), _thinned(curve)
+        tp, fp, kept = curve.hits, curve.misses, _thinned(curve)
         x, y = (np.append(0, each[kept] / each[-1]) for each in (fp, tp))
         scores = [None, *plots.column(curve.scores[kept])]
         traces.append(plots.line(name, x, y, colour, customdata=scores, hovertemplate=_HOVER))
@@ -31,12 +35,12 @@ def roc(curves: Mapping[str, Ranked], caption: str, *marks: Trace) -> Card:
 
 
 def precision_recall(
-    curves: Mapping[str, Ranked], positives: Mapping[str, float], caption: str, *marks: Trace
+    curves: Mapping[str, Curves], positives: Mapping[str, float], caption: str, *marks: Trace
 ) -> Card:
     """`positives` is what each curve could have found."""
     traces = []
     for (name, curve), colour in zip(curves.items(), COLOURS, strict=False):
-        tp, fp, kept = np.cumsum(curve.positive), np.cumsum(curve.negative), _thinned(curve)
+        tp, fp, kept = curve.hits, curve.misses, _thinned(curve)
         x, y = tp[kept] / positives[name], (tp / (tp + fp))[kept]
         scores = plots.column(curve.scores[[0, *kept]])
         traces.append(plots.line(name, [0, *x], [y[0], *y], colour, customdata=scores, hovertemplate=_HOVER))
@@ -46,7 +50,7 @@ def precision_recall(
     return Card("Precision and recall", caption, layout)
 
 
-def calibration(curves: Mapping[str, Ranked]) -> Card:
+def calibration(curves: Mapping[str, Curves]) -> Card:
     traces, top = [], 0.0
     for (name, curve), colour in zip(curves.items(), COLOURS, strict=False):
         weight = curve.positive + curve.negative
@@ -57,13 +61,12 @@ def calibration(curves: Mapping[str, Ranked]) -> Card:
         )
         trace = plots.line(name, scores / rows, hits / rows, colour, mode="lines+markers", cliponaxis=False)
         if len(curves) == 1:
-            bounds = [
-                stats.proportion(
-                    hit, miss, hit * curve.positive_spread, miss * curve.negative_spread, ""
-                ).bounds()
-                for hit, miss in zip(hits.tolist(), (rows - hits).tolist(), strict=True)
-            ]
-            trace["error_y"] = plots.whiskers(trace["y"], bounds)
+            misses = rows - hits
+            with np.errstate(all="ignore"):
+                found = stats.proportion(
+                    hits, misses, hits * curve.positive_spread, misses * curve.negative_spread, ""
+                )
+            trace["error_y"] = plots.whiskers(found.value, *found.bounds())
         traces.append(trace)
         top = max(top, *trace["x"], *trace["y"])
     reach = {"range": [0, min(1.01, 1.15 * top)]}
@@ -79,8 +82,8 @@ def calibration(curves: Mapping[str, Ranked]) -> Card:
     )
 
 
-def thresholds(curve: Ranked, task: Binary) -> Iterator[Card]:
-    tp, fp = np.cumsum(curve.positive), np.cumsum(curve.negative)
+def thresholds(curve: Curves, task: Binary) -> Iterator[Card]:
+    tp, fp = curve.hits, curve.misses
     name, square = "f1" if task.beta == 1 else "fbeta", task.beta**2
     f = (1 + square) * tp / (square * tp[-1] + tp + fp)
     passed = int(np.count_nonzero(curve.scores >= task.threshold))
@@ -122,9 +125,9 @@ def thresholds(curve: Ranked, task: Binary) -> Iterator[Card]:
         )
 
 
-def _thinned(curve: Ranked) -> Ints:
+def _thinned(curve: Curves) -> Ints:
     """Enough of a curve's points to draw it, whichever of its measures is on an axis."""
     last = len(curve.scores) - 1
-    measures = np.cumsum(curve.positive), np.cumsum(curve.negative), -curve.scores / 2
+    measures = curve.hits, curve.misses, -curve.scores / 2
     found = [each.searchsorted(np.linspace(each[0], each[-1], _POINTS)) for each in measures]
     return np.unique(np.concatenate([*found, [0, last]]).clip(max=last))

@@ -1,43 +1,27 @@
 """What a report is made from: the tallies of consecutive periods, and the readings. No row reaches it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from monitor.analysis import catalog, sheets
 from monitor.analysis.episodes import Episode
-from monitor.analysis.readings import ALL
+from monitor.analysis.measure import Measures, measure
+from monitor.analysis.readings import ALL, Row
 from monitor.analysis.settings import AnalysisSettings
-from monitor.analysis.sheets import Sheet
-from monitor.engine import segments
-from monitor.engine.segments import WHOLE, Segment
-from monitor.metric import Metric, Values
-from monitor.outputs.console import moment
-from monitor.stats import Estimate
-from monitor.tally import EMPTY, Tally, merge
-from monitor.tasks.ranking import Ranking
+from monitor.engine.segments import MISSING, VERSION, WHOLE, Segment
+from monitor.metric import Metric
+from monitor.outputs.summary import Summary
+from monitor.outputs.wording import moment
+from monitor.tally import Groups, Ints, Tally, merge
 from monitor.times import EPOCH, MICROSECOND
 
-if TYPE_CHECKING:
-    from monitor.offline.summary import Summary
-
-# What a reader looks at after the task's headline.
-_FEATURED = {
-    "binary": ("average_precision", "precision", "recall"),
-    "multiclass": ("accuracy", "roc_auc_macro", "log_loss"),
-    "multilabel": ("f1_micro", "accuracy", "hamming_loss"),
-    "regression": ("rmse", "bias", "r2"),
-    "ranking": ("hit_rate_at_{k}", "recall_at_{k}", "mrr"),
-    "detection": ("map_iou50", "mar_100", "mean_iou"),
-    "clustering": ("ari", "purity"),
-    "transcription": ("cer", "ser"),
-    "feedback": ("mean_rating",),
-}
+_NO_VERSION = f"{VERSION}\0{MISSING}"
 
 
 class Period(NamedTuple):
@@ -53,30 +37,40 @@ class Evidence:
     periods: Sequence[Period]
     readings: pl.LazyFrame
     episodes: Sequence[Episode]
-    summary: "Summary"
+    summary: Summary
     steps: range | None  # a replay's
-    _values: dict[tuple[Tally, bool], Values] = field(default_factory=dict)
 
     @cached_property
-    def whole(self) -> Sheet:
+    def whole(self) -> Measures:
         """All the periods as one."""
-        tally = merge(each.tally for each in self.periods)
-        return sheets.sheet(tally, self.settings, catalog.of_sheet(self.settings))
+        return measure(merge(each.tally for each in self.periods), self.settings)
 
-    @property
-    def tally(self) -> Tally:
-        return self.whole.tallies[WHOLE]
+    @cached_property
+    def tally(self) -> Groups:
+        """The whole population's."""
+        return self.whole.tally.only(0)
 
-    @property
-    def values(self) -> Values:
-        return self.whole.values[WHOLE]
+    def amount(self, name: str) -> float:
+        return float(self.tally.amount(name)[0])
+
+    @cached_property
+    def values(self) -> dict[str, Row]:
+        """The whole population's, of the metrics that have no classes."""
+        rows = self.whole.rows
+        return {row.metric: row for row in rows[rows.of_whole & rows.plain]}
+
+    def by_class(self, metric: str) -> dict[str, Row]:
+        rows = self.whole.rows
+        return {row.class_ or "": row for row in rows[rows.of_whole & rows.of_metric(metric)]}
+
+    def by_segment(self, metric: str) -> dict[Segment, Row]:
+        rows = self.whole.rows
+        return {Segment(*row[:2]): row for row in rows[rows.of_metric(metric)]}
 
     @cached_property
     def featured(self) -> list[Metric]:
         """The few metrics that get a chart and a column, headline first. Each has a value."""
-        task = self.settings.task
-        k = task.k[0] if isinstance(task, Ranking) else None
-        names = [*task.headlines, *(name.format(k=k) for name in _FEATURED[task.name])]
+        names = self.settings.task.featured
         return [self.settings.metrics[name] for name in names if self.values[name].value is not None]
 
     @property
@@ -84,21 +78,27 @@ class Evidence:
         return next(iter(self.featured), None)
 
     @cached_property
-    def by_period(self) -> list[dict[Segment, Tally]]:
-        return [segments.apart(each.tally) for each in self.periods]
+    def _timeline(self) -> Tally:
+        """Keyed by the period's place, and then by segment."""
+        return merge(_under(place, each.tally) for place, each in enumerate(self.periods)).knowing(
+            [_NO_VERSION]
+        )
 
-    def stretch(self, segment: Segment, start: int, end: int) -> Tally:
-        """A segment's tally over the periods from `start` up to `end`."""
-        found = [each.get(segment, EMPTY) for each in self.by_period[start:end]]
-        return found[0] if len(found) == 1 else merge(found)
+    @cached_property
+    def by_period(self) -> Measures:
+        """The whole population, with a span for each period."""
+        return self.stretches(range(len(self.periods) + 1), None, [WHOLE])
 
-    def measure(self, metric: Metric, tally: Tally) -> Estimate:
-        """One of the task's own metrics."""
-        if (key := (tally, metric.labels)) not in self._values:
-            task = self.settings.task
-            with np.errstate(all="ignore"):
-                self._values[key] = (task.label_metrics if metric.labels else task.output_metrics)(tally)
-        return self._values[key][metric.name]
+    def stretches(
+        self, edges: Sequence[int], metrics: Iterable[Metric] | None, population: Sequence[Segment] = ()
+    ) -> Measures:
+        """A span for the periods from each edge up to the next.
+
+        Given a `population`, those segments together stand for the whole, and the others are left out.
+        """
+        tally = self._timeline.between(edges[0], edges[-1])
+        tally = _as_whole(tally, population) if population else tally
+        return measure(_cut(tally, np.array(edges)), self.settings, metrics, np.arange(len(edges) - 1))
 
     @cached_property
     def _overall(self) -> pl.DataFrame:
@@ -127,6 +127,30 @@ class Evidence:
         return f"piece {period + 1}" if start is None else self.when(start)
 
 
-def rows(tally: Tally, labelled: bool) -> float:
-    """How many predictions stand behind a value."""
-    return tally.amount("labelled") + tally.amount("defaulted") if labelled else tally.amount("predictions")
+def _under(key: int, tally: Tally) -> Tally:
+    series = {
+        name: each._replace(keys=np.insert(each.keys, 0, key, axis=0)) for name, each in tally.series.items()
+    }
+    return Tally(tally.words, series)
+
+
+def _cut(timeline: Tally, edges: Ints) -> Tally:
+    """Keyed by stretch rather than by period."""
+    series = {
+        name: each._replace(keys=np.vstack([edges.searchsorted(each.keys[0], "right") - 1, each.keys[1:]]))
+        for name, each in timeline.series.items()
+    }
+    return merge([Tally(timeline.words, series, loose=True)])
+
+
+def _as_whole(timeline: Tally, population: Sequence[Segment]) -> Tally:
+    """These segments' cells, filed under one version, since the versions add up to the whole."""
+    words = {"\0".join(each) for each in population}
+    whole = (f"{VERSION}\0",) if WHOLE in population else ()
+    chosen = np.array([word in words or word.startswith(whole) for word in timeline.words])
+    series = {
+        name: each.cells(np.flatnonzero(chosen[each.keys[1]])) for name, each in timeline.series.items()
+    }
+    for each in series.values():
+        each.keys[1] = bisect_left(timeline.words, _NO_VERSION)
+    return Tally(timeline.words, series, loose=True)

@@ -5,20 +5,19 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from monitor.analysis.episodes import Episode
-from monitor.analysis.readings import ALL
 from monitor.analysis.settings import MIN_LABELLED
-from monitor.engine import segments
-from monitor.engine.segments import VERSION, WHOLE, Segment
+from monitor.engine.segments import VERSION, WHOLE
 from monitor.metric import Metric
 from monitor.outputs.report import changes, over_time, signals, standings
 from monitor.outputs.report.changes import Change, Course
-from monitor.outputs.report.evidence import Evidence, rows
-from monitor.outputs.report.parts import Finding, Tone, counted, figure, percent
+from monitor.outputs.report.evidence import Evidence
+from monitor.outputs.report.parts import Finding, Tone
 from monitor.outputs.report.signals import Signal
-from monitor.tally import Tally, merge
+from monitor.outputs.wording import counted, figure, percent, segment
 from monitor.times import MICROSECOND
 
 _ORDER: tuple[Tone, ...] = ("bad", "warning", "good", "plain")
@@ -60,12 +59,8 @@ def findings(evidence: Evidence, course: Course) -> list[Finding]:
     return sorted(found, key=lambda each: _ORDER.index(each.tone))
 
 
-def _named(segment: Segment) -> str:
-    return f"{segment.dimension} = {segment.value}"
-
-
 def _move(signal: Signal, change: Change) -> str:
-    return f"from {signal.spell(change.before.value)} to {signal.spell(change.after.value)}"
+    return "from {} to {}".format(*map(signal.spell, change.levels))
 
 
 def _claim(evidence: Evidence, signal: Signal, change: Change) -> str:
@@ -81,7 +76,7 @@ def _tone(metric: Metric, size: float) -> Tone:
 
 
 def _of_the_headline(evidence: Evidence, metric: Metric, course: Course) -> Iterator[Finding]:
-    signal = signals.of_metric(evidence, metric)
+    signal = signals.of_metric(metric)
     for change in course.changes:
         support = " ".join(["Chance does not explain it.", *_located(evidence, signal, change)])
         yield Finding(_tone(metric, change.size), _claim(evidence, signal, change), support)
@@ -102,69 +97,63 @@ def _of_the_headline(evidence: Evidence, metric: Metric, course: Course) -> Iter
 
 def _located(evidence: Evidence, signal: Signal, change: Change) -> Iterator[str]:
     """Which segment a change of the whole population lies in."""
+    both = evidence.stretches([change.start, change.at, change.end], [signal.metric])
+    groups = both.segments.order[both.segments.word[both.segments.order] >= 0].tolist()
     before, after = (
-        segments.apart(merge(each.tally for each in evidence.periods[start:end]))
-        for start, end in ((change.start, change.at), (change.at, change.end))
+        {both.segments.name(group): group for group in groups if both.segments.span[group] == span}
+        for span in (0, 1)
     )
-    shown = [each for each in evidence.whole.values if each != WHOLE and each in after]
-    if new := [each for each in shown if each.dimension == VERSION and each not in before]:
-        yield f"{_named(new[0])} first appears after it."
+    if new := [each for each in after if each.dimension == VERSION and each not in before]:
+        yield f"{segment(*new[0])} first appears after it."
 
-    def within(one: Tally, other: Tally) -> Change:
-        return change._replace(before=signal.measure(one), after=signal.measure(other))
-
-    judged = [
-        each
-        for each in shown
-        if each in before
-        and min(rows(side[each], signal.labelled) for side in (before, after)) >= MIN_LABELLED
-    ]
-    z, own = changes.deviate(len(judged)), {each: within(before[each], after[each]) for each in judged}
-    moved = [each for each in judged if own[each].size * change.size > 0 and own[each].margin(z) > 0]
-    if not moved:
-        if judged:
-            yield "No single segment shows it clearly."
+    found, enough = signal.read(both), both.size(signal.metric) >= MIN_LABELLED
+    if not (
+        judged := [each for each in after if each in before and enough[before[each]] & enough[after[each]]]
+    ):
         return
-    most = max(moved, key=lambda each: own[each].margin(z))
-    rest = within(
-        *(
-            merge(tally for each, tally in side.items() if each.dimension == most.dimension and each != most)
-            for side in (before, after)
-        )
-    )
-    if rest.before.value is None or rest.after.value is None:
+    pairs = np.array([[side[each] for each in judged] for side in (before, after)])
+    early, late = map(found.take, pairs)
+    alike = np.where(change.size > 0, late.value > early.value, late.value < early.value)
+    margins = changes.margins(early, late, changes.deviate(len(judged))) * alike
+    if margins.max() <= 0:
+        yield "No single segment shows it clearly."
         return
-    inside, outside = _move(signal, own[most]), _move(signal, rest)
+    most, own = judged[margins.argmax()], change._replace(sides=found.take(pairs[:, margins.argmax()]))
+    if not (others := [each for each in before | after if each.dimension == most.dimension and each != most]):
+        return
+    rest = change._replace(sides=signals.levels(evidence, signal, change[:3], others))
+    if None in rest.levels:
+        return
+    inside, outside = _move(signal, own), _move(signal, rest)
     if rest.size / change.size < _LEFT_OVER:
-        yield f"It lies in {_named(most)}, which went {inside} while the rest went {outside}."
+        yield f"It lies in {segment(*most)}, which went {inside} while the rest went {outside}."
     else:
-        yield f"It is not confined to one segment: {_named(most)} went {inside}, and the rest {outside}."
+        yield f"It is not confined to one segment: {segment(*most)} went {inside}, and the rest {outside}."
 
 
 def _within_segments(evidence: Evidence, metric: Metric, known: Sequence[Change]) -> Iterator[Finding]:
     """Changes for the worse that the whole population hides."""
-    signal, tallies = signals.of_metric(evidence, metric), evidence.whole.tallies
-    sizes = {each: rows(tally, metric.labels) for each, tally in tallies.items()}
-    parts = [each for each in tallies if 2 * MIN_LABELLED <= sizes[each] < sizes[WHOLE]]
-    followed = sorted(parts, key=lambda each: -sizes[each])[:_FOLLOWED]
+    signal, whole = signals.of_metric(metric), evidence.whole
+    sizes = whole.size(metric)
+    parts = [each for each in whole.segments.order if 2 * MIN_LABELLED <= sizes[each] < sizes[0]]
+    followed = list(map(whole.segments.name, sorted(parts, key=lambda each: -sizes[each])[:_FOLLOWED]))
     z = changes.deviate(len(followed) * (len(evidence.periods) - 1))
     found = [
-        (change.margin(z), segment, change)
-        for segment in followed
-        for change in changes.course(evidence, signal, segment, len(followed)).changes
+        (change.margin(z), part, change)
+        for part in followed
+        for change in changes.course(evidence, signal, part, len(followed)).changes
         if _tone(metric, change.size) == "bad"
     ]
     told = [each.at for each in known if _tone(metric, each.size) == "bad"]
-    for _, segment, change in sorted(found, key=lambda each: -each[0]):
+    for _, part, change in sorted(found, key=lambda each: -each[0]):
         # One cause shows in every dimension, at dates that differ by chance. A new one shows between them.
         start = max([change.start, *(at for at in told if at <= change.at)])
         end = min([change.end, *(at for at in told if at > change.at)])
-        sides = (evidence.stretch(segment, *each) for each in ((start, change.at), (change.at, end)))
-        own = Change(start, change.at, end, *map(signal.measure, sides))
+        own = Change(start, change.at, end, signals.levels(evidence, signal, [start, change.at, end], [part]))
         if own.size * change.size > 0 and own.margin(z) > 0:
             told.append(change.at)
             support = "Chance does not explain it. The whole population shows no such change."
-            yield Finding("bad", f"In {_named(segment)}, {_claim(evidence, signal, own)}", support)
+            yield Finding("bad", f"In {segment(*part)}, {_claim(evidence, signal, own)}", support)
 
 
 def _shifts(evidence: Evidence) -> Iterator[Finding]:
@@ -177,7 +166,7 @@ def _shifts(evidence: Evidence) -> Iterator[Finding]:
             for signal in followed
             for course in [changes.course(evidence, signal, WHOLE, len(followed))]
             for change in course.changes
-            if abs(change.size) > _LEAST_SHIFT * abs(change.before.value or 0)
+            if abs(change.size) > _LEAST_SHIFT * abs(change.levels[0] or 0)
         ]
         if found:
             _, signal, change = max(found, key=lambda each: each[0])
@@ -199,33 +188,30 @@ def _between_segments(evidence: Evidence, metric: Metric) -> Iterator[Finding]:
     overall = figure(evidence.values[metric.name].value)
     gap = f"{metric.name} is {figure(worst.estimate.value)}, against {overall} overall"
     if worst.tone != "bad":
-        support = f"The weakest is {_named(worst.segment)}, where {gap}. Chance could explain that."
+        support = f"The weakest is {segment(*worst.segment)}, where {gap}. Chance could explain that."
         yield Finding("good", "No segment is clearly worse than the whole.", support)
         return
     support = f"There {gap}, on {counted(worst.rows, 'row')}. Chance does not explain it."
     if others:
         more = f"; and {len(others) - 3:,} more" if len(others) > 3 else ""
         support += (
-            f" Also worse than the whole: {'; '.join(_named(each.segment) for each in others[:3])}{more}."
+            f" Also worse than the whole: {'; '.join(segment(*each.segment) for each in others[:3])}{more}."
         )
-    yield Finding("warning", f"The model does clearly worse for {_named(worst.segment)}.", support)
+    yield Finding("warning", f"The model does clearly worse for {segment(*worst.segment)}.", support)
 
 
 def _against_the_reference(evidence: Evidence, metric: Metric) -> Iterator[Finding]:
     saved = evidence.read("reference", metric.name).drop_nulls(["value", "lower"])
     now = evidence.values[metric.name]
-    if (
-        not isinstance(evidence.settings.reference, Path)
-        or saved.is_empty()
-        or now.value is None
-        or not (bounds := now.bounds())
-    ):
+    if not isinstance(evidence.settings.reference, Path) or saved.is_empty():
+        return
+    if now.value is None or now.lower is None or now.upper is None:
         return
     value, lower, upper = saved.select("value", "lower", "upper").row(0)
     reach = (
-        (now.value - bounds[0], upper - value)
+        (now.value - now.lower, upper - value)
         if now.value > value
-        else (bounds[1] - now.value, value - lower)
+        else (now.upper - now.value, value - lower)
     )
     claim = f"{metric.name} is {figure(now.value)}, against {figure(value)} in the saved reference."
     if abs(now.value - value) > math.hypot(*reach):
@@ -240,11 +226,11 @@ def _baseline(evidence: Evidence) -> Iterator[Finding]:
         yield Finding(
             "bad", "The model is no better than always answering the mean label.", f"r2 is {figure(r2)}."
         )
-    if task not in ("binary", "multiclass") or not (bounds := values["accuracy"].bounds()):
+    if task not in ("binary", "multiclass") or (lower := values["accuracy"].lower) is None:
         return
-    labels, accuracy = evidence.tally.table("label_ratio"), values["accuracy"].value or 0.0
+    labels, accuracy = evidence.tally.counts("label_ratio"), values["accuracy"].value or 0.0
     [largest], weight = max(labels.items(), key=lambda each: each[1])
-    if bounds[0] <= (share := weight / sum(labels.values())):
+    if lower <= (share := weight / sum(labels.values())):
         how = "no better" if accuracy <= share else "not clearly better"
         yield Finding(
             "warning",
@@ -257,9 +243,9 @@ def _baseline(evidence: Evidence) -> Iterator[Finding]:
 def _overlooked(evidence: Evidence) -> Iterator[Finding]:
     """Classes that an average hides."""
     found = sorted(
-        (estimate.value, key[1])
-        for key, estimate in evidence.values.items()
-        if key[0] == "class_recall" and (bounds := estimate.bounds()) and bounds[1] < _HARDLY_EVER
+        (row.value, name)
+        for name, row in evidence.by_class("class_recall").items()
+        if row.upper is not None and row.upper < _HARDLY_EVER
     )
     if found:
         (recall, name), *others = found
@@ -308,7 +294,7 @@ def _of_checks(evidence: Evidence) -> Iterator[Finding]:
         still = (
             ", and still does at the end" if evidence.steps and not all(each.ended for each in own) else ""
         )
-        where = "" if first.dimension == ALL else f" for {first.dimension} = {first.segment}"
+        where = segment(first.dimension, first.segment, " for ")
         yield Finding(
             "bad" if check.configured else "warning",
             f"The check {check.name} failed {times}{still}.",

@@ -11,12 +11,11 @@ from monitor.engine.segments import WHOLE, Segment
 from monitor.metric import Metric
 from monitor.outputs.report import plots, signals, standings
 from monitor.outputs.report.changes import Change
-from monitor.outputs.report.evidence import Evidence, rows
+from monitor.outputs.report.evidence import Evidence
 from monitor.outputs.report.parts import Card, Figure
 from monitor.outputs.report.plots import BLUE, COLOURS, GREEN, GREY, INK, ORANGE, RED, Trace, axis, chart
 from monitor.outputs.report.signals import Signal
-from monitor.stats import Estimate
-from monitor.tally import EMPTY
+from monitor.outputs.wording import interval
 
 _BUCKETS = 300  # of a replay's steps; each keeps its lowest and its highest value
 _MOST_SEGMENTS = 5  # on one chart
@@ -38,7 +37,7 @@ def cards(evidence: Evidence, changes: Sequence[Change]) -> Iterator[Card]:
         if evidence.steps:
             traces = _views(evidence, metric, views)
         else:
-            traces = _periods(evidence, signals.of_metric(evidence, metric), BLUE)
+            traces = _periods(evidence, signals.of_metric(metric), BLUE)
         if traces:
             figure = _along_time(evidence, traces + _reference(evidence, metric))
             _draw_checks(evidence, metric, figure)
@@ -107,27 +106,25 @@ def _periods(
 ) -> list[Trace]:
     """A band, and its line."""
     x, least = _middles(evidence), 0 if segment == WHOLE else _ROWS_A_POINT
-    tallies = [each.get(segment, EMPTY) for each in evidence.by_period]
-    found = [
-        signal.measure(each) if rows(each, signal.labelled) >= least else Estimate(None) for each in tallies
-    ]
-    if all(each.value is None for each in found):
+    found, rows = signals.by_period(evidence, signal, segment)
+    numbers = np.array([found.value, *found.bounds()])
+    value, lower, upper = np.where(np.isnan(numbers) | (rows < least), None, numbers).tolist()  # type: ignore[call-overload]
+    if all(each is None for each in value):
         return []
-    lower, upper = zip(*(each.bounds() or (None, None) for each in found), strict=True)
     notes = [
-        f"{plots.text(name)}, from {evidence.begins(place)}: <b>{signal.spell(each.value)}</b>"
-        + ("" if low is None else f" ({signal.spell(low)} to {signal.spell(high)})")
-        for place, (each, low, high) in enumerate(zip(found, lower, upper, strict=True))
+        f"{plots.text(name)}, from {evidence.begins(place)}: <b>{signal.spell(each)}</b>"
+        + ("" if low is None else f" ({interval(low, high, signal.spell)})")
+        for place, (each, low, high) in enumerate(zip(value, lower, upper, strict=True))
     ]
     dots: Trace = {"mode": "lines+markers", "marker": {"size": 5 if len(x) <= 60 else 3}}
-    line = plots.line(name, x, (each.value for each in found), colour, text=notes, hoverinfo="text", **dots)
+    line = plots.line(name, x, value, colour, text=notes, hoverinfo="text", **dots)
     return [plots.band(name, x, lower, upper, colour), line]
 
 
 def segment_cards(evidence: Evidence) -> Iterator[Card]:
     if not (metric := evidence.headline) or len(evidence.periods) < 2:
         return
-    signal, least = signals.of_metric(evidence, metric), _ROWS_A_POINT * len(evidence.periods)
+    signal, least = signals.of_metric(metric), _ROWS_A_POINT * len(evidence.periods)
     ranked = [each for each in standings.of_segments(evidence, metric) if each.rows >= least]
     ranked.sort(key=lambda each: (each.tone != "bad", -each.rows))
     for dimension in evidence.settings.dimensions:
@@ -185,8 +182,7 @@ def _followed(evidence: Evidence, title: str, caption: str, lines: Sequence[tupl
 
 def _volume(evidence: Evidence) -> Card:
     made, labelled = (
-        np.array([each[WHOLE].amount(name) for each in evidence.by_period])
-        for name in ("predictions", "labelled")
+        evidence.by_period.values[name].value[: len(evidence.periods)] for name in ("predictions", "labelled")
     )
     rest = "not labelled" if evidence.settings.default is None else "took the default label"
     widths = [
@@ -318,7 +314,8 @@ def _draw_changes(evidence: Evidence, changes: Sequence[Change], figure: Figure)
         _draw(figure, "change", type="line", line={"color": INK, "width": 1, "dash": "4px,3px"}, **upright)
         if evidence.steps is None:
             x = [_edge(evidence, change.start), at, None, at, _edge(evidence, change.end)]
-            y = [*[change.before.value] * 2, None, *[change.after.value] * 2]
+            before, after = change.levels
+            y = [before, before, None, after, after]
             style: Trace = {
                 "line": {"color": INK, "width": 1.2},
                 "hoverinfo": "skip",

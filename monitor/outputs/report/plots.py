@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from monitor.outputs.report.parts import Figure
+from monitor.tally import Floats
 from monitor.terminal import printable
 
 BLUE, ORANGE, GREEN, RED, PURPLE, GREY, INK = (
@@ -94,12 +95,8 @@ def bars(name: str, x: Iterable[Any], y: Iterable[Any], colour: str, **more: Any
     return trace | more
 
 
-def whiskers(values: Sequence[float], bounds: Sequence[tuple[float, float] | None]) -> dict[str, Any]:
-    spans = [
-        (each - ends[0], ends[1] - each) if ends else (0, 0)
-        for each, ends in zip(values, bounds, strict=True)
-    ]
-    below, above = (column(each[side] for each in spans) for side in (0, 1))
+def whiskers(values: Floats, lower: Floats, upper: Floats) -> dict[str, Any]:
+    below, above = (column(np.nan_to_num(each)) for each in (values - lower, upper - values))
     return {"array": above, "arrayminus": below, "color": faint(INK, 0.55), "thickness": 1.2, "width": 3}
 
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from monitor.analysis.readings import ALL, CHECK_FAILING
-from monitor.outputs.console import number
+from monitor.analysis.readings import CHECK_FAILING
 from monitor.outputs.report import over_time, plots
 from monitor.outputs.report.evidence import Evidence
-from monitor.outputs.report.parts import Card, Line, Table, counted, percent
+from monitor.outputs.report.parts import Card, Line, Table
+from monitor.outputs.wording import counted, interval, number, percent, rule, segment
 from monitor.settings import DAY, HOUR, MINUTE, SECOND, spell
 
 _MOST_EPISODES = 200
@@ -28,16 +28,10 @@ def check_cards(evidence: Evidence) -> Iterator[Card]:
     lines = []
     for check in evidence.settings.all_checks:
         if check.name in counts:
-            rule = (
-                f"{check.metrics[0].name}: {check.rule} {check.bound:g}"
-                if check.metrics
-                else "a feed goes quiet"
-            )
-            rule += " of the reference" if check.relative else ""
             where = [check.view, check.window] if evidence.steps else []
             cells = [
                 check.name,
-                rule,
+                rule(check),
                 ", ".join([*where, check.dimension]),
                 *(f"{each:,}" for each in counts[check.name]),
             ]
@@ -53,18 +47,8 @@ def _episodes(evidence: Evidence) -> Card:
     lines = []
     for each in evidence.episodes[:_MOST_EPISODES]:
         start, end = over_time.lasted(evidence, each) or ("", "")
-        where = "" if each.dimension == ALL else f"{each.dimension} = {each.segment}"
-        lines.append(
-            Line(
-                [
-                    each.check,
-                    where,
-                    start,
-                    end if each.ended or not evidence.steps else "the end",
-                    each.reason,
-                ]
-            )
-        )
+        until = end if each.ended or not evidence.steps else "the end"
+        lines.append(Line([each.check, segment(each.dimension, each.segment), start, until, each.reason]))
     caption = "Readings in a row at which a check failed."
     if len(evidence.episodes) > len(lines):
         caption += f" These are the first {len(lines)} of {len(evidence.episodes):,}."
@@ -74,15 +58,15 @@ def _episodes(evidence: Evidence) -> Card:
 
 def input_cards(evidence: Evidence) -> Iterator[Card]:
     yield from _delay(evidence)
-    summary, tally = evidence.summary, evidence.tally
+    summary = evidence.summary
     counts = {
         "rows read": summary.rows,
         "rejected": summary.rejected,
         "repeated": summary.repeated,
         "labels with no prediction": summary.unmatched,
-        "predictions judged here": tally.amount("predictions"),
-        "with a label": tally.amount("labelled"),
-        "with the default label": tally.amount("defaulted"),
+        "predictions judged here": evidence.amount("predictions"),
+        "with a label": evidence.amount("labelled"),
+        "with the default label": evidence.amount("defaulted"),
     }
     lines = [Line([name, f"{count:,.0f}"]) for name, count in counts.items()]
     yield Card("Rows", "What became of the input.", table=Table(["", "count"], lines))
@@ -99,10 +83,10 @@ def input_cards(evidence: Evidence) -> Iterator[Card]:
 
 
 def _delay(evidence: Evidence) -> Iterator[Card]:
-    seconds, counts = evidence.tally.histogram("delay")
+    seconds, counts = evidence.tally.bins("delay")
     if not seconds.any():
         return
-    arrived, made = np.cumsum(counts), evidence.tally.amount("predictions")
+    arrived, made = np.cumsum(counts), evidence.amount("predictions")
     kept = np.unique(arrived.searchsorted(np.linspace(0, arrived[-1], 300)).clip(max=len(counts) - 1))
     median, late = (
         (evidence.values[f"label_delay_p{each}_seconds"].value or 0) * SECOND for each in (50, 95)
@@ -121,15 +105,9 @@ def _delay(evidence: Evidence) -> Iterator[Card]:
 
 def metric_cards(evidence: Evidence) -> Iterator[Card]:
     lines = []
-    for name, metric in evidence.whole.metrics.items():
-        if estimate := evidence.values.get(name):
-            about = f"{metric.help} ({estimate.reason})" if estimate.reason else metric.help
-            value = number(None if estimate.value is None else float(estimate.value))
-            lines.append(
-                Line(
-                    [name, value, " to ".join(number(float(each)) for each in estimate.bounds() or ()), about]
-                )
-            )
+    for name, row in evidence.values.items():
+        about = evidence.whole.metrics[name].help + (f" ({row.reason})" if row.reason else "")
+        lines.append(Line([name, number(row.value), interval(row.lower, row.upper), about]))
     table = Table(["metric", "value", "95% interval", ""], lines, (0, 3))
     yield Card(
         "The whole population",

@@ -2,18 +2,20 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from monitor import stats
+from monitor.analysis.measure import Measures, shares
+from monitor.engine.segments import WHOLE, Segment
 from monitor.metric import Metric
 from monitor.outputs.report.evidence import Evidence
-from monitor.outputs.report.parts import figure, percent
-from monitor.stats import Estimate, dot, undefined
-from monitor.tally import Tally
+from monitor.outputs.wording import figure, percent
+from monitor.stats import Estimates
+from monitor.tally import Floats
 from monitor.tasks.task import Distribution
 
 _CLASSES = 6  # the largest are followed
@@ -23,29 +25,48 @@ Cell = TypeVar("Cell", bound=tuple[str, ...])
 
 class Signal(NamedTuple):
     name: str
-    measure: Callable[[Tally], Estimate]
-    labelled: bool
+    metric: Metric  # itself, or else the count of the rows that it rests on
+    read: Callable[[Measures], Estimates]
     spell: Callable[[float | None], str] = figure
     class_: str | None = None
 
 
-def of_metric(evidence: Evidence, metric: Metric) -> Signal:
-    return Signal(metric.name, partial(evidence.measure, metric), metric.labels)
+def of_metric(metric: Metric) -> Signal:
+    return Signal(metric.name, metric, lambda measures: measures.values[metric.name])
+
+
+def by_period(evidence: Evidence, signal: Signal, segment: Segment) -> tuple[Estimates, Floats]:
+    """Its value in each period, and the rows behind that."""
+    edges = np.arange(len(evidence.periods) + 1)
+    found = (
+        evidence.by_period
+        if segment == WHOLE
+        else evidence.stretches(edges.tolist(), [signal.metric], [segment])
+    )
+    return signal.read(found).take(edges[:-1]), found.size(signal.metric)[edges[:-1]]
+
+
+def levels(
+    evidence: Evidence, signal: Signal, edges: Sequence[int], population: Sequence[Segment]
+) -> Estimates:
+    """Its value from each edge up to the next, in these segments together."""
+    return signal.read(evidence.stretches(edges, [signal.metric], population)).take(np.arange(len(edges) - 1))
 
 
 def of_distribution(evidence: Evidence, of: Distribution) -> list[Signal]:
     """The mean of numbers, or the shares of classes."""
-    if of.name not in evidence.tally:
+    if of.name not in evidence.tally.whole:
         return []
+    rows = evidence.settings.metrics["labelled" if of.labels else "predictions"]
     if of.numeric:
-        return [Signal(f"the mean {of.name}", partial(_mean, of), of.labels)]
+        return [Signal(f"the mean {of.name}", rows, partial(_mean, of))]
     task = evidence.settings.task
-    classes = largest(evidence.tally.table(of.name), _CLASSES)
+    classes = largest(evidence.tally.counts(of.name), _CLASSES)
     if task.name == "binary" and task.class_names:
         classes = [task.class_names[1]]
     what = "labels" if of.labels else "predictions"
     return [
-        Signal(f"the share of “{name}” in the {what}", partial(_share, of, name), of.labels, percent, name)
+        Signal(f"the share of “{name}” in the {what}", rows, partial(_share, of, name), percent, name)
         for name in classes
     ]
 
@@ -63,18 +84,16 @@ def largest(weights: Mapping[Cell, float], count: int, side: int = 0) -> list[st
     return sorted(chosen, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
 
 
-def _mean(of: Distribution, tally: Tally) -> Estimate:
-    values, counts = tally.histogram(of.name)
-    if not (weight := float(counts.sum())):
-        return undefined(f"no {of.what}")
-    with np.errstate(all="ignore"):
-        mean = dot(values, counts) / weight
-        variance = dot((values - mean) ** 2, counts) / weight
-    return stats.around(mean, variance, tally.amount("labelled" if of.labels else "predictions"))
+@np.errstate(all="ignore")
+def _mean(of: Distribution, measures: Measures) -> Estimates:
+    own = measures.tally.histogram(of.name)
+    mean = own.runs.sum(own.values * own.counts) / own.whole
+    variance = own.runs.sum((own.values - own.runs.spread(mean)) ** 2 * own.counts) / own.whole
+    rows = measures.tally.amount("labelled" if of.labels else "predictions")
+    return stats.around(mean, variance, rows).unless(own.whole == 0, f"no {of.what}")
 
 
-def _share(of: Distribution, name: str, tally: Tally) -> Estimate:
-    weights, squares = tally.table(of.name), tally.squares(of.name)
-    own, square = weights.get((name,), 0.0), squares.get((name,), 0.0)
-    rest = sum(weights.values()) - own, sum(squares.values()) - square
-    return stats.proportion(own, rest[0], square, rest[1], f"no {of.what}")
+@np.errstate(all="ignore")
+def _share(of: Distribution, name: str, measures: Measures) -> Estimates:
+    """It is 0 where the class is absent."""
+    return shares(measures.tally, of.name, [name]).at(measures.tally.each_with([name]), f"no {of.what}")

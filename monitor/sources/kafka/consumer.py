@@ -65,10 +65,13 @@ class Consumer:
         }
         return survey._replace(logs=survey.logs | damaged)
 
-    def read(self, starts: Mapping[Partition, int], survey: Survey, most: int | None = None) -> Read:
+    def read(
+        self, starts: Mapping[Partition, int], survey: Survey, most: int | None = None, scale: int = 1
+    ) -> Read:
         """Records from these offsets, until there are enough or all have reached the survey's ends.
 
         The partitions that are least behind come first, so that a flood in one does not hold up the others.
+        `scale` multiplies the limits on one read.
         """
         logs, read = survey.logs, Read({}, {})
         behind = {
@@ -82,8 +85,8 @@ class Consumer:
                     read.problems[partition[0]] = problem
 
         room, deadline = (
-            _Room(min(most or _MOST_RECORDS, _MOST_RECORDS), _MOST_BYTES),
-            time.monotonic() + _MOST_SECONDS,
+            _Room(scale * min(most or _MOST_RECORDS, _MOST_RECORDS), scale * _MOST_BYTES),
+            time.monotonic() + scale * _MOST_SECONDS,
         )
         while behind and room and (left := deadline - time.monotonic()) > 0:
             fetch(left)

@@ -1,0 +1,138 @@
+"""From a tally to its metrics, for every span and segment at once. All readings come this way."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from monitor import stats
+from monitor.analysis import catalog
+from monitor.analysis.readings import Rows
+from monitor.analysis.segments import Segments, shown
+from monitor.engine.deltas import USERS_KEPT
+from monitor.engine.settings import EngineSettings
+from monitor.metric import Metric, Values
+from monitor.stats import Estimates
+from monitor.tally import Floats, Groups, Ints, Runs, Tally
+from monitor.tally.arrays import distinct, picked
+
+
+@dataclass(frozen=True, eq=False)
+class Measures:
+    metrics: Mapping[str, Metric]
+    segments: Segments
+    tally: Groups
+    values: Values
+    classes: Sequence[str]  # what the values' keys stand for
+    expected: Floats | None = None  # in a nowcast, the rows that will count; NaN if nobody can tell
+
+    @cached_property
+    def empty(self) -> bool:
+        return not self.tally.has("predictions").any()
+
+    def size(self, metric: Metric) -> Floats:
+        """How many rows each group's value rests on."""
+        if metric.labels and metric.name != "label_coverage":
+            return self.tally.amount("labelled") + self.tally.amount("defaulted")
+        return self.tally.amount("predictions")
+
+    @cached_property
+    def rows(self) -> Rows:
+        found = [self.values[name] for name in self.metrics]
+        edges = np.cumsum([0, *(len(each.value) for each in found)]).tolist()
+        codes, numbers, reason = (
+            np.full((4, edges[-1]), -1),
+            np.empty((3, edges[-1])),
+            np.empty(edges[-1], object),
+        )
+        every = np.arange(len(self.segments))[None]
+        for place, each in enumerate(found):
+            own, keys = slice(*edges[place : place + 2]), every if each.keys is None else each.keys
+            codes[0, own], codes[1, own], codes[2 : 1 + len(keys), own] = keys[0], place, keys[1:]
+            numbers[0, own], (numbers[1, own], numbers[2, own]) = each.value, each.bounds()
+            if each.reason is not None:
+                reason[own] = each.reason
+        order = self.segments.order.argsort()[codes[0]].argsort(kind="stable")
+        codes = codes.take(order, axis=1)
+        span, codes[0] = self.segments.span[codes[0]], self.segments.word[codes[0]]
+        columns = codes, numbers.take(order, axis=1), reason[order], span
+        return Rows(self.segments.words, tuple(self.metrics), self.classes, *columns)
+
+
+class Reference(NamedTuple):
+    outputs: Measures  # the metrics that need no labels
+    labelled: Measures
+
+    def of(self, needs_labels: bool) -> Measures:
+        return self.labelled if needs_labels else self.outputs
+
+
+@np.errstate(all="ignore")
+def measure(
+    tally: Tally, settings: EngineSettings, metrics: Iterable[Metric] | None = None, spans: Ints | None = None
+) -> Measures:
+    """These metrics, or all. The tally is keyed by segment, or by one of the `spans` and then by segment."""
+    task = settings.task
+    wanted = {metric.name: metric for metric in (catalog.of_span(settings) if metrics is None else metrics)}
+    tally = tally.knowing(task.class_names or ())
+    segments = shown(tally, settings, spans)
+    groups = segments.groups(tally)
+    values = _common(groups, wanted)
+    for of_labels, metrics_of in {False: task.output_metrics, True: task.label_metrics}.items():
+        if any(metric.labels == of_labels and metric.name in wanted for metric in task.metrics):
+            values |= metrics_of(groups)
+    for each in task.distributions:
+        if not each.numeric and each.name in wanted:
+            values[each.name] = shares(groups, each.name, task.class_names or ())
+    return Measures(wanted, segments, groups, {name: values[name] for name in wanted}, tally.words)
+
+
+def as_reference(tally: Tally, settings: EngineSettings, needs_labels: bool) -> Measures:
+    return measure(
+        tally, settings, (each for each in catalog.of_span(settings) if each.labels == needs_labels)
+    )
+
+
+def like(window: Measures, reference: Measures) -> Ints:
+    """The group that each is compared with: the same segment, or where that is new the whole population."""
+    return np.maximum(window.segments.among(reference.segments), 0)
+
+
+def shares(tally: Groups, name: str, classes: Sequence[str]) -> Estimates:
+    """Each class's share of a series that `weighed` made. `classes` get a row even when they are absent."""
+    table = tally.table(name)
+    keys, _ = distinct(np.hstack([table.keys[:2], tally.each_with(classes)]))
+    own, squares = table.at(keys)
+    whole, all_squares = (table.runs.sum(each)[keys[0]] for each in (table.amount, table.squares))
+    return stats.proportion(own, whole - own, squares, all_squares - squares, "nothing to count").by(keys)
+
+
+def _common(tally: Groups, wanted: Mapping[str, Metric]) -> Values:
+    counts = {name: Estimates(tally.amount(name)) for name in ("predictions", "labelled", "defaulted")}
+    labelled = tally.amount("labelled")
+    waiting = tally.amount("predictions") - labelled
+    values = counts | {
+        "label_coverage": stats.proportion(labelled, waiting, labelled, waiting, "no predictions")
+    }
+    if "active_users" in wanted:
+        values["active_users"] = _distinct(tally)
+    for percent in (50, 95):
+        if (name := f"label_delay_p{percent}_seconds") in wanted:
+            timed = stats.quantile(tally.histogram("delay"), percent / 100, labelled)
+            values[name] = timed.unless(~tally.has("delay"), "the labels have no time").unless(
+                labelled == 0, "no labelled predictions"
+            )
+    return values
+
+
+def _distinct(tally: Groups) -> Estimates:
+    """Past the sample's size, from how small a part of all hashes the lowest ones take up."""
+    users: Runs = tally.histogram("users").runs
+    greatest, is_full = (
+        picked(tally.histogram("users").bins, users.edges[1:] - 1),
+        users.lengths >= USERS_KEPT,
+    )
+    found = Estimates(np.where(is_full, np.rint((USERS_KEPT - 1) * 2.0**63 / greatest), users.lengths))
+    return found.noting(is_full, "estimated, to within 2%")

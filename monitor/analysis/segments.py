@@ -1,0 +1,147 @@
+"""The groups that are measured: in each span, the whole population and each segment."""
+
+from bisect import bisect_left
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from monitor.engine import segments
+from monitor.engine.segments import MISSING, VERSION, WHOLE, Segment
+from monitor.engine.settings import EngineSettings
+from monitor.tally import Bools, Groups, Ints, Tally
+from monitor.tally.arrays import collapse, distinct, picked
+from monitor.tally.table import Series, trimmed
+
+
+class _Words(NamedTuple):
+    """A tally's words are sorted, so those of one dimension stand together."""
+
+    start: int
+    end: int
+
+    @staticmethod
+    def of(dimension: str, words: tuple[str, ...]) -> "_Words":
+        return _Words(bisect_left(words, f"{dimension}\0"), bisect_left(words, f"{dimension}\1"))
+
+
+@dataclass(frozen=True, eq=False)
+class Segments:
+    """The groups are numbered: first each span's whole population, then the segments by span and word."""
+
+    spans: Ints | None  # the values of the tally's leading key, if it has one before the segment
+    words: tuple[str, ...]
+    span: Ints  # for each group, its place among the spans
+    word: Ints  # -1 for the whole population
+    rank: Ints  # the order of the rows within a span
+
+    def __len__(self) -> int:
+        return len(self.word)
+
+    @property
+    def wholes(self) -> int:
+        return 1 if self.spans is None else len(self.spans)
+
+    @cached_property
+    def order(self) -> Ints:
+        """The groups in the order of their rows."""
+        return np.lexsort((self.rank, self.span))
+
+    def name(self, group: int) -> Segment:
+        return WHOLE if self.word[group] < 0 else Segment(*self.words[self.word[group]].split("\0"))
+
+    def of_dimension(self, dimension: str) -> Bools:
+        start, end = (-1, 0) if dimension == WHOLE.dimension else _Words.of(dimension, self.words)
+        return (start <= self.word) & (self.word < end)
+
+    def only(self, kept: Bools) -> "Segments":
+        """The whole population stays."""
+        kept = kept | (self.word < 0)
+        return replace(self, span=self.span[kept], word=self.word[kept], rank=self.rank[kept])
+
+    def among(self, other: "Segments") -> Ints:
+        """Each group's number among those of another span, or -1."""
+        numbers = np.full(len(other.words) + 1, -1)
+        numbers[other.word[1:]] = np.arange(1, len(other))
+        return np.where(self.word < 0, 0, numbers[self._words_among(other.words)[self.word]])
+
+    def groups(self, tally: Tally) -> Groups:
+        """Any tally with these spans. Every prediction has a version, so the versions add up to the whole."""
+        own, column = np.unique(self.word[self.wholes :], return_inverse=True)
+        columns = np.full(len(tally.words) + 1, -1)
+        columns[self._words_among(tally.words)[own]] = np.arange(len(own))
+        numbers = np.full((self.wholes, len(own) + 1), -1)
+        numbers[self.span[self.wholes :], column] = np.arange(self.wholes, len(self))
+        versions = _Words.of(VERSION, tally.words)
+
+        def numbered(name: str) -> Series:
+            kind, texts, keys, n = tally.series[name]
+            span = np.zeros_like(keys[0]) if self.spans is None else self.spans.searchsorted(keys[0])
+            keys = keys[-1 - texts :]
+            group = numbers[span, columns[keys[0]]]
+            [whole], [part] = (
+                ((versions.start <= keys[0]) & (keys[0] < versions.end)).nonzero(),
+                (group >= 0).nonzero(),
+            )
+            cells = np.concatenate([whole, part])
+            keys, n, end = keys.take(cells, axis=1), n.take(cells, axis=1), len(whole)
+            keys[0, :end], keys[0, end:] = span[whole], group[part]
+            if versions.end - versions.start > 1:
+                *_, added_keys, added = trimmed(Series(kind, texts - 1, *collapse(keys[:, :end], n[:, :end])))
+                keys, n = np.hstack([added_keys, keys[:, end:]]), np.hstack([added, n[:, end:]])
+            return Series(kind, texts - 1, keys, n)
+
+        return Groups(tally, len(self), numbered)
+
+    def _words_among(self, words: tuple[str, ...]) -> Ints:
+        """Each word's place among others, or -1. One more entry serves the whole population."""
+        if words == self.words:
+            return np.append(np.arange(len(words)), -1)
+        own, others = np.array(self.words, object), np.array(words, object)
+        place = others.searchsorted(own)
+        return np.append(np.where(picked(others, place, None) == own, place, -1), -1)
+
+
+ONLY_WHOLE = Segments(None, (), np.array([0]), np.array([-1]), np.array([-1]))
+
+
+def shown(tally: Tally, settings: EngineSettings, spans: Ints | None = None) -> Segments:
+    """The segments that have predictions. A version that no prediction names is no dimension of its own."""
+    words, wholes = tally.words, 1 if spans is None else len(spans)
+    keys = tally.series["predictions"].keys if "predictions" in tally else np.zeros((3, 0), np.int64)
+    word = keys[-2]
+    span = np.zeros_like(word) if spans is None else spans.searchsorted(keys[0])
+    if all(segments.name(each) != VERSION for each in settings.segments):
+        start, end = _Words.of(VERSION, words)
+        is_version = (start <= word) & (word < end)
+        missing = bisect_left(words, f"{VERSION}\0{MISSING}")
+        is_named = is_version & (
+            (word != missing) | (words[missing : missing + 1] != (f"{VERSION}\0{MISSING}",))
+        )
+        kept = ~is_version | (np.bincount(span[is_named], minlength=wholes) > 0)[span]
+        span, word = span[kept], word[kept]
+    rank = np.zeros((3, len(words)), np.int64)
+    rank[2] = np.arange(len(words))
+    for place, (name, dimension) in enumerate(settings.dimensions.items(), 1):
+        rank[0, slice(*_Words.of(name, words))] = place
+        for step, value in enumerate(dimension[0].ranges, -len(dimension[0].ranges)):
+            rank[1, bisect_left(words, f"{name}\0{value}") : bisect_left(words, f"{name}\0{value}\0")] = step
+    whole = np.full(wholes, -1)
+    columns = (
+        (np.arange(wholes), span),
+        (whole, word),
+        (whole, distinct(rank)[1][word] if len(word) else word),
+    )
+    return Segments(spans, words, *map(np.concatenate, columns))
+
+
+def versions(tally: Tally) -> Tally:
+    """Only the cells that add up to the whole population."""
+    start, end = _Words.of(VERSION, tally.words)
+    own = {
+        name: (each.text_keys[0] >= start) & (each.text_keys[0] < end) for name, each in tally.series.items()
+    }
+    return Tally(
+        tally.words, {name: each.cells(np.flatnonzero(own[name])) for name, each in tally.series.items()}
+    )

@@ -1,0 +1,20 @@
+"""What each view is made of."""
+
+from monitor.analysis import catalog
+from monitor.analysis.settings import AnalysisSettings
+from monitor.engine.windows import View
+from monitor.metric import Metric
+
+OUTPUTS = ("outputs", "samples")
+TIMELINES: dict[View, tuple[str, ...]] = {
+    "recent": (*OUTPUTS, "labelled"),
+    "arrived": ("arrived",),
+    "settled": (*OUTPUTS, "labelled", "silent"),
+}
+
+
+def metrics(view: View, settings: AnalysisSettings) -> list[Metric]:
+    """Samples are kept by the prediction's own time, which `arrived` does not go by."""
+    sampled = {catalog.ACTIVE_USERS, *(each for each in settings.task.metrics if not each.labels)}
+    shown = (each for each in catalog.of_span(settings) if settings.shows(view, each))
+    return [each for each in shown if view != "arrived" or each not in sampled]

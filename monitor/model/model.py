@@ -1,0 +1,134 @@
+"""A model's tallies, held events and checkpoint, kept in step."""
+
+import json
+from collections.abc import Iterator, Sequence
+
+from monitor.analysis import warnings
+from monitor.analysis.reader import Reader
+from monitor.analysis.readings import Snapshot
+from monitor.analysis.settings import AnalysisSettings
+from monitor.engine import limits, spellings
+from monitor.engine.events import Batch
+from monitor.engine.ledger import TIMELINES, Ledger
+from monitor.engine.losses import Loss
+from monitor.engine.windows import FOREVER
+from monitor.model import intake
+from monitor.model.checkpoint import Checkpoint
+from monitor.model.intake import Joined, Taken
+from monitor.sources.records import Records, excerpt
+from monitor.stores import letters, references
+from monitor.stores.held import Held
+from monitor.stores.letters import DeadLetter
+from monitor.stores.shelf import StoredShelf
+from monitor.stores.store import Store
+
+_CHECKPOINT = b"m"
+
+
+class Model:
+    def __init__(self, name: str, settings: AnalysisSettings, store: Store, held: Held | None = None) -> None:
+        """The `held` events are in the `store` too, unless they are given."""
+        [stored] = store.get([_CHECKPOINT])
+        self.name, self.settings, self.store = name, settings, store
+        self.checkpoint = saved = Checkpoint.restored(json.loads(stored or "{}"))
+        saved.rosters = saved.rosters or {name: {} for name in settings.dimensions}
+        self.held = held or Held(store, settings, saved.serial)
+        self._shelves = {name: StoredShelf(store, name) for name in TIMELINES}
+        self.ledger = Ledger(settings, self._shelves.__getitem__, saved.ledger)
+        self._reader = Reader(name, settings, self.ledger, references.load(settings))
+        self._overflowing: set[str] = set()
+        self._full_ids: dict[str, int] = {}  # each is closed until the horizon passes its stamp
+        self._saved_horizon = self.horizon
+
+    @property
+    def clock(self) -> int | None:
+        return self.checkpoint.clock
+
+    @property
+    def horizon(self) -> int:
+        return -FOREVER if self.clock is None else self.settings.horizon(self.clock)
+
+    @property
+    def newest(self) -> int | None:
+        return self.ledger.newest
+
+    def take(self, batch: Batch, records: Records, wall: int) -> Taken:
+        joined = self.join(batch, wall)
+        self.note(joined, records, wall, self.store)
+        self.ledger.add(joined.tallies)
+        return joined.taken
+
+    def join(self, batch: Batch, wall: int) -> Joined:
+        given = batch, self.held, self.checkpoint, self.settings
+        return intake.joined(*given, wall=wall, lead=self.ledger.lead, closed_ids=self._full_ids)
+
+    def note(self, joined: Joined, records: Records, wall: int, store: Store) -> None:
+        """Keep all of a joined batch but its tallies. Its dead letters are staged in `store`."""
+        saved = self.checkpoint
+        saved.counts.update(joined.counts)
+        dead = [
+            DeadLetter(wall, records.place(row), reason, detail, id, excerpt(records, row))
+            for row, reason, detail, id in joined.rejected[-letters.KEPT :]
+        ]
+        letters.keep(store, dead, saved.counts["rejected"])
+        saved.spellings = spellings.together(saved.spellings, joined.spellings)
+        self._overflowing |= joined.overflowing
+        self._full_ids |= joined.full_ids
+        self.ledger.lead = max(self.ledger.lead, joined.lead)
+        if joined.losses:
+            self.ledger.lose(joined.losses, self.clock)
+        for roster, changed, _ in self._rosters_with(joined):
+            roster.update({name: max(stamp, roster.get(name, stamp)) for name, stamp in changed.items()})
+
+    def advance(self, clock: int, tidy: bool = True) -> None:
+        """Move the clock, which never goes back."""
+        self.checkpoint.clock = clock = clock if self.clock is None else max(self.clock, clock)
+        self._full_ids = {id_: stamp for id_, stamp in self._full_ids.items() if stamp >= self.horizon}
+        if tidy:
+            self.ledger.tidy(clock)
+
+    def save(self) -> None:
+        """Stage all that has changed. The store's next commit makes it durable."""
+        self.held.expire(self._saved_horizon)
+        self._saved_horizon = self.horizon
+        self._release()
+        self._stage()
+
+    def read(self, open_gaps: Sequence[Loss] = ()) -> Snapshot:
+        """`open_gaps` are losses whose end is not known yet."""
+        if self.clock is None:
+            return Snapshot(None, self.name, (), {})
+        saved, most = self.checkpoint, self.settings.limits
+        spelt = spellings.since(saved.spellings, self.settings.longest.until(self.clock).start)
+        snapshot = self._reader.read(self.clock, open_gaps, spelt)
+        found = [
+            limits.overflow_warning(name, most.segments)
+            for name in sorted(self._overflowing)
+            if len(saved.rosters[name]) >= most.segments
+        ]
+        if self._full_ids:
+            found.append(limits.full_id_warning(self._full_ids, most.events_per_id))
+        found += warnings.of_repeats(saved.counts["differing"], saved.counts["predictions"])
+        return snapshot._replace(warnings=(*snapshot.warnings, *found))
+
+    def dead_letters(self, count: int = letters.KEPT) -> list[DeadLetter]:
+        """Newest first."""
+        return letters.newest(self.store, count, self.checkpoint.counts["rejected"])
+
+    def _release(self) -> None:
+        self.ledger.lose([], self.clock)
+        if self.clock is not None:
+            for roster in (self.checkpoint.classes, *self.checkpoint.rosters.values()):
+                limits.release(roster, self.ledger.start(self.clock) - self.settings.wait)
+
+    def _stage(self) -> None:
+        for shelf in self._shelves.values():
+            shelf.save()
+        self.checkpoint.serial, self.checkpoint.ledger = self.held.serial, self.ledger.saved()
+        self.store.stage([(_CHECKPOINT, json.dumps(self.checkpoint.stored()).encode())])
+
+    def _rosters_with(self, joined: Joined) -> Iterator[tuple[limits.Roster, limits.Roster, int]]:
+        """Each roster, with what a batch changes in it, and its limit."""
+        yield self.checkpoint.classes, joined.classes, self.settings.limits.classes
+        for name, roster in self.checkpoint.rosters.items():
+            yield roster, joined.rosters[name], self.settings.limits.segments
