@@ -7,8 +7,8 @@ from grafana.panels import TAG, Json, chart, colour, dashboard, link, signal, st
 from grafana.queries import WHOLE, once, reading
 from grafana.tasks import ESTIMATE, STYLES, VERDICT, task_dashboard
 from monitor.config import model_config
-from monitor.daemon import gauges
-from monitor.daemon.gauges import Gauge
+from monitor.daemon.web import gauges
+from monitor.daemon.web.gauges import Gauge
 from monitor.outputs.prometheus import WINDOW_END
 from monitor.tasks import TASKS
 

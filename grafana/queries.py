@@ -1,6 +1,6 @@
 """PromQL that gives each reading once, however many replicas serve it. It needs no recording rule."""
 
-from monitor.daemon.gauges import CLOCK
+from monitor.daemon.web.gauges import CLOCK
 
 WHOLE = 'dimension="all"'
 HERE = 'model="$model", window="$window"'

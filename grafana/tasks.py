@@ -7,10 +7,10 @@ from grafana.panels import DASHED, Json, band, chart, colour, dashboard, matrix,
 from grafana.queries import HERE, REFERENCE, WHOLE, labelled, reading
 from monitor.analysis import catalog
 from monitor.config import model_config
-from monitor.daemon.gauges import MODEL
-from monitor.metric import Metric
+from monitor.daemon.web.gauges import MODEL
 from monitor.outputs.prometheus import WINDOW_END
 from monitor.tasks import TASKS, Task
+from monitor.tasks.metric import Metric
 
 UNITS = {"fraction": "none", "count": "short", "seconds": "s", "target": "none", "number": "none"}
 ESTIMATE = {**colour("purple"), **DASHED, "displayName": "nowcast (estimate)"}

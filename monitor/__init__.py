@@ -6,7 +6,7 @@ Only the names in `__all__` are public. Every submodule is private and may chang
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from monitor.errors import InputError, RunError
+from monitor.base.errors import InputError, RunError
 
 if TYPE_CHECKING:
     from monitor.api import evaluate, replay

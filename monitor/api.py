@@ -11,9 +11,11 @@ from typing import Any
 import polars as pl
 
 from monitor.analysis.readings import table
+from monitor.base.errors import InputError
+from monitor.base.settings import SECOND, duration
+from monitor.base.values import iso, one_time
 from monitor.config import load_config
 from monitor.engine.windows import FOREVER
-from monitor.errors import InputError
 from monitor.offline import evaluate as evaluating
 from monitor.offline import replay as stepping
 from monitor.offline import spark as sparks
@@ -22,10 +24,8 @@ from monitor.offline.inputs import read_topics
 from monitor.offline.options import Chosen, as_written, choose
 from monitor.offline.parts import Progress, silently
 from monitor.outputs import tables
-from monitor.settings import SECOND, duration
 from monitor.sources.files import paths_of
 from monitor.stores import references
-from monitor.values import iso, one_time
 
 Time = str | date | int | float  # a `datetime` is a `date`
 

@@ -7,16 +7,16 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, PlainValidator, SecretStr, ValidationError, ValidationInfo
 
-from monitor import yaml_file
 from monitor.analysis.settings import AnalysisSettings
-from monitor.errors import InputError, suggest
+from monitor.base import yaml_file
+from monitor.base.errors import InputError, suggest
+from monitor.base.settings import SettingError, Settings, refuse_unknown
+from monitor.base.values import Text
 from monitor.outputs.export import ExportSettings
-from monitor.settings import SettingError, Settings, refuse_unknown
 from monitor.sources.kafka.settings import KafkaSettings
 from monitor.sources.settings import EventSettings
 from monitor.tasks import TASKS
 from monitor.tasks.classifier import Classifier
-from monitor.values import Text
 
 
 class ModelConfig(AnalysisSettings, EventSettings, ExportSettings):

@@ -8,11 +8,11 @@ import polars as pl
 from river import base
 from river.metrics.base import ClassificationMetric, RegressionMetric
 
-from monitor import values
 from monitor.analysis.measure import measure
+from monitor.base import values
+from monitor.base.errors import InputError, suggest
 from monitor.config import model_config
 from monitor.engine.segments import MISSING, VERSION
-from monitor.errors import InputError, suggest
 from monitor.tally import EMPTY, Tally, Words, gather, merge
 from monitor.tally.floats import EXACT
 

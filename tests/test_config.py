@@ -1,8 +1,8 @@
 import pytest
 
+from monitor.base.errors import InputError
+from monitor.base.settings import DAY, HOUR
 from monitor.config import load_config, model_config
-from monitor.errors import InputError
-from monitor.settings import DAY, HOUR
 
 MODEL = "models:\n  fraud:\n    task: binary\n    predictions: scores\n    label_wait: 7d\n"
 

@@ -35,7 +35,7 @@ before = hooks()
 
 import monitor
 for module in pkgutil.walk_packages(monitor.__path__, "monitor."):
-    if not module.name.startswith(("monitor.__main__", "monitor.offline.spark.", "monitor.demo")):
+    if not module.name.startswith(("monitor.__main__", "monitor.offline.spark.", "monitor.tools.demo")):
         import_module(module.name)
 
 Path("events.csv").write_bytes("id,ts,prediction,label,city\\n1,10,3,4,São Tomé\\n".encode("cp1252"))

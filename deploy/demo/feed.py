@@ -7,8 +7,8 @@ from pathlib import Path
 from kafka import KafkaAdminClient
 
 from monitor.config import load_config
-from monitor.demo import Service
 from monitor.sources.kafka.producer import Producer
+from monitor.tools.demo import Service
 
 config = load_config(Path("monitor.yaml"))
 [model] = config.models.values()

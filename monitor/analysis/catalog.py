@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from monitor.engine.settings import EngineSettings
-from monitor.metric import Metric
 from monitor.tasks import Task
+from monitor.tasks.metric import Metric
 
 COMMON = (
     Metric("predictions", "Predictions, not counting repeats.", "count", labels=False, interval=False),

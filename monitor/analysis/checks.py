@@ -5,16 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from monitor import stats
 from monitor.analysis import drift
 from monitor.analysis.measure import Measures, Reference, like
 from monitor.analysis.readings import CHECK_FAILING, Rows
 from monitor.analysis.segments import Segments
 from monitor.analysis.settings import Check
-from monitor.metric import Metric
-from monitor.stats import Estimates, undefined
 from monitor.tally import Bools, Floats, Groups, Ints
-from monitor.tasks import Task
+from monitor.tasks import Task, stats
+from monitor.tasks.metric import Metric
+from monitor.tasks.stats import Estimates, undefined
 
 _DRIFT_TAIL = 1e-4  # windows overlap, so a day brings several chances of a false alarm
 

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from monitor.engine.ledger import Ledger
 from monitor.engine.losses import Cause, Loss, Role
 from monitor.engine.settings import EngineSettings
+from monitor.engine.timelines import Timelines
 from monitor.engine.windows import FOREVER, Span, View
 
 INCOMPLETE = "incomplete"
@@ -53,18 +53,20 @@ class Contents(NamedTuple):
     labelled: float
 
 
-def damage(losses: Sequence[Loss], window: Contents, ledger: Ledger, settings: EngineSettings) -> Damage:
+def damage(
+    losses: Sequence[Loss], window: Contents, timelines: Timelines, settings: EngineSettings
+) -> Damage:
     span = window.span
-    partial = ledger.earliest is None or span.start < ledger.earliest
+    partial = timelines.earliest is None or span.start < timelines.earliest
     hits: dict[Role, dict[Cause, list[Loss]]] = defaultdict(lambda: defaultdict(list))
     for loss in losses:
         youth = (loss.cause, loss.role, loss.start) == ("cut", "prediction", -FOREVER)
         partial |= (youth or loss.cause == "gap") and span.overlaps(Span(loss.start, loss.end))
-        if not youth and span.overlaps(_reach(loss, window.view, ledger, settings)):
+        if not youth and span.overlaps(_reach(loss, window.view, timelines, settings)):
             hits[loss.role][loss.cause].append(loss)
 
     def reason(role: Role, present: float) -> str | None:
-        lost = {cause: _at_most(own, window, ledger, settings) for cause, own in hits[role].items()}
+        lost = {cause: _at_most(own, window, timelines, settings) for cause, own in hits[role].items()}
         tolerated = _TOLERATED * (present + sum(lost.values()))
         if sum(lost.values()) <= tolerated:
             return None
@@ -75,7 +77,7 @@ def damage(losses: Sequence[Loss], window: Contents, ledger: Ledger, settings: E
     return Damage(reason("prediction", window.predictions), reason("label", window.labelled), partial)
 
 
-def _reach(loss: Loss, view: View, ledger: Ledger, settings: EngineSettings) -> Span:
+def _reach(loss: Loss, view: View, timelines: Timelines, settings: EngineSettings) -> Span:
     """Where a view would have put the lost events, or their partners.
 
     Labels may come first by the whole wait, and a gap may hide that they do, so the final figures allow for
@@ -83,18 +85,20 @@ def _reach(loss: Loss, view: View, ledger: Ledger, settings: EngineSettings) -> 
     """
     if loss.role == "prediction":
         return Span(loss.start, loss.end + (settings.wait if view == "arrived" else 0))
-    lead = settings.wait if loss.cause == "gap" and view in ("settled", "reference") else ledger.lead
+    lead = settings.wait if loss.cause == "gap" and view in ("settled", "reference") else timelines.lead
     if view == "arrived":
         start, end = loss.start, loss.end + lead
     else:
         start, end = loss.start - settings.wait, min(loss.before, loss.end + lead)
-    first = ledger.feeds["prediction"].earliest
+    first = timelines.feeds["prediction"].earliest
     if loss.cause == "cut" and (first is None or end <= (start := max(start, first))):
         return Span(FOREVER, FOREVER)
     return Span(start, end)
 
 
-def _at_most(losses: Sequence[Loss], window: Contents, ledger: Ledger, settings: EngineSettings) -> float:
+def _at_most(
+    losses: Sequence[Loss], window: Contents, timelines: Timelines, settings: EngineSettings
+) -> float:
     """How many of these events, all lost in one way, a window can lack. What it holds often shows few."""
     cause, role, events = losses[0].cause, losses[0].role, float(sum(each.events for each in losses))
     stamps = Span(min(each.start for each in losses), max(each.end for each in losses))
@@ -103,7 +107,7 @@ def _at_most(losses: Sequence[Loss], window: Contents, ledger: Ledger, settings:
 
     def unmatched(within: Span, pane: int) -> float:
         panes = Span(within.start // pane * pane, -(-within.end // pane) * pane)
-        return ledger.count("feed", "received", panes) - ledger.count("feed", "matched", panes)
+        return timelines.count("feed", "received", panes) - timelines.count("feed", "matched", panes)
 
     if role == "prediction":  # `arrived` lacks one only where its label came, and found nothing
         return min(events, unmatched(span, window.pane)) if arrived and window.pane else events
@@ -113,22 +117,22 @@ def _at_most(losses: Sequence[Loss], window: Contents, ledger: Ledger, settings:
         return min(events, unlabelled)
     if cause == "delayed":  # some may have come just before their predictions, which were as delayed
         return min(events, unmatched(stamps, settings.longest.pane)) if window.pane else events
-    if cause == "cut" and _share_before(stamps.end + ledger.lead, window, ledger) <= _TOLERATED:
+    if cause == "cut" and _share_before(stamps.end + timelines.lead, window, timelines) <= _TOLERATED:
         return 0
     # What went before the other labels, or before its prediction, corrected nothing.
-    came_first = cause == "cut" or stamps.end + ledger.lead <= span.start
+    came_first = cause == "cut" or stamps.end + timelines.lead <= span.start
     return min(events, unlabelled) if came_first and not settings.task.labels_add_up else events
 
 
-def _share_before(time: int, window: Contents, ledger: Ledger) -> float:
+def _share_before(time: int, window: Contents, timelines: Timelines) -> float:
     """The part of a window's events that is stamped before a time."""
-    span, pane, first = window.span, window.pane, ledger.feeds["prediction"].earliest or 0
+    span, pane, first = window.span, window.pane, timelines.feeds["prediction"].earliest or 0
     if pane is None or time >= span.end:
         return 1
     if window.view == "arrived":
         return (time - max(span.start, first)) / (span.end - span.start)
     edge = time // pane * pane
-    whole = ledger.count("outputs", "predictions", Span(span.start, edge))
-    cut = ledger.count("outputs", "predictions", Span(edge, edge + pane))
+    whole = timelines.count("outputs", "predictions", Span(span.start, edge))
+    cut = timelines.count("outputs", "predictions", Span(edge, edge + pane))
     begun = max(edge, first)
     return (whole + cut * (time - begun) / (edge + pane - begun)) / max(1, window.predictions)

@@ -7,11 +7,11 @@ import numpy as np
 
 from monitor.analysis import catalog
 from monitor.analysis.measure import Measures, Reference, like
-from monitor.metric import Values
-from monitor.stats import Estimates, unit
 from monitor.tally import Bools, Floats, Groups, Histogram, Ints, Runs
 from monitor.tally.arrays import distinct, picked, search, spread
 from monitor.tasks import Task
+from monitor.tasks.metric import Values
+from monitor.tasks.stats import Estimates, unit
 from monitor.tasks.task import Distribution
 
 _BINS = 10

@@ -4,19 +4,19 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from monitor import stats
 from monitor.analysis import catalog, checks
 from monitor.analysis.measure import Measures
 from monitor.analysis.readings import Rows
 from monitor.analysis.segments import ONLY_WHOLE
 from monitor.analysis.settings import Check
+from monitor.base.settings import SECOND, spell
 from monitor.engine import feeds
 from monitor.engine.feeds import Feed
 from monitor.engine.settings import EngineSettings
-from monitor.metric import Values
-from monitor.settings import SECOND, spell
-from monitor.stats import Estimates, undefined
 from monitor.tally import EMPTY, Groups, Tally
+from monitor.tasks import stats
+from monitor.tasks.metric import Values
+from monitor.tasks.stats import Estimates, undefined
 
 _METRICS = {metric.name: metric for metric in catalog.FEEDS}
 

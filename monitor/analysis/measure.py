@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor import stats
 from monitor.analysis import catalog
 from monitor.analysis.readings import Rows
 from monitor.analysis.segments import Segments, shown
 from monitor.engine.deltas import USERS_KEPT
 from monitor.engine.settings import EngineSettings
-from monitor.metric import Metric, Values
-from monitor.stats import Estimates
 from monitor.tally import Floats, Groups, Ints, Runs, Tally
 from monitor.tally.arrays import distinct, picked
+from monitor.tasks import stats
+from monitor.tasks.metric import Metric, Values
+from monitor.tasks.stats import Estimates
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,4 @@
-"""From a ledger and a time to readings. What has not changed since the last time is not worked out again."""
+"""From timelines and a time to readings. What has not changed is not worked out again."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
@@ -14,8 +14,8 @@ from monitor.analysis.measure import Measures, Reference, as_reference, measure
 from monitor.analysis.nowcast import Nowcaster
 from monitor.analysis.readings import ALL, Block, Rows, Snapshot
 from monitor.analysis.settings import AnalysisSettings, Check
-from monitor.engine.ledger import Ledger
 from monitor.engine.losses import Loss
+from monitor.engine.timelines import Timelines
 from monitor.engine.windows import Span, View, Window, trailing
 from monitor.tally import EMPTY, Tally, merge
 
@@ -39,17 +39,21 @@ class _Baseline(NamedTuple):
 
 
 class Reader:
-    def __init__(self, model: str, settings: AnalysisSettings, ledger: Ledger, saved: Saved | None) -> None:
-        self._model, self._settings, self._ledger, self._saved = model, settings, ledger, saved
+    def __init__(
+        self, model: str, settings: AnalysisSettings, timelines: Timelines, saved: Saved | None
+    ) -> None:
+        self._model, self._settings, self._timelines, self._saved = model, settings, timelines, saved
         self._latest = Latest()
         self._metrics = {view: views.metrics(view, settings) for view in views.TIMELINES}
         task = settings.classifier
-        self._nowcaster = Nowcaster(settings, task, ledger, saved.tally if saved else None) if task else None
+        self._nowcaster = (
+            Nowcaster(settings, task, timelines, saved.tally if saved else None) if task else None
+        )
 
     def read(
         self, clock: int, open_gaps: Sequence[Loss] = (), spelt: warnings.Spelt | None = None
     ) -> Snapshot:
-        settings, now = self._settings, _Now(clock, (*self._ledger.losses, *open_gaps))
+        settings, now = self._settings, _Now(clock, (*self._timelines.losses, *open_gaps))
         baseline, reference_blocks = self._reference(now)
         blocks: list[Block] = []
         ends: dict[tuple[str, str], int] = {}
@@ -76,7 +80,7 @@ class Reader:
 
     def _measures(self, view: View, window: Window, clock: int) -> Measures:
         slot, span = (view, window.name), self._settings.span(view, window, clock)
-        totals = (self._ledger.total(name, slot, span) for name in views.TIMELINES[view])
+        totals = (self._timelines.total(name, slot, span) for name in views.TIMELINES[view])
         return self._latest(
             slot, lambda *own: measure(merge(own), self._settings, self._metrics[view]), *totals
         )
@@ -84,7 +88,7 @@ class Reader:
     def _rows(
         self, view: View, window: Window, measures: Measures, harm: Damage, baseline: _Baseline, now: _Now
     ) -> Iterator[Rows]:
-        settings, ledger, slot = self._settings, self._ledger, (view, window.name)
+        settings, timelines, slot = self._settings, self._timelines, (view, window.name)
         measured = [measures]
         if view != "nowcast":
             measured.append(self._latest(("drift", slot), drift, measures, baseline.measures, settings.task))
@@ -93,7 +97,7 @@ class Reader:
             yield self._latest(("rows", slot, place), _noted, each, harm.note, of_reference)
         if view == "recent":
             of_feeds = feeds.measures(
-                ledger.total("feed", slot, window.until(now.clock)), ledger.feeds, now.clock
+                timelines.total("feed", slot, window.until(now.clock)), timelines.feeds, now.clock
             )
             yield of_feeds.rows.noting(harm.note)
         for check in settings.all_checks:
@@ -101,7 +105,7 @@ class Reader:
                 continue
             if check.rule == "quiet":
                 yield self._latest(
-                    "quiet", partial(feeds.verdict, check), feeds.quiet(ledger.feeds, settings, now.clock)
+                    "quiet", partial(feeds.verdict, check), feeds.quiet(timelines.feeds, settings, now.clock)
                 )
             elif check.metrics[0] in catalog.FEEDS:  # they tell what did come
                 yield checks.judge(check, [of_feeds], None, settings.task)
@@ -156,7 +160,7 @@ class Reader:
         return found._replace(labels=self._damage_of(training, now).labels)
 
     def _damage_of(self, contents: Contents, now: _Now) -> Damage:
-        return damage(now.losses, contents, self._ledger, self._settings)
+        return damage(now.losses, contents, self._timelines, self._settings)
 
     def _reference_span(self, clock: int, needs_labels: bool) -> tuple[int | None, int | None]:
         settings = self._settings
@@ -164,7 +168,7 @@ class Reader:
         return self._saved[1:] if self._saved else settings.fixed or trailing(longest)
 
     def _reference(self, now: _Now) -> tuple[_Baseline, list[Block]]:
-        settings, ledger, clock = self._settings, self._ledger, now.clock
+        settings, timelines, clock = self._settings, self._timelines, now.clock
         found, damaged, blocks = [], {}, []
 
         def make(needs_labels: bool, *totals: Tally) -> Measures:
@@ -181,14 +185,16 @@ class Reader:
             elif settings.fixed:
                 unfinished = span.end > (settings.horizon(clock) if needs_labels else clock)
                 totals = [
-                    EMPTY if needs_labels and unfinished and settings.default is not None else ledger.fixed()
+                    EMPTY
+                    if needs_labels and unfinished and settings.default is not None
+                    else timelines.fixed()
                 ]
             else:
-                timelines = views.TIMELINES["settled"] if needs_labels else views.OUTPUTS
+                names = views.TIMELINES["settled"] if needs_labels else views.OUTPUTS
                 # The metrics that need labels need no samples, which are slow to add up.
                 totals = [
-                    ledger.total(name, slot, span)
-                    for name in timelines
+                    timelines.total(name, slot, span)
+                    for name in names
                     if name != "samples" or not needs_labels
                 ]
             measures, harm = self._latest(slot, make, needs_labels, *totals), Damage()

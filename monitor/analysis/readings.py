@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from monitor.stats import Texts
 from monitor.tally import Bools, Floats, Ints
+from monitor.tasks.stats import Texts
 
 ALL = "all"  # the dimension and segment of the whole population, and the window of the reference
 CHECK_FAILING = "check_failing"

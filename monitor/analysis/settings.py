@@ -7,12 +7,12 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, model_validator
 
 from monitor.analysis import catalog
+from monitor.base.errors import suggest
+from monitor.base.settings import Duration, SettingError, Settings, listed
+from monitor.base.values import Text, one_text, one_truth
 from monitor.engine.settings import EngineSettings
 from monitor.engine.windows import View
-from monitor.errors import suggest
-from monitor.metric import Metric
-from monitor.settings import Duration, SettingError, Settings, listed
-from monitor.values import Text, one_text, one_truth
+from monitor.tasks.metric import Metric
 
 Rule = Literal["min", "max", "max_drop", "max_rise", "drift", "quiet"]
 Severity = Literal["warning", "critical"]

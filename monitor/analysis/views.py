@@ -3,7 +3,7 @@
 from monitor.analysis import catalog
 from monitor.analysis.settings import AnalysisSettings
 from monitor.engine.windows import View
-from monitor.metric import Metric
+from monitor.tasks.metric import Metric
 
 OUTPUTS = ("outputs", "samples")
 TIMELINES: dict[View, tuple[str, ...]] = {

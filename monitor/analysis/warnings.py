@@ -9,18 +9,17 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 
 import numpy as np
 
-from monitor import stats
 from monitor.analysis.measure import Measures
 from monitor.analysis.segments import Segments
+from monitor.base.values import shown
 from monitor.engine import segments
 from monitor.engine.segments import MISSING
 from monitor.engine.settings import EngineSettings
 from monitor.tally import Groups
-from monitor.tasks import Task, fingerprints
+from monitor.tasks import Task, fingerprints, stats
 from monitor.tasks.binary import Binary
 from monitor.tasks.classifier import Classifier
 from monitor.tasks.task import LABEL_RATIO, PREDICTED_RATIO
-from monitor.values import shown
 
 Spelt = Mapping[str, list[str]]  # a binary model's classes, as each feed spells them
 

@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
+from monitor.base.errors import InputError, RunError
+from monitor.base.terminal import printable
 from monitor.commands import demo, evaluate, init, inspect, replay, run, send, status
-from monitor.errors import InputError, RunError
-from monitor.terminal import printable
 
 app = typer.Typer(
     no_args_is_help=True,

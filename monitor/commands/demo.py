@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from monitor.errors import InputError
+from monitor.base.errors import InputError
 
 
 def demo(
@@ -23,8 +23,8 @@ def demo(
         raise InputError("The demo needs the extra `demo`. In a clone of the project: pip install '.[demo]'")
     from pydantic import ValidationError
 
-    from monitor import demo as show
     from monitor.sources.kafka.settings import KafkaSettings
+    from monitor.tools import demo as show
 
     try:
         KafkaSettings.model_validate({"bootstrap_servers": kafka} if kafka else {})

@@ -10,13 +10,13 @@ import polars as pl
 import typer
 
 from monitor.analysis.episodes import Episode, episodes
-from monitor.errors import InputError
+from monitor.base.errors import InputError
+from monitor.base.settings import SECOND
+from monitor.base.terminal import printable
 from monitor.offline.evaluate import Evaluation
 from monitor.offline.replay import Replay
 from monitor.outputs import backfill, console, prometheus, tables
-from monitor.settings import SECOND
 from monitor.sources.files import paths_of
-from monitor.terminal import printable
 
 _SUFFIXES = (*tables.SUFFIXES, ".html", ".om")
 _MOST_EPISODES = 200

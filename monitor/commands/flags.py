@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from monitor.errors import InputError
+from monitor.base.errors import InputError
 
 if TYPE_CHECKING:
     from monitor.offline.options import Chosen
@@ -79,7 +79,7 @@ def chosen(
 def parsed(
     fields: list[str] | None, segments: list[str] | None, settings: list[str] | None
 ) -> tuple[dict[str, Any], list[Any], dict[str, Any]]:
-    from monitor import yaml_file
+    from monitor.base import yaml_file
 
     def column(spelt: str, flag: str) -> Any:
         return yaml_file.value(spelt, flag) if spelt.startswith(("[", "{")) else spelt

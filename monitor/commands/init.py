@@ -13,9 +13,9 @@ from typing import Annotated, Any
 
 import typer
 
+from monitor.base.errors import InputError
+from monitor.base.terminal import printable
 from monitor.commands import flags
-from monitor.errors import InputError
-from monitor.terminal import printable
 
 
 def init(
@@ -41,10 +41,10 @@ def init(
     """Write a configuration from a sample of events. Flags settle what would otherwise be guessed."""
     from monitor.commands import ending
     from monitor.commands.progress import progress_bar
-    from monitor.offline.init import propose
-    from monitor.offline.init.broker import broker_at
-    from monitor.offline.init.render import render
     from monitor.outputs import tables
+    from monitor.tools.init import propose
+    from monitor.tools.init.broker import broker_at
+    from monitor.tools.init.render import render
 
     sources = [sample] if labels in (None, sample) else [sample, labels or ""]
     tables.check_target(output, "-o", [] if kafka else ending.inputs_of(sources))

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from monitor.errors import InputError, suggest
-from monitor.terminal import printable
+from monitor.base.errors import InputError, suggest
+from monitor.base.terminal import printable
 
 if TYPE_CHECKING:
     from monitor.model import Model
@@ -23,9 +23,9 @@ def inspect(
     limit: Annotated[int, typer.Option(min=1, metavar="N", help="How many of them, newest first.")] = 50,
 ) -> None:
     """Tell what is held for an id and why it did or did not count. It works beside a running daemon."""
+    from monitor.base.values import one_text
     from monitor.config import load_config
-    from monitor.daemon.peek import models_in_state
-    from monitor.values import one_text
+    from monitor.tools.inspect import models_in_state
 
     if id is None and not rejected:
         raise InputError("give an id, or --rejected.")
@@ -47,8 +47,8 @@ def inspect(
 
 
 def _held(model: "Model", id: str) -> list[str]:
+    from monitor.base.values import iso
     from monitor.outputs import explain
-    from monitor.values import iso
 
     if lines := explain.explain(model, id):
         return ["the clock has not started" if model.clock is None else f"clock {iso(model.clock)}", *lines]

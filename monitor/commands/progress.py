@@ -5,8 +5,8 @@ import sys
 import time
 from collections.abc import Iterator
 
+from monitor.base.terminal import printable
 from monitor.offline.parts import Progress
-from monitor.terminal import printable
 
 _BETWEEN_LINES = 30  # seconds
 

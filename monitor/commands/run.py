@@ -13,7 +13,7 @@ from typing import Annotated
 
 import typer
 
-from monitor.errors import InputError, RunError
+from monitor.base.errors import InputError, RunError
 
 _PATIENCE = 6  # seconds from a signal to a clean stop
 

@@ -8,9 +8,9 @@ from typing import Annotated
 
 import typer
 
+from monitor.base.errors import InputError, suggest
+from monitor.base.terminal import printable
 from monitor.commands import flags
-from monitor.errors import InputError, suggest
-from monitor.terminal import printable
 
 
 def send(
@@ -22,8 +22,8 @@ def send(
     """Write files to a model's topics, in the order of their stamps."""
     from monitor.commands.progress import progress_bar
     from monitor.config import load_config
-    from monitor.offline import send as sending
     from monitor.sources.kafka.producer import Producer
+    from monitor.tools import send as sending
 
     whole = load_config(config)
     if model is None and len(whole.models) > 1:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from monitor.errors import InputError
+from monitor.base.errors import InputError
 
 _USUAL = Path("monitor.yaml")
 _EVERYWHERE = {"0.0.0.0": "127.0.0.1", "::": "::1"}

@@ -4,15 +4,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import median_low
 
+from monitor.base.errors import Notice
+from monitor.base.settings import HOUR, MINUTE, SECOND, spell
+from monitor.base.values import shown
 from monitor.config import ModelConfig
 from monitor.engine.clock import RECENT
 from monitor.engine.events import Batch
 from monitor.engine.fields import paths
 from monitor.engine.losses import Role
-from monitor.errors import Notice
-from monitor.settings import HOUR, MINUTE, SECOND, spell
 from monitor.sources.records import Records
-from monitor.values import shown
 
 _FEW_EVENTS = 10
 _BLANK_RUN = 20  # records in a row with no label, for each that usually comes with a label

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from monitor.engine.clock import End, Progress, ahead, earliest
 from monitor.engine.losses import UNCOUNTED
-from monitor.sources.kafka.topics import Log, Partition, Position, Survey, named
+from monitor.sources.kafka.topics import Log, Metadata, Partition, Position, named
 
 # Format 1 has a fixed list of fields under `partitions`. Any others stand beside them.
 _STORED = {
@@ -60,7 +60,7 @@ class Bookmarks:
         self.topics = list(topics)
         self.ids: dict[str, str | None] = {}
         self.marks: dict[Partition, Bookmark] = {}
-        self.complete = False  # whether the last survey showed that every partition can be read on
+        self.complete = False  # whether the last metadata refresh showed that every partition can be read on
         self.logs: Mapping[Partition, Log] = {}
         self.recall(stored)
 
@@ -98,53 +98,53 @@ class Bookmarks:
                 }
         return topics
 
-    def settled(self, survey: Survey) -> bool:
-        """Whether the survey shows no new partition, no gap, and no topic that has been replaced."""
-        return not (self.gaps(survey) or self.unplaced(survey) or self.remade(survey))
+    def settled(self, metadata: Metadata) -> bool:
+        """Whether the metadata shows no new partition, no gap, and no topic that has been replaced."""
+        return not (self.gaps(metadata) or self.unplaced(metadata) or self.remade(metadata))
 
-    def unplaced(self, survey: Survey) -> list[Partition]:
+    def unplaced(self, metadata: Metadata) -> list[Partition]:
         """The partitions that have no bookmark yet."""
-        return [each for each in self._partitions(survey) if each not in self.marks]
+        return [each for each in self._partitions(metadata) if each not in self.marks]
 
-    def place(self, partition: Partition, offset: int, survey: Survey) -> Bookmark:
-        self.ids.setdefault(partition[0], survey.topics[partition[0]].id)
-        self.marks[partition] = Bookmark(offset, first=offset, epoch=survey.logs[partition].leader.epoch)
+    def place(self, partition: Partition, offset: int, metadata: Metadata) -> Bookmark:
+        self.ids.setdefault(partition[0], metadata.topics[partition[0]].id)
+        self.marks[partition] = Bookmark(offset, first=offset, epoch=metadata.logs[partition].leader.epoch)
         return self.marks[partition]
 
     def remove(self, topic: str) -> list[Bookmark]:
         del self.ids[topic]
         return [self.marks.pop(partition) for partition in list(self.marks) if partition[0] == topic]
 
-    def remade(self, survey: Survey) -> list[str]:
+    def remade(self, metadata: Metadata) -> list[str]:
         """The topics that are not the ones that the bookmarks were made in."""
         return [
             name
             for name, known in self.ids.items()
-            if (topic := survey.topics.get(name))
+            if (topic := metadata.topics.get(name))
             and ((known and topic.id and known != topic.id) or (name, topic.partitions) in self.marks)
         ]
 
-    def gaps(self, survey: Survey) -> dict[Partition, Gap]:
+    def gaps(self, metadata: Metadata) -> dict[Partition, Gap]:
         return {
             each: found
             for each, mark in self.marks.items()
-            if each in survey.logs and (found := gap(each, mark, survey.logs[each]))
+            if each in metadata.logs and (found := gap(each, mark, metadata.logs[each]))
         }
 
-    def aim(self, survey: Survey, time: int | None) -> None:
-        """A partition that is read to its end in this survey will be at `time`.
+    def aim(self, metadata: Metadata, time: int | None) -> None:
+        """A partition that is read to its end in this metadata will be at `time`.
 
         That end lies beyond an open transaction, so what waits behind one holds the clock.
         """
-        remade = self.remade(survey)
+        remade = self.remade(metadata)
         self.logs = {
             each: log
             for each, mark in self.marks.items()
-            if (log := survey.logs.get(each)) and log.shared_with(mark.position) == mark.offset
+            if (log := metadata.logs.get(each)) and log.shared_with(mark.position) == mark.offset
             if each[0] not in remade
         }
-        unseen = any(topic in survey.problems for topic in self.topics)
-        self.complete = len(self.logs) == len(self.marks) and not (unseen or self.unplaced(survey))
+        unseen = any(topic in metadata.problems for topic in self.topics)
+        self.complete = len(self.logs) == len(self.marks) and not (unseen or self.unplaced(metadata))
         for partition, log in self.logs.items():
             self.marks[partition].aim(End(log.end, time))
 
@@ -177,7 +177,7 @@ class Bookmarks:
         mark.move(to.offset, stamps)
         mark.epoch, mark.last_stamp = to.epoch, stamps[-1] if stamps else mark.last_stamp
 
-    def _partitions(self, survey: Survey) -> Iterator[Partition]:
+    def _partitions(self, metadata: Metadata) -> Iterator[Partition]:
         for topic in self.topics:
-            if topic in survey.topics:
-                yield from ((topic, number) for number in range(survey.topics[topic].partitions))
+            if topic in metadata.topics:
+                yield from ((topic, number) for number in range(metadata.topics[topic].partitions))

@@ -12,10 +12,10 @@ from monitor.analysis.readings import Snapshot
 from monitor.analysis.segments import versions
 from monitor.analysis.views import OUTPUTS, TIMELINES
 from monitor.engine.windows import Span, View, Window
-from monitor.metric import Metric
 from monitor.model import Model
 from monitor.outputs.overview import History, Point, featured, soonest, whole
 from monitor.tally import merge
+from monitor.tasks.metric import Metric
 
 _POINTS = 72  # at most this many steps to a line
 _COARSE_WINDOWS = 24
@@ -60,10 +60,10 @@ class Past:
 
 def ends(model: Model, window: Window) -> list[int]:
     """Where the windows to draw end: as far back as the panes reach, and before the clock."""
-    if model.clock is None or model.ledger.earliest is None:
+    if model.clock is None or model.timelines.earliest is None:
         return []
-    clock, earliest, longest = model.clock, model.ledger.earliest, model.settings.longest
-    oldest = model.ledger.start(clock) + window.size
+    clock, earliest, longest = model.clock, model.timelines.earliest, model.settings.longest
+    oldest = model.timelines.start(clock) + window.size
     first = max(earliest + 1, oldest if window == longest else window.before(model.horizon).end)
     found = _multiples(_step(window, clock - first), first, clock)
     if window != longest and window.size % longest.pane == 0:  # then the longest window's panes serve too
@@ -110,8 +110,8 @@ def _points(model: Model, view: View, span: Span, metrics: Iterable[Metric]) -> 
         for metric in (*metrics, settings.metrics["predictions"], settings.metrics["labelled"])
         if settings.shows(view, metric) and view in ("settled", soonest(metric, settings))
     ]
-    timelines = TIMELINES[view] if any(metric.labels for metric in shown) or view == "arrived" else OUTPUTS
-    parts = (part for timeline in timelines for part in model.ledger.parts(timeline, span))
+    names = TIMELINES[view] if any(metric.labels for metric in shown) or view == "arrived" else OUTPUTS
+    parts = (part for name in names for part in model.timelines.parts(name, span))
     measures = measure(merge(versions(part).pooled() for part in parts), settings, shown)
     rows = measures.rows[measures.rows.of_whole]
     return {row.metric: Point(span.end, row.value, row.lower, row.upper) for row in rows}

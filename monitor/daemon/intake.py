@@ -7,14 +7,14 @@ from collections.abc import Container, Mapping, Sequence
 from operator import attrgetter
 
 from monitor.config import Config
-from monitor.daemon.follower import Follower
 from monitor.daemon.pauses import Pause
+from monitor.daemon.runner import Runner
 from monitor.sources.events import Fields, read_events
 from monitor.sources.kafka.avro import Registry
 from monitor.sources.kafka.client import Unavailable
-from monitor.sources.kafka.consumer import Consumer, Read, Stretch
+from monitor.sources.kafka.consumer import Consumer, Fetched, Read
 from monitor.sources.kafka.decode import decode
-from monitor.sources.kafka.topics import Partition, Survey
+from monitor.sources.kafka.topics import Metadata, Partition
 
 KAFKA = "Kafka"
 _RETRY = 2  # seconds before a topic that failed is read again
@@ -27,12 +27,12 @@ def topics(config: Config) -> list[str]:
 
 
 class Intake:
-    def __init__(self, config: Config, followers: Sequence[Follower]) -> None:
-        self._followers = followers
+    def __init__(self, config: Config, runners: Sequence[Runner]) -> None:
+        self._runners = runners
         self._consumer = Consumer(config.kafka, topics(config))
         registry = config.kafka.schema_registry
         self._registry = Registry(registry.get_secret_value()) if registry else None
-        self._unseen: dict[str, Pause] = {}  # the topics that the last survey lacked
+        self._unseen: dict[str, Pause] = {}  # the topics that the last metadata refresh lacked
         self._failed: dict[str, tuple[float, Pause]] = {}  # by topic, with the time to try again
         self._leaders_turn = False
         self._offered = self._kept = 0  # records in the last turn, counted once for each model
@@ -40,12 +40,12 @@ class Intake:
 
     def turn(self, wall: int, share: Container[Partition] | None = None) -> bool:
         """Give the models one batch, from a `share` of the partitions or all. True if more is waiting."""
-        live = any(not follower.in_backlog and follower.covered for follower in self._running)
+        live = any(not runner.in_backlog and runner.covered for runner in self._running)
         try:
-            survey = self._survey(wall)
+            metadata = self._refresh(wall)
             starts = self._starts(share)
             read = self._consumer.read(
-                starts, survey, _BESIDE_LIVE if live else None, 1 if live else self._scale
+                starts, metadata, _BESIDE_LIVE if live else None, 1 if live else self._scale
             )
         except Unavailable as error:
             self.problems, self._unseen = {KAFKA: str(error)}, {}
@@ -53,24 +53,24 @@ class Intake:
         self.problems = {}
         self._offered = self._kept = 0
         self._deliver(read, starts, wall)
-        return bool(read.stretches) and bool(self._wanted(share))
+        return bool(read.fetched) and bool(self._wanted(share))
 
-    def pauses(self, follower: Follower) -> list[Pause]:
-        if follower.halted:
-            return [follower.halted]
+    def pauses(self, runner: Runner) -> list[Pause]:
+        if runner.halted:
+            return [runner.halted]
         if self.problems:
             return []
-        unread = {topic for topic, _ in follower.bookmarks.behind()}
+        unread = {topic for topic, _ in runner.bookmarks.behind()}
         failed = [pause for topic, (_, pause) in self._failed.items() if topic in unread]
-        unseen = [self._unseen[topic] for topic in follower.config.topics if topic in self._unseen]
-        return [*unseen, *failed, *follower.withheld()]
+        unseen = [self._unseen[topic] for topic in runner.config.topics if topic in self._unseen]
+        return [*unseen, *failed, *runner.withheld()]
 
     def close(self) -> None:
         self._consumer.close()
 
     @property
-    def _running(self) -> list[Follower]:
-        return [follower for follower in self._followers if not follower.halted]
+    def _running(self) -> list[Runner]:
+        return [runner for runner in self._runners if not runner.halted]
 
     @property
     def _scale(self) -> int:
@@ -79,16 +79,19 @@ class Intake:
         parts = min(len(self._running), self._offered // max(1, self._kept))
         return max(1, min(parts // _FEW_MODELS, _LARGEST_SCALE))
 
-    def _survey(self, wall: int) -> Survey:
-        marks = [each for follower in self._running for each in follower.bookmarks.marks.items()]
-        asked, survey = time.monotonic(), self._consumer.survey((each, mark.position) for each, mark in marks)
-        self._unseen = {topic: Pause(*problem) for topic, problem in survey.problems.items()}
-        for follower in self._followers:
-            with follower.isolated():
-                if not (follower.halted or follower.bookmarks.settled(survey)):
-                    follower.place(survey)
-            follower.aim(survey, wall, asked)  # a halted model's lag goes on growing
-        return survey
+    def _refresh(self, wall: int) -> Metadata:
+        marks = [each for runner in self._running for each in runner.bookmarks.marks.items()]
+        asked, metadata = (
+            time.monotonic(),
+            self._consumer.metadata((each, mark.position) for each, mark in marks),
+        )
+        self._unseen = {topic: Pause(*problem) for topic, problem in metadata.problems.items()}
+        for runner in self._runners:
+            with runner.isolated():
+                if not (runner.halted or runner.bookmarks.settled(metadata)):
+                    runner.place(metadata)
+            runner.aim(metadata, wall, asked)  # a halted model's lag goes on growing
+        return metadata
 
     def _wanted(self, share: Container[Partition] | None) -> set[Partition]:
         """A replica keeps only its own partitions in step: two could wait for each other for ever."""
@@ -97,14 +100,14 @@ class Intake:
             retry, _ = self._failed.get(partition[0], (0, None))
             return (share is None or partition in share) and time.monotonic() >= retry
 
-        return {each for follower in self._running for each in follower.bookmarks.wanted(readable)}
+        return {each for runner in self._running for each in runner.bookmarks.wanted(readable)}
 
     def _starts(self, share: Container[Partition] | None) -> dict[Partition, int]:
         """Where models are at different offsets, the last and the first take turns, so that one that is
         reading a topic again does not hold up those that are live."""
         offsets, wanted = defaultdict(list), self._wanted(share)
-        for follower in self._running:
-            for partition, mark in follower.bookmarks.behind().items():
+        for runner in self._running:
+            for partition, mark in runner.bookmarks.behind().items():
                 offsets[partition].append(mark.offset)
         # A replica that has lost a topic's partitions would never learn that it is mended.
         own = {topic for topic, number in offsets if share is None or (topic, number) in share}
@@ -113,53 +116,53 @@ class Intake:
         return {partition: (max if self._leaders_turn else min)(offsets[partition]) for partition in wanted}
 
     def _deliver(self, read: Read, starts: Mapping[Partition, int], wall: int) -> None:
-        by_topic: dict[str, dict[Partition, Stretch]] = defaultdict(dict)
-        for partition, stretch in read.stretches.items():
-            by_topic[partition[0]][partition] = stretch
+        by_topic: dict[str, dict[Partition, Fetched]] = defaultdict(dict)
+        for partition, part in read.fetched.items():
+            by_topic[partition[0]][partition] = part
         failed = {topic: Pause(*problem) for topic, problem in read.problems.items()}
-        for topic, stretches in by_topic.items():
+        for topic, fetched in by_topic.items():
             self._failed.pop(topic, None)
             decoded: dict[object, Fields] = {}
-            for follower in self._running:
-                with follower.isolated():
+            for runner in self._running:
+                with runner.isolated():
                     try:
-                        self._give(follower, topic, _unread(follower, stretches, starts), decoded, wall)
+                        self._give(runner, topic, _unread(runner, fetched, starts), decoded, wall)
                     except Unavailable as error:  # its bookmarks stay, so these records come again
                         failed[topic] = Pause("schema_registry", str(error))
         self._failed |= {topic: (time.monotonic() + _RETRY, pause) for topic, pause in failed.items()}
 
     def _give(
         self,
-        follower: Follower,
+        runner: Runner,
         topic: str,
-        unread: Mapping[Partition, Stretch],
+        unread: Mapping[Partition, Fetched],
         decoded: dict[object, Fields],
         wall: int,
     ) -> None:
         if not unread:
             return
-        config = follower.config
-        key = config.topics[topic], *((each, len(stretch.records)) for each, stretch in unread.items())
+        config = runner.config
+        key = config.topics[topic], *((each, len(part.records)) for each, part in unread.items())
         if key not in decoded:
-            records = [record for stretch in unread.values() for record in stretch.records]
+            records = [record for part in unread.values() for record in part.records]
             decoded[key] = Fields(decode(records, self._registry if config.topics[topic] == "avro" else None))
         fields = decoded[key]
-        batch = read_events(fields, config, config.roles(topic), follower.shapes)
+        batch = read_events(fields, config, config.roles(topic), runner.shapes)
         self._offered += len(fields.records)
         self._kept += len(batch.predictions) + len(batch.labels) + len(batch.rejected)
-        follower.take(batch, fields.records, unread, wall)
+        runner.take(batch, fields.records, unread, wall)
 
 
 def _unread(
-    follower: Follower, stretches: Mapping[Partition, Stretch], starts: Mapping[Partition, int]
-) -> dict[Partition, Stretch]:
-    """The parts of the stretches that follow on from the model's bookmarks."""
-    unread, bookmarks = {}, follower.bookmarks
-    for partition, (records, end) in stretches.items():
+    runner: Runner, fetched: Mapping[Partition, Fetched], starts: Mapping[Partition, int]
+) -> dict[Partition, Fetched]:
+    """The fetched records that follow on from the model's bookmarks."""
+    unread, bookmarks = {}, runner.bookmarks
+    for partition, (records, end) in fetched.items():
         if (
             partition in bookmarks.logs
             and starts[partition] <= bookmarks.marks[partition].offset < end.offset
         ):
             first = bisect_left(records, bookmarks.marks[partition].offset, key=attrgetter("offset"))
-            unread[partition] = Stretch(records[first:] if first else records, end)
+            unread[partition] = Fetched(records[first:] if first else records, end)
     return unread

@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
+from monitor.base.terminal import printable
 from monitor.daemon.pauses import Pause
 from monitor.model import Model
-from monitor.terminal import printable
 
 log = logging.getLogger("monitor")
 

@@ -8,15 +8,15 @@ from concurrent.futures import Future
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from monitor.analysis.readings import Snapshot
+from monitor.base.errors import Notice, RunError
+from monitor.base.settings import MINUTE, spell
 from monitor.config import Config
-from monitor.daemon.follower import Follower, Report
 from monitor.daemon.logs import Problems, log
 from monitor.daemon.pauses import Pause
-from monitor.errors import Notice, RunError
+from monitor.daemon.runner import Report, Runner
 from monitor.model import Model
 from monitor.outputs.overview import damage_notices
 from monitor.outputs.wording import describe_checks
-from monitor.settings import MINUTE, spell
 from monitor.stores.store import Away
 
 DATABASE = "the database"
@@ -52,7 +52,7 @@ class Worker(Protocol):
     """What takes events in and commits them: one process alone, or a replica among others."""
 
     @property
-    def followers(self) -> Sequence[Follower]:
+    def runners(self) -> Sequence[Runner]:
         """Empty until the state has been opened."""
 
     @property
@@ -63,7 +63,7 @@ class Worker(Protocol):
     def idle_models(self) -> Sequence[str]:
         """Those that the state holds, and the configuration does not."""
 
-    def pauses(self, follower: Follower) -> Sequence[Pause]:
+    def pauses(self, runner: Runner) -> Sequence[Pause]:
         """Why one model stands still."""
 
     def turn(self, wall: int) -> bool:
@@ -95,7 +95,7 @@ class Loop:
     @property
     def models(self) -> dict[str, Model]:
         """Those that are running."""
-        return {follower.name: follower.model for follower in self._worker.followers if not follower.halted}
+        return {runner.name: runner.model for runner in self._worker.runners if not runner.halted}
 
     def run(self, stop: threading.Event) -> None:
         try:
@@ -120,10 +120,10 @@ class Loop:
             problems = self._worker.problems
         except Away as error:
             backlog, problems = False, {**self._worker.problems, DATABASE: str(error)}
-        followers = self._worker.followers
-        pauses = {each.name: self._worker.pauses(each) for each in followers}
+        runners = self._worker.runners
+        pauses = {each.name: self._worker.pauses(each) for each in runners}
         self.status = self.status._replace(problems=problems, pauses=pauses, turned=time.monotonic())
-        if followers and all(each.halted for each in followers):
+        if runners and all(each.halted for each in runners):
             raise RunError("\n".join(f"{name}: {pause.text}." for name, [pause] in pauses.items()))
         self._problems.update(problems, pauses)
         return backlog
@@ -139,7 +139,7 @@ class Loop:
 
     def _next_turn(self, started: float) -> float:
         """Readings that fall due just after a turn would wait for a whole one more."""
-        if (followers := self._worker.followers) and all(map(self._rests, followers)):
+        if (runners := self._worker.runners) and all(map(self._rests, runners)):
             return started + _IDLE_TICK
         due = self._next_publishing
         return due if TICK < due - started < 1.5 * TICK else started + TICK
@@ -157,64 +157,62 @@ class Loop:
     def _publish(self, backlog: bool) -> None:
         """Reading costs the same however few events came, so it gets only a share of the time: a far
         smaller one for the models in a backlog, whose readings are of the past."""
-        followers, reports = self._worker.followers, dict(self.status.reports)
-        behind = [each for each in followers if each.in_backlog and not each.halted]
-        live = [each for each in followers if each not in behind]
+        runners, reports = self._worker.runners, dict(self.status.reports)
+        behind = [each for each in runners if each.in_backlog and not each.halted]
+        live = [each for each in runners if each not in behind]
         if behind and (started := time.monotonic()) >= self._next_in_backlog:
-            for follower in sorted(behind, key=lambda each: each.read_at):
+            for runner in sorted(behind, key=lambda each: each.read_at):
                 if time.monotonic() <= started + _IDLE_SHARE:
-                    reports[follower.name] = self._report(follower)
+                    reports[runner.name] = self._report(runner)
             self._next_in_backlog = started + max(30 * (time.monotonic() - started), 1)
         caught_up = any(reports[each.name].in_backlog for each in live)
         if (started := time.monotonic()) >= self._next_publishing or caught_up:
             reports |= self._reports(live)
             cost = time.monotonic() - started
             self._next_publishing = started + (cost + TICK if backlog else min(3 * cost, cost + TICK))
-        if followers and any(reports[name] is not old for name, old in self.status.reports.items()):
+        if runners and any(reports[name] is not old for name, old in self.status.reports.items()):
             self.status = self.status._replace(reports=reports, state_size=self._worker.size())
 
-    def _reports(self, followers: Sequence[Follower]) -> Iterator[tuple[str, Report]]:
+    def _reports(self, runners: Sequence[Runner]) -> Iterator[tuple[str, Report]]:
         """Every window slides at the same moment, so idle models are read a few at a time, oldest first."""
         spent, round_ = 0.0, sum(cost.wall for cost in self._costs.values())
-        for follower in sorted(followers, key=lambda each: (not each.is_idle, each.read_at)):
-            if self._rests(follower) or (follower.is_idle and spent > _IDLE_SHARE):
-                yield follower.name, self._unread(follower)
-            elif follower.is_idle or time.monotonic() >= self._due(follower, round_):
-                yield follower.name, self._report(follower)
-                spent += time.monotonic() - follower.read_at
+        for runner in sorted(runners, key=lambda each: (not each.is_idle, each.read_at)):
+            if self._rests(runner) or (runner.is_idle and spent > _IDLE_SHARE):
+                yield runner.name, self._unread(runner)
+            elif runner.is_idle or time.monotonic() >= self._due(runner, round_):
+                yield runner.name, self._report(runner)
+                spent += time.monotonic() - runner.read_at
 
-    def _due(self, follower: Follower, round_: float) -> float:
+    def _due(self, runner: Runner, round_: float) -> float:
         """When a busy model is to be read again, if reading all the models takes `round_` seconds."""
-        last, cost = self.status.reports[follower.name], self._costs.get(follower.name)
+        last, cost = self.status.reports[runner.name], self._costs.get(runner.name)
         if cost is None or last.covered is None or last.in_backlog:
             return 0
-        rested = follower.read_at + _REST_PER_COST * (cost.cpu - _CHEAP)
+        rested = runner.read_at + _REST_PER_COST * (cost.cpu - _CHEAP)
         return min(rested, last.covered + _FRESH - 2 * round_)
 
-    def _report(self, follower: Follower) -> Report:
-        with follower.isolated():
-            cpu, report = time.thread_time(), follower.report()
-            self._costs[follower.name] = _Cost(time.thread_time() - cpu, time.monotonic() - follower.read_at)
-            self._warn(follower, report.snapshot)
+    def _report(self, runner: Runner) -> Report:
+        with runner.isolated():
+            cpu, report = time.thread_time(), runner.report()
+            self._costs[runner.name] = _Cost(time.thread_time() - cpu, time.monotonic() - runner.read_at)
+            self._warn(runner, report.snapshot)
             return report
-        return self._unread(follower)
+        return self._unread(runner)
 
-    def _unread(self, follower: Follower) -> Report:
-        covered = None if follower.halted else min(follower.covered or 0, follower.read_at + _STALEST)
-        return self.status.reports[follower.name]._replace(
-            covered=covered, lag=follower.lag, in_backlog=False
-        )
+    def _unread(self, runner: Runner) -> Report:
+        covered = None if runner.halted else min(runner.covered or 0, runner.read_at + _STALEST)
+        return self.status.reports[runner.name]._replace(covered=covered, lag=runner.lag, in_backlog=False)
 
-    def _rests(self, follower: Follower) -> bool:
+    def _rests(self, runner: Runner) -> bool:
         rest = min(_REST * (len(self.status.reports) - 1), _LONGEST_REST)
-        return bool(follower.halted) or (follower.is_idle and time.monotonic() < follower.read_at + rest)
+        return bool(runner.halted) or (runner.is_idle and time.monotonic() < runner.read_at + rest)
 
-    def _warn(self, follower: Follower, snapshot: Snapshot) -> None:
+    def _warn(self, runner: Runner, snapshot: Snapshot) -> None:
         for warning in (*snapshot.warnings, *damage_notices(snapshot, by_window=False)):
-            kind = follower.name, warning.subject if isinstance(warning, Notice) else warning
+            kind = runner.name, warning.subject if isinstance(warning, Notice) else warning
             if kind not in self._warned and len(self._warned) < _MOST_WARNINGS:
                 self._warned.add(kind)
-                follower.log.warning("%s", warning)
+                runner.log.warning("%s", warning)
 
     def _answer(self) -> None:
         for _ in range(self._questions.qsize()):
@@ -229,13 +227,13 @@ class Loop:
                     answer.set_exception(error)
 
     def _introduce(self) -> None:
-        if self._introduced or not self._worker.followers:
+        if self._introduced or not self._worker.runners:
             return
         self._introduced = True
-        for follower in self._worker.followers:
-            doing = "Rebuilding from" if follower.rebuild else "Reading"
-            follower.log.info("%s %s.", doing, ", ".join(follower.config.topics))
-            for check in describe_checks(follower.config):
-                follower.log.info("%s", check)
+        for runner in self._worker.runners:
+            doing = "Rebuilding from" if runner.rebuild else "Reading"
+            runner.log.info("%s %s.", doing, ", ".join(runner.config.topics))
+            for check in describe_checks(runner.config):
+                runner.log.info("%s", check)
         for name in self._worker.idle_models:
             log.info("The state also holds the model %s, which is not configured. It is left as it is.", name)

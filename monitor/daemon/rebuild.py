@@ -1,11 +1,11 @@
 """`--rebuild` must not lose history unasked."""
 
+from monitor.base.errors import InputError
+from monitor.base.values import iso
 from monitor.config import ModelConfig
 from monitor.daemon.bookmarks import Bookmarks
-from monitor.errors import InputError
 from monitor.model import Model
 from monitor.sources.kafka.topics import Partition
-from monitor.values import iso
 
 
 class Rebuild:
@@ -14,9 +14,9 @@ class Rebuild:
     def __init__(self, old: Model, config: ModelConfig, discard_history: bool) -> None:
         self._name = old.name
         self._bookmarks = Bookmarks(config.topics, old.checkpoint.consumed.topics or {})
-        self._reach = None if discard_history else old.ledger.earliest
+        self._reach = None if discard_history else old.timelines.earliest
         if self._reach is not None and old.clock is not None:
-            self._reach = max(self._reach, old.ledger.start(old.clock))
+            self._reach = max(self._reach, old.timelines.start(old.clock))
 
     def lacks_start(self, partition: Partition, new: Bookmarks) -> bool:
         """Whether the old state read records of this partition that were gone when the `new` one began."""

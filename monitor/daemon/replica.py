@@ -10,42 +10,42 @@ from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from hashlib import blake2b
 
 from monitor.config import Config
-from monitor.daemon.follower import Follower
 from monitor.daemon.intake import Intake, topics
 from monitor.daemon.logs import log
 from monitor.daemon.loop import DATABASE
 from monitor.daemon.pauses import Pause
 from monitor.daemon.rebuild import Rebuild
+from monitor.daemon.runner import Runner
 from monitor.daemon.shared import Behind, SharedModel
 from monitor.engine.events import Batch
-from monitor.sources.kafka.consumer import Stretch
+from monitor.sources.kafka.consumer import Fetched
 from monitor.sources.kafka.group import Group
-from monitor.sources.kafka.topics import Log, Partition, Survey
+from monitor.sources.kafka.topics import Log, Metadata, Partition
 from monitor.sources.records import Records
 from monitor.stores.postgres.connection import Conflict
 from monitor.stores.postgres.database import Database
 from monitor.stores.postgres.journal import Journal, encoded
 
 
-class SharedFollower(Follower):
+class SharedRunner(Runner):
     """Whatever changes the bookmarks or the counters does so with the model's head locked."""
 
     model: SharedModel
 
-    def place(self, survey: Survey) -> None:
-        """A survey says nothing of a bookmark that another replica has made or moved since."""
+    def place(self, metadata: Metadata) -> None:
+        """A metadata refresh says nothing of a bookmark that another replica has made or moved since."""
         before = self.bookmarks.places()
         with self._amending():
             now = self.bookmarks.places()
             moved = {each for each, _ in now.items() ^ before.items()}
             if all(each in before and each in now and before[each][0] == now[each][0] for each in moved):
-                self._place(survey, unsure=moved)
+                self._place(metadata, unsure=moved)
 
-    def take(self, batch: Batch, records: Records, stretches: Mapping[Partition, Stretch], wall: int) -> None:
+    def take(self, batch: Batch, records: Records, fetched: Mapping[Partition, Fetched], wall: int) -> None:
         """Commit the batch, or leave it to be read again from wherever the bookmarks then are."""
 
         def places() -> list[object]:
-            return list(map(self.bookmarks.places().get, stretches))
+            return list(map(self.bookmarks.places().get, fetched))
 
         start = places()
         for alone in (False, True):
@@ -56,7 +56,7 @@ class SharedFollower(Follower):
                     if places() != start:
                         raise Conflict
                     self.model.publish(joined, records, wall, tallies)
-                    self._count(joined.taken, batch, records, stretches, wall)
+                    self._count(joined.taken, batch, records, fetched, wall)
             if places() != start:
                 return
 
@@ -77,7 +77,7 @@ class SharedFollower(Follower):
             super()._close_gaps()
 
     def _due(self) -> Mapping[Partition, Log]:
-        """While events flow, the other replicas are always behind this one's newest survey."""
+        """While events flow, the other replicas are always behind this one's newest metadata refresh."""
         return self._overdue(time.monotonic())
 
 
@@ -87,34 +87,34 @@ class Replica:
     ) -> None:
         self._config, self._database = config, database
         self._rebuild, self._discard_history = rebuild, discard_history
-        self.followers: list[SharedFollower] = []
+        self.runners: list[SharedRunner] = []
         self.idle_models: list[str] = []
         self._group = Group(config.kafka, topics(config))
-        self._intake = Intake(config, self.followers)
+        self._intake = Intake(config, self.runners)
         self._breaks = 0
 
     @property
     def problems(self) -> Mapping[str, str]:
-        if not self.followers:
+        if not self.runners:
             return {DATABASE: f"connecting to {self._database}"}
         return self._intake.problems or ({"the group": problem} if (problem := self._group.problem) else {})
 
-    def pauses(self, follower: Follower) -> Sequence[Pause]:
-        return self._intake.pauses(follower)
+    def pauses(self, runner: Runner) -> Sequence[Pause]:
+        return self._intake.pauses(runner)
 
     def turn(self, wall: int) -> bool:
-        if not self.followers:
+        if not self.runners:
             self._open()
         elif self._breaks != self._database.breaks:
-            for place, follower in enumerate(self.followers):
-                with follower.isolated():
-                    self.followers[place] = follower if follower.halted else self._reloaded(follower)
+            for place, runner in enumerate(self.runners):
+                with runner.isolated():
+                    self.runners[place] = runner if runner.halted else self._reloaded(runner)
         self._breaks = self._database.breaks
         backlog = self._intake.turn(wall, share := self._group.share())
-        for place, follower in enumerate(self.followers):
-            with follower.isolated():
-                if not follower.halted:
-                    self.followers[place] = self._advanced(follower, share)
+        for place, runner in enumerate(self.runners):
+            with runner.isolated():
+                if not runner.halted:
+                    self.runners[place] = self._advanced(runner, share)
         return backlog
 
     def size(self) -> int:
@@ -135,40 +135,40 @@ class Replica:
                 stores = filter(None, (store, catalog.replaced(name)))
                 journals[name] = [Journal(self._database, each.prefix, name) for each in stores]
             catalog.commit()
-        followers = []
+        runners = []
         for name, settings in self._config.models.items():
             model, *old = (SharedModel(name, settings, journal) for journal in journals[name])
             plan = Rebuild(old[0], settings, self._discard_history) if old else None
-            followers.append(SharedFollower(self._config, model, plan))
-        self.followers += followers
+            runners.append(SharedRunner(self._config, model, plan))
+        self.runners += runners
         self.idle_models = sorted(set(catalog.names) - journals.keys())
         # Replicas with other models, as during a roll-out, form a group of their own that reads everything.
-        states = b"".join(sorted(follower.model.journal.id.bytes for follower in followers))
+        states = b"".join(sorted(runner.model.journal.id.bytes for runner in runners))
         log.info(
             "Joining the consumer group %s.", self._group.join(blake2b(states, digest_size=6).hexdigest())
         )
 
-    def _advanced(self, follower: SharedFollower, share: Container[Partition]) -> SharedFollower:
-        follower.model.leads = min(follower.bookmarks.logs, default=None) in share
+    def _advanced(self, runner: SharedRunner, share: Container[Partition]) -> SharedRunner:
+        runner.model.leads = min(runner.bookmarks.logs, default=None) in share
         try:
-            follower.advance()
+            runner.advance()
         except Behind:
-            return self._reloaded(follower)
-        if follower.has_rebuilt():
-            self._promote(follower)
-        if follower.model.fold_due:
-            follower.model.fold()
-        return follower
+            return self._reloaded(runner)
+        if runner.has_rebuilt():
+            self._promote(runner)
+        if runner.model.fold_due:
+            runner.model.fold()
+        return runner
 
-    def _reloaded(self, follower: SharedFollower) -> SharedFollower:
-        model = SharedModel(follower.name, follower.config, follower.model.journal)
-        return SharedFollower(self._config, model, follower.rebuild)
+    def _reloaded(self, runner: SharedRunner) -> SharedRunner:
+        model = SharedModel(runner.name, runner.config, runner.model.journal)
+        return SharedRunner(self._config, model, runner.rebuild)
 
-    def _promote(self, follower: SharedFollower) -> None:
+    def _promote(self, runner: SharedRunner) -> None:
         with self._database.catalog() as catalog:
-            follower.model.journal.head()  # or the rebuild was given up
-            current = catalog.current(follower.name)
-            if current and int.from_bytes(current.prefix) != follower.model.journal.generation:
-                catalog.promote(follower.name)
+            runner.model.journal.head()  # or the rebuild was given up
+            current = catalog.current(runner.name)
+            if current and int.from_bytes(current.prefix) != runner.model.journal.generation:
+                catalog.promote(runner.name)
                 catalog.commit()
-        follower.end_rebuild()
+        runner.end_rebuild()

@@ -5,13 +5,13 @@ import threading
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from monitor.base.errors import InputError, suggest
 from monitor.config import Config
-from monitor.daemon.http import Server
 from monitor.daemon.logs import log
 from monitor.daemon.loop import Loop, Worker
-from monitor.daemon.routes import routes
 from monitor.daemon.solo import Solo
-from monitor.errors import InputError, suggest
+from monitor.daemon.web.http import Server
+from monitor.daemon.web.routes import routes
 from monitor.sources.kafka.group import session_timeout
 from monitor.stores import rocks
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from monitor.analysis.settings import AnalysisSettings
 from monitor.engine import losses
-from monitor.engine.ledger import TIMELINES
+from monitor.engine.timelines import TIMELINES
 from monitor.engine.windows import FOREVER
 from monitor.model import Model
 from monitor.model.intake import Joined
@@ -17,7 +17,7 @@ from monitor.sources.records import Records
 from monitor.stores.postgres.connection import Conflict
 from monitor.stores.postgres.held import HeldRows
 from monitor.stores.postgres.journal import Head, Journal
-from monitor.stores.shelf import StoredShelf
+from monitor.stores.runs import StoredRuns
 
 # Until they are folded, deltas take up memory in every replica.
 _FOLD_CELLS = 2**20
@@ -29,7 +29,7 @@ class Behind(Exception):
 
 
 class SharedModel(Model):
-    """Its ledger is the runs of the last fold, which stay in the database, and the deltas since."""
+    """Its timelines are the runs of the last fold, which stay in the database, and the deltas since."""
 
     held: HeldRows
 
@@ -55,15 +55,15 @@ class SharedModel(Model):
             deltas = self.journal.deltas(min(self._serial, head.folded) if refolded else self._serial)
             for serial, tallies in deltas.items():
                 if serial > self._serial:
-                    self.ledger.add(tallies)
+                    self.timelines.add(tallies)
                     self._unfolded += sum(map(len, tallies.values()))
             self._serial, self.checkpoint.clock = head.serial, head.clock
             self._recall(head.notes)
             if refolded:
                 self.store = self._runs = self.journal.runs(head.folds)
-                self._shelves = {name: StoredShelf(self.store, name) for name in TIMELINES}
+                self._stored_runs = {name: StoredRuns(self.store, name) for name in TIMELINES}
                 since = [tallies for serial, tallies in deltas.items() if serial > head.folded]
-                self.ledger.reshelve(self._shelves.__getitem__, since, self.clock or -FOREVER)
+                self.timelines.reload(self._stored_runs.__getitem__, since, self.clock or -FOREVER)
                 self._unfolded, self._folded_at = 0, time.monotonic()
 
     @contextlib.contextmanager
@@ -78,8 +78,8 @@ class SharedModel(Model):
     def publish(self, joined: Joined, records: Records, wall: int, tallies: Mapping[str, bytes]) -> None:
         """While `amending`: add a batch, unless what it was joined against has changed meanwhile."""
         crowded = any(
-            len(roster | changed) > max(limit, len(roster))
-            for roster, changed, limit in self._rosters_with(joined)
+            len(last_seen | changed) > max(limit, len(last_seen))
+            for last_seen, changed, limit in self._limited(joined)
         )
         if crowded or self.horizon < self._forgotten:
             raise Conflict
@@ -99,7 +99,7 @@ class SharedModel(Model):
         return self.leads and time.monotonic() >= self._folded_at + wait
 
     def fold(self) -> None:
-        """Write the ledger's runs in place of the deltas, and let go of what the clock has passed."""
+        """Write the timelines' runs in place of the deltas, and let go of what the clock has passed."""
         self._stage()
         with self.amending() as head:
             self.journal.fold(self._runs, head, self._serial)
@@ -118,13 +118,13 @@ class SharedModel(Model):
         return {
             "marks": saved.consumed.stored(),
             "counts": saved.counts,
-            "rosters": saved.rosters,
+            "rosters": saved.segments,
             "classes": saved.classes,
             "spellings": saved.spellings,
             "overflowing": sorted(self._overflowing),
             "gaps": [],
-            "losses": self.ledger.losses,
-            "lead": self.ledger.lead,
+            "losses": self.timelines.losses,
+            "lead": self.timelines.lead,
             "forgotten": self._forgotten,
             "swept": self._swept,
         }
@@ -134,7 +134,7 @@ class SharedModel(Model):
             saved = self.checkpoint
             saved.consumed = replace(saved.consumed, **notes["marks"])
             saved.counts, self._overflowing = Counter(notes["counts"]), set(notes["overflowing"])
-            saved.rosters, saved.classes = notes["rosters"], notes["classes"]
-            self.ledger.losses, self.ledger.lead = losses.stored(notes), notes.get("lead", 0)
+            saved.segments, saved.classes = notes["rosters"], notes["classes"]
+            self.timelines.losses, self.timelines.lead = losses.stored(notes), notes.get("lead", 0)
             saved.spellings = notes.get("spellings", {})
             self._forgotten, self._swept = notes["forgotten"], notes["swept"]

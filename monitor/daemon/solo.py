@@ -4,10 +4,10 @@ import time
 from collections.abc import Collection, Mapping, Sequence
 
 from monitor.config import Config
-from monitor.daemon.follower import Follower
 from monitor.daemon.intake import Intake
 from monitor.daemon.pauses import Pause
 from monitor.daemon.rebuild import Rebuild
+from monitor.daemon.runner import Runner
 from monitor.model import Model
 from monitor.stores.catalog import Catalog
 from monitor.stores.rocks import Database
@@ -22,13 +22,13 @@ class Solo:
         self._database, self._catalog = database, Catalog(database)
         fingerprints = {name: model.fingerprint() for name, model in config.models.items()}
         self._stores = self._catalog.open_all(fingerprints, rebuild)
-        self.followers = []
+        self.runners = []
         for name, settings in config.models.items():
             old = self._catalog.replaced(name)
             plan = Rebuild(Model(name, settings, old), settings, discard_history) if old else None
-            self.followers.append(Follower(config, Model(name, settings, self._stores[name]), plan))
+            self.runners.append(Runner(config, Model(name, settings, self._stores[name]), plan))
         self.idle_models = sorted(set(self._catalog.names) - config.models.keys())
-        self._intake = Intake(config, self.followers)
+        self._intake = Intake(config, self.runners)
         self._committed = time.monotonic()
         self._catalog.commit()
 
@@ -36,18 +36,18 @@ class Solo:
     def problems(self) -> Mapping[str, str]:
         return self._intake.problems
 
-    def pauses(self, follower: Follower) -> Sequence[Pause]:
-        return self._intake.pauses(follower)
+    def pauses(self, runner: Runner) -> Sequence[Pause]:
+        return self._intake.pauses(runner)
 
     def turn(self, wall: int) -> bool:
         backlog = self._intake.turn(wall)
-        for follower in self.followers:
-            with follower.isolated():
-                if not follower.halted:
-                    follower.advance()
-            if not follower.halted and follower.has_rebuilt():
-                self._catalog.promote(follower.name)
-                follower.end_rebuild()
+        for runner in self.runners:
+            with runner.isolated():
+                if not runner.halted:
+                    runner.advance()
+            if not runner.halted and runner.has_rebuilt():
+                self._catalog.promote(runner.name)
+                runner.end_rebuild()
         self._commit(everything=time.monotonic() > self._committed + _IDLE_COMMIT)
         return backlog
 
@@ -62,12 +62,12 @@ class Solo:
 
     def _commit(self, everything: bool) -> None:
         """Events, tallies, dead letters, clocks and offsets go in one write."""
-        for follower in self.followers:
-            staged = self._stores[follower.name].staged
-            with follower.isolated():
-                if not follower.halted and (everything or follower.changed or staged):
-                    follower.save()
-            if follower.halted:  # half a turn must not reach the disk
+        for runner in self.runners:
+            staged = self._stores[runner.name].staged
+            with runner.isolated():
+                if not runner.halted and (everything or runner.changed or staged):
+                    runner.save()
+            if runner.halted:  # half a turn must not reach the disk
                 staged.clear()
         self._catalog.commit()
         if everything:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from statistics import median_low
 from typing import NamedTuple
 
-from monitor.settings import HOUR
+from monitor.base.settings import HOUR
 
 RECENT = 101  # events whose median stamp dates a backlog
 LEAD = HOUR  # how long before its stamp an event may come. One that comes sooner is from the future.

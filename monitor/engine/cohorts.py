@@ -7,9 +7,9 @@ of one pane where the longest window has finer ones.
 import numpy as np
 import polars as pl
 
+from monitor.base.settings import DAY, HOUR, SECOND
 from monitor.engine.settings import EngineSettings
 from monitor.engine.windows import pane
-from monitor.settings import DAY, HOUR, SECOND
 from monitor.tally import Floats, Ints, Terms, Words, at, count, floats, histogram, weights
 from monitor.tasks.classifier import Classifier
 

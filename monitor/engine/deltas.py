@@ -7,14 +7,14 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from monitor.base.settings import SECOND
 from monitor.engine import cohorts, feeds, segments
 from monitor.engine.join import Changes
 from monitor.engine.settings import EngineSettings
 from monitor.engine.windows import Span
-from monitor.settings import SECOND
-from monitor.stats import QUANTILE_BITS
 from monitor.tally import EMPTY, Ints, Tally, Terms, Words, at, count, gather, histogram, merge, sample
 from monitor.tasks import Task
+from monitor.tasks.stats import QUANTILE_BITS
 
 USERS_KEPT = 2**15  # `active_users` is exact below this, and has a standard error of 0.55% beyond
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import polars as pl
 
+from monitor.base.values import Rule
 from monitor.engine import segments
 from monitor.engine.settings import EngineSettings
 from monitor.engine.spellings import Spellings
-from monitor.values import Rule
 
 
 class Events(NamedTuple):

@@ -7,9 +7,9 @@ from itertools import pairwise
 
 import numpy as np
 
+from monitor.base.settings import DAY, HOUR
 from monitor.engine.settings import EngineSettings
 from monitor.engine.windows import pane
-from monitor.settings import DAY, HOUR
 from monitor.tally import Ints
 from monitor.tally.arrays import starts
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import AfterValidator, PlainSerializer, PlainValidator
 
-from monitor.values import one_text, shown
+from monitor.base.values import one_text, shown
 
 
 class Constant(NamedTuple):

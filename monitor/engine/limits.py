@@ -4,14 +4,14 @@ from collections.abc import Collection, Iterable, Mapping
 
 import polars as pl
 
+from monitor.base.errors import Notice
+from monitor.base.values import shown
 from monitor.engine import segments
 from monitor.engine.events import Batch, Events
 from monitor.engine.segments import MISSING, OTHER
 from monitor.engine.settings import EngineSettings
-from monitor.errors import Notice
-from monitor.values import shown
 
-Roster = dict[str, int]  # the values that have a place, each with its newest stamp
+LastSeen = dict[str, int]  # the values that have a place, each with its newest stamp
 
 
 def sightings(names: pl.Series, stamps: pl.Series) -> pl.DataFrame:
@@ -20,23 +20,23 @@ def sightings(names: pl.Series, stamps: pl.Series) -> pl.DataFrame:
     return seen.group_by("name").agg(first=pl.col("ts").min(), last=pl.col("ts").max())
 
 
-def admit(roster: Roster, seen: pl.DataFrame, limit: int) -> bool:
+def admit(last_seen: LastSeen, seen: pl.DataFrame, limit: int) -> bool:
     """Give the free places to the names that were seen first. True if some name is left without one."""
     if len(seen) > limit:
-        known = pl.col("name").is_in(list(roster))
+        known = pl.col("name").is_in(list(last_seen))
         seen = pl.concat([seen.filter(known), seen.filter(~known).bottom_k(limit + 1, by=["first", "name"])])
     overflow = False
     for _, name, last in sorted(seen.select("first", "name", "last").rows()):
-        if name in roster or len(roster) < limit:
-            roster[name] = max(last, roster.get(name, last))
+        if name in last_seen or len(last_seen) < limit:
+            last_seen[name] = max(last, last_seen.get(name, last))
         else:
             overflow = True
     return overflow
 
 
-def release(roster: Roster, before: int) -> None:
-    for name in [name for name, newest in roster.items() if newest < before]:
-        del roster[name]
+def release(last_seen: LastSeen, before: int) -> None:
+    for name in [name for name, newest in last_seen.items() if newest < before]:
+        del last_seen[name]
 
 
 def segment_sightings(predictions: pl.DataFrame, dimension: str) -> pl.DataFrame:
@@ -58,18 +58,19 @@ def overflow_warning(dimension: str, limit: int) -> str:
 
 
 def within_segment_limits(
-    predictions: pl.DataFrame, settings: EngineSettings, rosters: Mapping[str, Roster]
+    predictions: pl.DataFrame, settings: EngineSettings, segments: Mapping[str, LastSeen]
 ) -> tuple[pl.DataFrame, set[str]]:
     """The predictions with `(other)` where it is due, and the dimensions where it is."""
     overflowing = {
         name
-        for name, roster in rosters.items()
-        if len(predictions) and admit(roster, segment_sightings(predictions, name), settings.limits.segments)
+        for name, last_seen in segments.items()
+        if len(predictions)
+        and admit(last_seen, segment_sightings(predictions, name), settings.limits.segments)
     }
-    return predictions.with_columns(or_other(name, rosters[name]) for name in overflowing), overflowing
+    return predictions.with_columns(or_other(name, segments[name]) for name in overflowing), overflowing
 
 
-def within_class_limit(batch: Batch, settings: EngineSettings, roster: Roster) -> Batch:
+def within_class_limit(batch: Batch, settings: EngineSettings, last_seen: LastSeen) -> Batch:
     """The batch without the events that name a class with no place."""
     task, limit = settings.task, settings.limits.classes
     named = [
@@ -81,9 +82,9 @@ def within_class_limit(batch: Batch, settings: EngineSettings, roster: Roster) -
     if not named:
         return batch
     names = pl.concat(named).explode("name").drop_nulls("name")
-    if not admit(roster, sightings(names["name"], names["ts"]), limit):
+    if not admit(last_seen, sightings(names["name"], names["ts"]), limit):
         return batch
-    past = names.filter(~pl.col("name").is_in(list(roster)))
+    past = names.filter(~pl.col("name").is_in(list(last_seen)))
     return batch.rejecting(past, "too_many_classes", f"it names a new class, and limits.classes is {limit}")
 
 

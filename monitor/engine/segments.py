@@ -7,9 +7,9 @@ from typing import Annotated, Any, NamedTuple
 import polars as pl
 from pydantic import BeforeValidator, Field, field_validator
 
-from monitor.settings import Settings, listed
+from monitor.base.settings import Settings, listed
+from monitor.base.values import one_text
 from monitor.tally import Words, words
-from monitor.values import one_text
 
 MISSING, OTHER = "(missing)", "(other)"
 

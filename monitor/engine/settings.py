@@ -16,13 +16,13 @@ from pydantic import (
     model_validator,
 )
 
-from monitor import values
+from monitor.base import values
+from monitor.base.errors import suggest
+from monitor.base.settings import HOUR, Duration, SettingError, Settings, listed
 from monitor.engine import segments as segmenting
 from monitor.engine.fields import Fields
 from monitor.engine.segments import VERSION, WHOLE, Cut, Dimension
 from monitor.engine.windows import FOREVER, Span, View, Window, window
-from monitor.errors import suggest
-from monitor.settings import HOUR, Duration, SettingError, Settings, listed
 from monitor.tasks import Task
 from monitor.tasks.classifier import Classifier
 

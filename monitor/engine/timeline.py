@@ -24,7 +24,7 @@ _CHUNKS = 256  # about this many to the wait
 
 
 class Run(NamedTuple):
-    """Where a tally is shelved. Times here are in seconds, as panes are."""
+    """Where a tally is stored. Times here are in seconds, as panes are."""
 
     serial: int
     grain: int
@@ -34,7 +34,7 @@ class Run(NamedTuple):
     cells: int
 
 
-Shelf = MutableMapping[Run, Tally]
+Storage = MutableMapping[Run, Tally]
 
 
 @dataclass
@@ -58,9 +58,9 @@ class _Total:
 
 
 class Timeline:
-    def __init__(self, shelf: Shelf, wait: int, subtracts: bool = True) -> None:
-        self._shelf, self._wait, self._subtracts = shelf, wait, subtracts
-        self._runs = sorted(shelf)
+    def __init__(self, storage: Storage, wait: int, subtracts: bool = True) -> None:
+        self._storage, self._wait, self._subtracts = storage, wait, subtracts
+        self._runs = sorted(storage)
         self._serial = max((run.serial for run in self._runs), default=0)
         self._totals: dict[Hashable, _Total] = {}
 
@@ -69,10 +69,10 @@ class Timeline:
             total.add([delta.between(*total.span)], _MOST_PENDING)
         self._append(delta)
 
-    def reshelve(self, shelf: Shelf, since: Iterable[Tally], needed: Mapping[int, int]) -> None:
+    def reload(self, storage: Storage, since: Iterable[Tally], needed: Mapping[int, int]) -> None:
         """Go over to other runs, which with the deltas `since` add up to the same where it is `needed`."""
         self._drop_stranded(needed)
-        self._shelf, self._runs = shelf, sorted(shelf)
+        self._storage, self._runs = storage, sorted(storage)
         self._serial = max((run.serial for run in self._runs), default=0)
         for delta in since:
             self._append(delta)
@@ -87,7 +87,7 @@ class Timeline:
     def panes(self, span: Span) -> Iterator[Tally]:
         """Parts, still keyed by pane, that add up to the span."""
         for run in self._runs:
-            if run.start < span.end and span.start < run.end and (part := self._shelf[run].between(*span)):
+            if run.start < span.end and span.start < run.end and (part := self._storage[run].between(*span)):
                 yield part
 
     @property
@@ -138,12 +138,12 @@ class Timeline:
                 parts = parts if until == FOREVER else [part.floored(grain) for part in parts]
                 folded = self._take_like(sum(map(len, parts)), grain, chunk) if allowance > 0 else []
                 allowance -= sum(map(len, folded))
-                self._shelve(merge(parts + folded), grain, chunk)
+                self._put(merge(parts + folded), grain, chunk)
             until = earliest
 
     def _append(self, delta: Tally) -> None:
         folded = self._take_like(len(delta), _FRESH, 0)
-        self._shelve(merge([delta, *folded]) if folded else delta, _FRESH, 0)
+        self._put(merge([delta, *folded]) if folded else delta, _FRESH, 0)
 
     def _take_like(self, cells: int, grain: int, chunk: int) -> list[Tally]:
         """Runs fold when `_FAN` of like size have gathered, so a cell is rewritten only a few times."""
@@ -154,13 +154,13 @@ class Timeline:
             cells += sum(run.cells for run in small)
         return taken
 
-    def _shelve(self, tally: Tally, grain: int, chunk: int) -> None:
+    def _put(self, tally: Tally, grain: int, chunk: int) -> None:
         if tally:
             self._serial += 1
             run = Run(self._serial, grain, chunk, *tally.extent(), len(tally))
-            self._shelf[run] = tally
+            self._storage[run] = tally
             self._runs.append(run)
 
     def _remove(self, run: Run) -> Tally:
         self._runs.remove(run)
-        return self._shelf.pop(run)
+        return self._storage.pop(run)

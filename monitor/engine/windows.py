@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from monitor.settings import SECOND, duration
+from monitor.base.settings import SECOND, duration
 
 View = Literal["recent", "arrived", "settled", "nowcast", "reference"]
 

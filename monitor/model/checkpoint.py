@@ -4,9 +4,12 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from monitor.engine.limits import Roster
+from monitor.engine.limits import LastSeen
 from monitor.engine.spellings import Spellings
 from monitor.engine.windows import FOREVER
+
+_KEYS = {name: name for name in ("clock", "counts", "classes", "spellings", "serial")}
+_KEYS |= {"segments": "rosters", "timelines": "ledger"}  # as format 1 stores them
 
 
 @dataclass
@@ -32,19 +35,19 @@ class Checkpoint:
     consumed: Consumed = field(default_factory=Consumed)
     nowcasts: dict[str, list[Any]] = field(default_factory=dict)  # by window: what it said as each one closed
     counts: Counter[str] = field(default_factory=Counter)
-    rosters: dict[str, Roster] = field(default_factory=dict)  # by dimension
-    classes: Roster = field(default_factory=dict)
+    segments: dict[str, LastSeen] = field(default_factory=dict)  # by dimension
+    classes: LastSeen = field(default_factory=dict)
     spellings: Spellings = field(default_factory=dict)
     serial: int = 0  # of the held events' last write
-    ledger: dict[str, Any] | None = None
+    timelines: dict[str, Any] | None = None
 
     @staticmethod
     def restored(stored: dict[str, Any]) -> "Checkpoint":
-        own, consumed = dict(stored), dict(stored.get("marks", {}))
-        own.pop("marks", None)
-        own.update(nowcasts=consumed.pop("nowcasts", {}), counts=Counter(own.get("counts")))
+        own = {name: stored[key] for name, key in _KEYS.items() if key in stored}
+        consumed = dict(stored.get("marks", {}))
+        own.update(nowcasts=consumed.pop("nowcasts", {}), counts=Counter(stored.get("counts")))
         return Checkpoint(consumed=Consumed(**consumed), **own)
 
     def stored(self) -> dict[str, Any]:
-        own = dict(vars(self))
-        return {"marks": own.pop("consumed").stored() | {"nowcasts": own.pop("nowcasts")}} | own
+        marks = self.consumed.stored() | {"nowcasts": self.nowcasts}
+        return {"marks": marks} | {key: getattr(self, name) for name, key in _KEYS.items()}

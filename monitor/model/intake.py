@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from monitor.base.settings import spell
 from monitor.engine import limits, losses
 from monitor.engine.clock import LEAD, RECENT
 from monitor.engine.deltas import deltas
@@ -16,7 +17,6 @@ from monitor.engine.settings import EngineSettings
 from monitor.engine.spellings import Spellings
 from monitor.engine.windows import FOREVER
 from monitor.model.checkpoint import Checkpoint
-from monitor.settings import spell
 from monitor.stores.held import Held
 from monitor.tally import Tally
 
@@ -32,8 +32,8 @@ class Joined(NamedTuple):
     tallies: Mapping[str, Tally]
     rejected: list[Rejection]
     counts: Counter[str]
-    rosters: dict[str, limits.Roster]  # here and in `classes`, only the entries that are new or changed
-    classes: limits.Roster
+    segments: dict[str, limits.LastSeen]  # here and in `classes`, only the entries that are new or changed
+    classes: limits.LastSeen
     overflowing: set[str]
     full_ids: dict[str, int]
     losses: list[Loss]
@@ -54,7 +54,7 @@ def joined(
     """Join a batch with the held events, and tally what that changes."""
     clock, since = before.clock, before.consumed.replayed_until
     horizon = -FOREVER if clock is None else settings.horizon(clock)
-    rosters, classes = {name: dict(each) for name, each in before.rosters.items()}, dict(before.classes)
+    segments, classes = {name: dict(each) for name, each in before.segments.items()}, dict(before.classes)
     stamps: dict[Role, pl.Series] = {"prediction": batch.predictions["ts"], "label": batch.labels["ts"]}
     new_stamps = {role: ts.filter(ts.is_between(since, horizon, "left")) for role, ts in stamps.items()}
     lost = [loss for role, late in new_stamps.items() for loss in losses.of_late(role, late, settings)]
@@ -65,7 +65,7 @@ def joined(
     if len(ids := batch.events()["id"].unique()):
         earlier = held.get(ids, horizon)
         batch, full_ids = limits.within_id_limit(batch, earlier, settings)
-        predictions, overflowing = limits.within_segment_limits(batch.predictions, settings, rosters)
+        predictions, overflowing = limits.within_segment_limits(batch.predictions, settings, segments)
         after, changes = join(new := Events(predictions, batch.labels), earlier, settings)
         held.put(after)
         tallies, lead = deltas(changes, settings), max(lead, losses.lead(changes))
@@ -82,7 +82,7 @@ def joined(
         tallies,
         batch.rejected,
         counts,
-        {name: dict(each.items() - before.rosters[name].items()) for name, each in rosters.items()},
+        {name: dict(each.items() - before.segments[name].items()) for name, each in segments.items()},
         dict(classes.items() - before.classes.items()),
         overflowing,
         full_ids,

@@ -9,8 +9,8 @@ from monitor.analysis.readings import Snapshot
 from monitor.analysis.settings import AnalysisSettings
 from monitor.engine import limits, spellings
 from monitor.engine.events import Batch
-from monitor.engine.ledger import TIMELINES, Ledger
 from monitor.engine.losses import Loss
+from monitor.engine.timelines import TIMELINES, Timelines
 from monitor.engine.windows import FOREVER
 from monitor.model import intake
 from monitor.model.checkpoint import Checkpoint
@@ -19,7 +19,7 @@ from monitor.sources.records import Records, excerpt
 from monitor.stores import letters, references
 from monitor.stores.held import Held
 from monitor.stores.letters import DeadLetter
-from monitor.stores.shelf import StoredShelf
+from monitor.stores.runs import StoredRuns
 from monitor.stores.store import Store
 
 _CHECKPOINT = b"m"
@@ -31,11 +31,11 @@ class Model:
         [stored] = store.get([_CHECKPOINT])
         self.name, self.settings, self.store = name, settings, store
         self.checkpoint = saved = Checkpoint.restored(json.loads(stored or "{}"))
-        saved.rosters = saved.rosters or {name: {} for name in settings.dimensions}
+        saved.segments = saved.segments or {name: {} for name in settings.dimensions}
         self.held = held or Held(store, settings, saved.serial)
-        self._shelves = {name: StoredShelf(store, name) for name in TIMELINES}
-        self.ledger = Ledger(settings, self._shelves.__getitem__, saved.ledger)
-        self._reader = Reader(name, settings, self.ledger, references.load(settings))
+        self._stored_runs = {name: StoredRuns(store, name) for name in TIMELINES}
+        self.timelines = Timelines(settings, self._stored_runs.__getitem__, saved.timelines)
+        self._reader = Reader(name, settings, self.timelines, references.load(settings))
         self._overflowing: set[str] = set()
         self._full_ids: dict[str, int] = {}  # each is closed until the horizon passes its stamp
         self._saved_horizon = self.horizon
@@ -50,17 +50,17 @@ class Model:
 
     @property
     def newest(self) -> int | None:
-        return self.ledger.newest
+        return self.timelines.newest
 
     def take(self, batch: Batch, records: Records, wall: int) -> Taken:
         joined = self.join(batch, wall)
         self.note(joined, records, wall, self.store)
-        self.ledger.add(joined.tallies)
+        self.timelines.add(joined.tallies)
         return joined.taken
 
     def join(self, batch: Batch, wall: int) -> Joined:
         given = batch, self.held, self.checkpoint, self.settings
-        return intake.joined(*given, wall=wall, lead=self.ledger.lead, closed_ids=self._full_ids)
+        return intake.joined(*given, wall=wall, lead=self.timelines.lead, closed_ids=self._full_ids)
 
     def note(self, joined: Joined, records: Records, wall: int, store: Store) -> None:
         """Keep all of a joined batch but its tallies. Its dead letters are staged in `store`."""
@@ -74,18 +74,20 @@ class Model:
         saved.spellings = spellings.together(saved.spellings, joined.spellings)
         self._overflowing |= joined.overflowing
         self._full_ids |= joined.full_ids
-        self.ledger.lead = max(self.ledger.lead, joined.lead)
+        self.timelines.lead = max(self.timelines.lead, joined.lead)
         if joined.losses:
-            self.ledger.lose(joined.losses, self.clock)
-        for roster, changed, _ in self._rosters_with(joined):
-            roster.update({name: max(stamp, roster.get(name, stamp)) for name, stamp in changed.items()})
+            self.timelines.lose(joined.losses, self.clock)
+        for last_seen, changed, _ in self._limited(joined):
+            last_seen.update(
+                {name: max(stamp, last_seen.get(name, stamp)) for name, stamp in changed.items()}
+            )
 
     def advance(self, clock: int, tidy: bool = True) -> None:
         """Move the clock, which never goes back."""
         self.checkpoint.clock = clock = clock if self.clock is None else max(self.clock, clock)
         self._full_ids = {id_: stamp for id_, stamp in self._full_ids.items() if stamp >= self.horizon}
         if tidy:
-            self.ledger.tidy(clock)
+            self.timelines.tidy(clock)
 
     def save(self) -> None:
         """Stage all that has changed. The store's next commit makes it durable."""
@@ -104,7 +106,7 @@ class Model:
         found = [
             limits.overflow_warning(name, most.segments)
             for name in sorted(self._overflowing)
-            if len(saved.rosters[name]) >= most.segments
+            if len(saved.segments[name]) >= most.segments
         ]
         if self._full_ids:
             found.append(limits.full_id_warning(self._full_ids, most.events_per_id))
@@ -116,19 +118,19 @@ class Model:
         return letters.newest(self.store, count, self.checkpoint.counts["rejected"])
 
     def _release(self) -> None:
-        self.ledger.lose([], self.clock)
+        self.timelines.lose([], self.clock)
         if self.clock is not None:
-            for roster in (self.checkpoint.classes, *self.checkpoint.rosters.values()):
-                limits.release(roster, self.ledger.start(self.clock) - self.settings.wait)
+            for last_seen in (self.checkpoint.classes, *self.checkpoint.segments.values()):
+                limits.release(last_seen, self.timelines.start(self.clock) - self.settings.wait)
 
     def _stage(self) -> None:
-        for shelf in self._shelves.values():
-            shelf.save()
-        self.checkpoint.serial, self.checkpoint.ledger = self.held.serial, self.ledger.saved()
+        for storage in self._stored_runs.values():
+            storage.save()
+        self.checkpoint.serial, self.checkpoint.timelines = self.held.serial, self.timelines.saved()
         self.store.stage([(_CHECKPOINT, json.dumps(self.checkpoint.stored()).encode())])
 
-    def _rosters_with(self, joined: Joined) -> Iterator[tuple[limits.Roster, limits.Roster, int]]:
-        """Each roster, with what a batch changes in it, and its limit."""
+    def _limited(self, joined: Joined) -> Iterator[tuple[limits.LastSeen, limits.LastSeen, int]]:
+        """The classes, and each dimension's segments, with what a batch changes in it, and its limit."""
         yield self.checkpoint.classes, joined.classes, self.settings.limits.classes
-        for name, roster in self.checkpoint.rosters.items():
-            yield roster, joined.rosters[name], self.settings.limits.segments
+        for name, last_seen in self.checkpoint.segments.items():
+            yield last_seen, joined.segments[name], self.settings.limits.segments

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from monitor.base.errors import InputError, suggest
 from monitor.engine.fields import paths
-from monitor.errors import InputError, suggest
 from monitor.sources.files import Wanted
 from monitor.sources.records import Place, Records, Table
 from monitor.sources.settings import EventSettings, Roles

@@ -14,12 +14,13 @@ from monitor.analysis.measure import Measures, Reference, as_reference, measure
 from monitor.analysis.reader import Saved
 from monitor.analysis.readings import ALL, Block, Snapshot
 from monitor.analysis.segments import versions
+from monitor.base.errors import InputError
+from monitor.base.values import iso
 from monitor.engine.deltas import tally_predictions, within
 from monitor.engine.events import Events
 from monitor.engine.join import Changes, join, signed
 from monitor.engine.settings import EngineSettings
 from monitor.engine.windows import FOREVER, Span
-from monitor.errors import InputError
 from monitor.offline import inputs as reading
 from monitor.offline import joining, splits
 from monitor.offline.inputs import Inputs, Reader, read_here
@@ -30,7 +31,6 @@ from monitor.offline.splits import Piece, Split
 from monitor.outputs.summary import Summary
 from monitor.stores import references
 from monitor.tally import EMPTY, Tally, merge
-from monitor.values import iso
 
 _ROWS_AT_ONCE = 2**16
 _TELLING = 200  # rows, from which one piece can show a fault that the whole input hides

@@ -8,17 +8,17 @@ from typing import Any
 
 import polars as pl
 
-from monitor import values
+from monitor.base import values
+from monitor.base.errors import InputError
+from monitor.base.settings import SettingError
 from monitor.engine import limits, segments, spellings
 from monitor.engine.events import Batch, Events
 from monitor.engine.spellings import Spellings
 from monitor.engine.windows import FOREVER, Span
-from monitor.errors import InputError
 from monitor.model.intake import timely
 from monitor.offline import columns
 from monitor.offline.parts import Held, Parts, Progress
 from monitor.outputs.summary import Summary
-from monitor.settings import SettingError
 from monitor.sources.events import read_events
 from monitor.sources.files import paths_of, read_files
 from monitor.sources.kafka.settings import KafkaSettings
@@ -42,7 +42,7 @@ class Inputs:
     stampless: int = 0  # labels that take their prediction's stamp
     timeless: int = 0  # predictions with no stamp
     segments: dict[str, set[str]] = field(default_factory=dict)  # a dimension's values, until past its limit
-    classes: limits.Roster = field(default_factory=dict)
+    classes: limits.LastSeen = field(default_factory=dict)
     spellings: Spellings = field(default_factory=dict)
     first_row: int = 0
 

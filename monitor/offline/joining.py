@@ -8,15 +8,15 @@ from operator import add, or_
 import polars as pl
 
 from monitor.analysis import warnings
+from monitor.base.errors import InputError
+from monitor.base.values import shown
 from monitor.engine import limits, segments
 from monitor.engine.events import Events
 from monitor.engine.join import Changes
 from monitor.engine.segments import MISSING, OTHER
 from monitor.engine.settings import EngineSettings
 from monitor.engine.windows import FOREVER, REFERENCE_WINDOWS
-from monitor.errors import InputError
 from monitor.offline.inputs import Inputs
-from monitor.values import shown
 
 Places = Mapping[
     str, list[str]
@@ -129,13 +129,13 @@ def _places(inputs: Inputs, dimension: str, period: int | None) -> list[str]:
             lambda part: earliest(sightings(part).join(early, ["period", "name"], "semi")), earliest
         )
     held = (REFERENCE_WINDOWS + 1) * settings.longest.size + 2 * settings.wait + settings.grace
-    roster: limits.Roster = {}
+    last_seen: limits.LastSeen = {}
     places = []
     for (number,), seen in sorted(found.partition_by("period", as_dict=True).items()):
-        limits.release(roster, (number + 1) * period - held if period else -FOREVER)
-        if limits.admit(roster, seen, limit):
+        limits.release(last_seen, (number + 1) * period - held if period else -FOREVER)
+        if limits.admit(last_seen, seen, limit):
             inputs.summary.warn([limits.overflow_warning(dimension, limit)])
-        places += [f"{number} {name}" for name in roster]
+        places += [f"{number} {name}" for name in last_seen]
     return places
 
 

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from monitor import values, yaml_file
+from monitor.base import values, yaml_file
+from monitor.base.errors import InputError, suggest
+from monitor.base.settings import listed
 from monitor.config import ModelConfig, validated
-from monitor.errors import InputError, suggest
-from monitor.settings import listed
 from monitor.tally.floats import EXACT
 
 

@@ -9,12 +9,14 @@ from monitor.analysis.reader import Reader, Saved
 from monitor.analysis.readings import Snapshot
 from monitor.analysis.settings import AnalysisSettings
 from monitor.analysis.warnings import Spelt
+from monitor.base.errors import InputError
+from monitor.base.settings import SettingError, spell
+from monitor.base.values import iso
 from monitor.engine.deltas import deltas
 from monitor.engine.events import Events
 from monitor.engine.history import history
-from monitor.engine.ledger import Ledger
+from monitor.engine.timelines import Timelines
 from monitor.engine.windows import Span
-from monitor.errors import InputError
 from monitor.offline import inputs as reading
 from monitor.offline import joining
 from monitor.offline.inputs import Inputs
@@ -22,9 +24,7 @@ from monitor.offline.options import Chosen
 from monitor.offline.parts import Progress, Tallied, silently
 from monitor.offline.spill import Sorted
 from monitor.outputs.summary import Summary
-from monitor.settings import SettingError, spell
 from monitor.stores import references
-from monitor.values import iso
 
 _MOST_STEPS = 200_000  # unless both ends are given; more is nearly always one bad stamp
 
@@ -43,21 +43,21 @@ class Replay:
 
     def snapshots(self) -> Iterator[Snapshot]:
         name, settings = self.model
-        ledger = Ledger(settings)
+        timelines = Timelines(settings)
         reader = Reader(
-            name, _without_arrivals(settings) if self.stampless else settings, ledger, self.reference
+            name, _without_arrivals(settings) if self.stampless else settings, timelines, self.reference
         )
         coming = iter(self.deltas)
         due = next(coming, None)
         warned, busy = Counter[str](), 0
         for done, clock in enumerate(self.steps):
             while due and due[0] * self.steps.step <= clock:
-                ledger.add(due[1])
+                timelines.add(due[1])
                 if not done:
-                    ledger.tidy(clock)
+                    timelines.tidy(clock)
                 due = next(coming, None)
             snapshot = reader.read(clock, spelt=self.spelt)
-            ledger.tidy(clock)
+            timelines.tidy(clock)
             warned.update(snapshot.warnings)
             busy += any("predictions" in block.rows.metrics for block in snapshot.blocks)
             self.progress("replaying", (done + 1) / len(self.steps))

@@ -10,8 +10,8 @@ from typing import IO, NamedTuple
 import numpy as np
 import polars as pl
 
+from monitor.base.errors import RunError
 from monitor.engine.events import Events
-from monitor.errors import RunError
 from monitor.tally import Tally, codec, merge
 from monitor.tally.arrays import starts
 

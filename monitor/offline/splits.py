@@ -10,13 +10,13 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import polars as pl
 
+from monitor.base.errors import InputError
+from monitor.base.settings import duration
+from monitor.base.values import EPOCH, one_time, refuse_date_in_digits
 from monitor.engine.events import Events
 from monitor.engine.windows import Span
-from monitor.errors import InputError
 from monitor.offline.parts import PLACE, Parts
-from monitor.settings import duration
 from monitor.tally import Ints
-from monitor.values import EPOCH, one_time, refuse_date_in_digits
 
 _CALENDAR = re.compile(r"([1-9]\d{0,3}) *(d|w|mo|y)")
 _FIRST_DAY, _FIRST_MONDAY = date(1970, 1, 1).toordinal(), date(1970, 1, 5).toordinal()

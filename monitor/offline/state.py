@@ -8,6 +8,8 @@ from typing import Any
 
 import polars as pl
 
+from monitor.base.errors import InputError
+from monitor.base.values import iso
 from monitor.config import ModelConfig
 from monitor.engine import limits
 from monitor.engine.clock import LEAD
@@ -15,7 +17,6 @@ from monitor.engine.deltas import deltas
 from monitor.engine.events import Events
 from monitor.engine.join import join
 from monitor.engine.segments import OTHER
-from monitor.errors import InputError
 from monitor.model import Model
 from monitor.offline import joining
 from monitor.offline.inputs import Inputs
@@ -23,7 +24,6 @@ from monitor.offline.options import Chosen
 from monitor.offline.parts import Progress
 from monitor.stores.catalog import Catalog
 from monitor.stores.rocks import Database
-from monitor.values import iso
 
 _SPELLING = ("fields", "timezone", "time_format")  # a file may spell its events otherwise than the topics do
 
@@ -96,12 +96,12 @@ def _absorb(model: Model, events: Events, clock: int) -> None:
     """Count a part that has all the events of its ids, and hold those that can still find a partner."""
     settings = model.settings
     after, changes = join(events, None, settings)
-    model.ledger.add(deltas(changes, settings))
+    model.timelines.add(deltas(changes, settings))
     model.held.put(Events(*(each.filter(pl.col("ts") >= model.horizon) for each in after)))
-    in_panes = events.predictions.filter(pl.col("ts") >= model.ledger.start(clock) - settings.wait)
-    for dimension, roster in model.checkpoint.rosters.items():
+    in_panes = events.predictions.filter(pl.col("ts") >= model.timelines.start(clock) - settings.wait)
+    for dimension, last_seen in model.checkpoint.segments.items():
         seen = limits.segment_sightings(in_panes, dimension).filter(pl.col("name") != OTHER)
-        limits.admit(roster, seen, settings.limits.segments)
+        limits.admit(last_seen, seen, settings.limits.segments)
 
 
 def _advice(folder: Path, model: Model) -> str:

@@ -10,10 +10,10 @@ from typing import Self
 import polars as pl
 
 from monitor.analysis.readings import Snapshot
-from monitor.errors import InputError
+from monitor.base.errors import InputError
+from monitor.base.settings import HOUR, MINUTE, spell
+from monitor.base.terminal import printable
 from monitor.outputs import prometheus, tables
-from monitor.settings import HOUR, MINUTE, spell
-from monitor.terminal import printable
 
 _OWN_LABELS = (
     "model",

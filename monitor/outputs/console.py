@@ -12,9 +12,9 @@ from rich.text import Text
 from monitor.analysis.episodes import Episode
 from monitor.analysis.readings import ALL, CHECK_FAILING
 from monitor.analysis.settings import AnalysisSettings
+from monitor.base.terminal import printable
 from monitor.outputs.wording import interval, moment, number, segment
 from monitor.tasks.task import qualities
-from monitor.terminal import printable
 
 _MOST_ROWS = 40
 _WHOLE = pl.col("dimension") == ALL

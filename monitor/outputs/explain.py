@@ -6,13 +6,13 @@ from typing import Any
 
 import polars as pl
 
+from monitor.base.settings import spell
+from monitor.base.values import iso
 from monitor.engine import segments
 from monitor.engine.segments import MISSING
 from monitor.engine.settings import EngineSettings
 from monitor.model import Model
-from monitor.settings import spell
 from monitor.stores.letters import DeadLetter
-from monitor.values import iso
 
 Event = Mapping[str, Any]
 

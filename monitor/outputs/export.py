@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import NonNegativeInt
 
-from monitor.settings import Settings
+from monitor.base.settings import Settings
 
 
 class Export(Settings):

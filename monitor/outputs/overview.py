@@ -7,10 +7,10 @@ from typing import Literal, NamedTuple
 from monitor.analysis.damage import INCOMPLETE
 from monitor.analysis.readings import ALL, Row, Snapshot
 from monitor.analysis.settings import AnalysisSettings, Check
+from monitor.base.settings import SECOND, spell
 from monitor.engine.windows import View
-from monitor.metric import Metric
 from monitor.outputs.wording import number, rule, segment, worst_first
-from monitor.settings import SECOND, spell
+from monitor.tasks.metric import Metric
 from monitor.tasks.task import qualities
 
 State = Literal["failing", "passing", "undefined"]

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.analysis.readings import ALL, CHECK_FAILING, Block, Row, Rows, Snapshot
-from monitor.metric import Metric
+from monitor.base.settings import SECOND
 from monitor.outputs.export import Export
-from monitor.settings import SECOND
 from monitor.tally import Bools
+from monitor.tasks.metric import Metric
 
 WINDOW_END = "model_window_end_timestamp_seconds"
 WINDOW_INCOMPLETE, CHECK_UNDEFINED = "model_window_incomplete", "model_check_undefined"

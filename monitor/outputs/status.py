@@ -10,12 +10,12 @@ from pydantic import TypeAdapter, ValidationError
 from rich.console import Console
 from rich.text import Text
 
-from monitor.errors import InputError, RunError
+from monitor.base.errors import InputError, RunError
+from monitor.base.terminal import printable
 from monitor.outputs.console import show
 from monitor.outputs.overview import Fact, Point, Trend
 from monitor.outputs.page import Details
 from monitor.outputs.wording import interval, number
-from monitor.terminal import printable
 
 _BARS = "▁▂▃▄▅▆▇█"
 _SPARK = 16

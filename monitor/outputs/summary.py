@@ -3,8 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
+from monitor.base.errors import InputError
 from monitor.engine.events import Rejection
-from monitor.errors import InputError
 from monitor.sources.records import Records, excerpt
 from monitor.stores.letters import DeadLetter
 

@@ -10,7 +10,7 @@ import polars as pl
 
 from monitor.analysis import readings
 from monitor.analysis.readings import Snapshot
-from monitor.errors import InputError, RunError
+from monitor.base.errors import InputError, RunError
 
 SUFFIXES = (".jsonl", ".csv", ".parquet")
 

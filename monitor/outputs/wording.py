@@ -7,8 +7,8 @@ from zoneinfo import ZoneInfo
 
 from monitor.analysis.readings import ALL
 from monitor.analysis.settings import AnalysisSettings, Check
-from monitor.metric import Metric
-from monitor.settings import spell
+from monitor.base.settings import spell
+from monitor.tasks.metric import Metric
 
 _DEMANDS = {
     "min": "at least {}",

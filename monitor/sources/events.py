@@ -8,7 +8,8 @@ from itertools import islice
 import numpy as np
 import polars as pl
 
-from monitor import printed, values
+from monitor.base import printed, values
+from monitor.base.values import NUMBER, TEXT, Rule
 from monitor.engine import segments, spellings
 from monitor.engine.events import Batch, Events, Rejection, no_events
 from monitor.engine.fields import Constant, Origin, paths
@@ -17,7 +18,6 @@ from monitor.sources.records import Records
 from monitor.sources.settings import EventSettings, Roles, Where
 from monitor.tally import Bools, Ints
 from monitor.tally.floats import MAX_WEIGHT
-from monitor.values import NUMBER, TEXT, Rule
 
 _WEIGHT = values.between(0, MAX_WEIGHT)
 

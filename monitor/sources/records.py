@@ -13,8 +13,8 @@ from typing import Any, Protocol, Self
 import polars as pl
 from pydantic_core import from_json
 
-from monitor import values
-from monitor.errors import InputError
+from monitor.base import values
+from monitor.base.errors import InputError
 
 MAX_RECORD_BYTES = 16 * 2**20
 MAX_DEPTH = 200  # the JSON parser's own limit

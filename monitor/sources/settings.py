@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, PlainValidator, field_validator, model_validator
 
+from monitor.base.errors import suggest
+from monitor.base.settings import SettingError, Settings, listed
+from monitor.base.values import one_text
 from monitor.engine.fields import Constant, Origin
 from monitor.engine.settings import EngineSettings
-from monitor.errors import suggest
-from monitor.settings import SettingError, Settings, listed
-from monitor.values import one_text
 
 _EVENT_FIELDS = ("id", "ts", "label", "label_id", "label_ts", "version", "weight", "user")
 

@@ -8,10 +8,10 @@ import json
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, Generic, Protocol, TypeVar
 
-from monitor.errors import InputError, RunError
-from monitor.settings import listed, spell
+from monitor.base.errors import InputError, RunError
+from monitor.base.settings import listed, spell
+from monitor.base.values import iso
 from monitor.stores.store import Store
-from monitor.values import iso
 
 FORMAT = 1
 _OWN, _KEY = 0, b"catalog"  # the catalog is the one key of generation 0

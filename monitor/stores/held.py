@@ -11,11 +11,11 @@ from itertools import repeat
 import numpy as np
 import polars as pl
 
+from monitor.base.settings import SECOND
 from monitor.engine.events import Events, no_events
 from monitor.engine.join import together
 from monitor.engine.settings import EngineSettings
 from monitor.engine.windows import FOREVER
-from monitor.settings import SECOND
 from monitor.stores.store import Store
 
 _PERIODS = 32  # to the time that an event is held

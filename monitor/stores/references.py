@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from monitor.analysis.reader import Saved
+from monitor.base.errors import InputError
 from monitor.engine.settings import EngineSettings
-from monitor.errors import InputError
 from monitor.tally import codec
 from monitor.tasks import Task
 

@@ -7,8 +7,8 @@ from typing import Self, cast
 
 import rocksdict
 
-from monitor.errors import RunError
-from monitor.stores.seal import Seal
+from monitor.base.errors import RunError
+from monitor.stores.manifest import ManifestChecksum
 
 _MIB = 2**20
 _RESTORE = "Restore the folder from a backup, or move it away to read the topics again."
@@ -38,9 +38,9 @@ class Database:
         self._synced = rocksdict.WriteOptions()
         self._synced.sync = True
         options = _options()
-        self._seal, self._read_only = Seal(folder), read_only
+        self._checksum, self._read_only = ManifestChecksum(folder), read_only
         with self.explained("open"):
-            if self._seal.broken():
+            if self._checksum.broken():
                 raise ValueError("Corruption: the MANIFEST has changed since it was written")
             if read_only:
                 if not (folder / "CURRENT").exists():
@@ -51,7 +51,7 @@ class Database:
                 # A folder that has lost its index must not pass for a new one.
                 options.create_if_missing(not any(folder.glob("[0-9]*.[sl][so][tg]")))
                 self.db = _open(folder, options, rocksdict.AccessType.read_write())
-                self._seal.renew()
+                self._checksum.renew()
 
     def store(self, prefix: bytes) -> "RocksStore":
         """The keys under a prefix. No prefix in use may be the start of another."""
@@ -75,7 +75,7 @@ class Database:
                 self.db.write(batch, self._synced)
         for store in self._stores.values():
             store.staged.clear()
-        self._seal.renew()
+        self._checksum.renew()
 
     def size(self) -> int:
         """Bytes on disk."""
@@ -90,7 +90,7 @@ class Database:
         with contextlib.suppress(Exception):
             self.db.close()
         if not self._read_only:
-            self._seal.renew()
+            self._checksum.renew()
 
     def __str__(self) -> str:
         return str(self.folder)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Protocol
 
-from monitor.errors import RunError
+from monitor.base.errors import RunError
 
 
 class Away(RunError):

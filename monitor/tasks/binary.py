@@ -7,11 +7,10 @@ import numpy as np
 import polars as pl
 from pydantic import Field, model_validator
 
-from monitor import stats, values
-from monitor.errors import InputError, suggest
-from monitor.metric import Metric, Values
-from monitor.settings import Settings
-from monitor.stats import Estimates, undefined
+from monitor.base import values
+from monitor.base.errors import InputError, suggest
+from monitor.base.settings import Settings
+from monitor.base.values import Rule, Text
 from monitor.tally import (
     Bools,
     Floats,
@@ -29,14 +28,15 @@ from monitor.tally import (
 )
 from monitor.tally.arrays import picked
 from monitor.tally.floats import EXACT, from_bins
-from monitor.tasks import confusion, curves, river_metrics
+from monitor.tasks import confusion, curves, river_metrics, stats
 from monitor.tasks.classifier import Classifier
 from monitor.tasks.confusion import NO_LABELS, f_score
 from monitor.tasks.curves import Curves
+from monitor.tasks.metric import Metric, Values
 from monitor.tasks.probabilities import BRIER, LOG_LOSS, NO_SCORES, log_loss
 from monitor.tasks.river_metrics import OfBinary
+from monitor.tasks.stats import Estimates, undefined
 from monitor.tasks.task import LABEL_RATIO, PREDICTED_RATIO, SCORE
-from monitor.values import Rule, Text
 
 METRICS = (
     Metric("tp", "Positives that were predicted positive.", "count", interval=False),

@@ -7,12 +7,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from monitor import values
+from monitor.base import values
+from monitor.base.values import Rule
 from monitor.tally import Bools, Floats
 from monitor.tally.arrays import spread, starts
 from monitor.tasks.classes import classes_of
 from monitor.tasks.lists import MAX_ITEMS, places
-from monitor.values import Rule
 
 BoxFormat = Literal["xywh", "xyxy"]
 Outcomes = NDArray[np.uint8]

@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 from pydantic import AfterValidator
 
-from monitor import values
+from monitor.base import values
+from monitor.base.values import Rule, Text
 from monitor.tasks import lists
-from monitor.values import Rule, Text
 
 
 def _distinct(classes: tuple[str, ...]) -> tuple[str, ...]:

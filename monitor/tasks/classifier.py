@@ -4,9 +4,9 @@ from typing import ClassVar
 
 import polars as pl
 
-from monitor.metric import Values
 from monitor.tally import Floats, Groups, Ints, Terms, Words
 from monitor.tasks.curves import Curves
+from monitor.tasks.metric import Values
 from monitor.tasks.task import Task
 
 

@@ -9,9 +9,8 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
-from monitor import stats, values
-from monitor.metric import Metric, Values
-from monitor.stats import Estimates
+from monitor.base import values
+from monitor.base.values import Rule
 from monitor.tally import (
     Floats,
     Groups,
@@ -24,13 +23,14 @@ from monitor.tally import (
     weights,
     words,
 )
-from monitor.tasks import confusion, lists, river_metrics
+from monitor.tasks import confusion, lists, river_metrics, stats
 from monitor.tasks.classes import named_class, one_class
 from monitor.tasks.confusion import NO_LABELS, Matrix
 from monitor.tasks.lists import MAX_ITEMS
+from monitor.tasks.metric import Metric, Values
 from monitor.tasks.river_metrics import OfClustering
+from monitor.tasks.stats import Estimates
 from monitor.tasks.task import LABEL_RATIO, PREDICTED_RATIO, Task
-from monitor.values import Rule
 
 SAMPLE = 2000
 

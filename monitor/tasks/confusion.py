@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor import stats
-from monitor.metric import Metric
-from monitor.stats import Estimates
 from monitor.tally import Bools, Floats, Groups, Ints, Runs
 from monitor.tally.arrays import distinct
+from monitor.tasks import stats
+from monitor.tasks.metric import Metric
+from monitor.tasks.stats import Estimates
 
 NO_LABELS = "no labelled predictions"
 _ONE_CLASS = "only one class is labelled or predicted"

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor import stats
-from monitor.stats import Estimates
 from monitor.tally import Bools, Floats, Groups, Ints, Runs, floats
 from monitor.tally.arrays import distinct, find
+from monitor.tasks import stats
+from monitor.tasks.stats import Estimates
 
 _CELLS_AT_ONCE = 2**17
 

@@ -10,8 +10,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 import polars as pl
 
-from monitor import stats
-from monitor.metric import Metric, Values
+from monitor.base.values import Rule
 from monitor.tally import (
     Bools,
     Floats,
@@ -30,12 +29,12 @@ from monitor.tally import (
     words,
 )
 from monitor.tally.arrays import distinct, find, in_order
-from monitor.tasks import boxes, confusion, curves, fingerprints
+from monitor.tasks import boxes, confusion, curves, fingerprints, stats
 from monitor.tasks.boxes import HIT, MISS, SIZES, THRESHOLDS, BoxFormat, Outcomes
 from monitor.tasks.curves import Areas
 from monitor.tasks.lists import exploded
+from monitor.tasks.metric import Metric, Values
 from monitor.tasks.task import LABEL_RATIO, PREDICTED_RATIO, SCORE, Task
-from monitor.values import Rule
 
 RECALLS = np.linspace(0, 1, 101)
 

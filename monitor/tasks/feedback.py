@@ -7,12 +7,13 @@ import numpy as np
 import polars as pl
 from pydantic import FiniteFloat, field_validator
 
-from monitor import stats, values
-from monitor.metric import Metric, Values
-from monitor.stats import undefined
+from monitor.base import values
+from monitor.base.values import Rule
 from monitor.tally import Groups, Terms, count, means, weights
+from monitor.tasks import stats
+from monitor.tasks.metric import Metric, Values
+from monitor.tasks.stats import undefined
 from monitor.tasks.task import Task
-from monitor.values import Rule
 
 METRICS = (
     Metric(

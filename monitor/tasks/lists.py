@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from monitor import values
+from monitor.base import values
+from monitor.base.values import Rule
 from monitor.tally import Bools, Ints
-from monitor.values import Rule
 
 MAX_ITEMS = 10_000
 

@@ -7,10 +7,8 @@ import numpy as np
 import polars as pl
 from pydantic import model_validator
 
-from monitor import stats
-from monitor.errors import suggest
-from monitor.metric import Metric, Values
-from monitor.stats import Estimates, undefined
+from monitor.base.errors import suggest
+from monitor.base.values import Rule, Text
 from monitor.tally import (
     Floats,
     Groups,
@@ -27,16 +25,17 @@ from monitor.tally import (
     words,
 )
 from monitor.tally.arrays import distinct, find
-from monitor.tasks import confusion, curves, river_metrics
+from monitor.tasks import confusion, curves, river_metrics, stats
 from monitor.tasks.classes import Classes, one_class, scores
 from monitor.tasks.classifier import Classifier
 from monitor.tasks.confusion import F_SCORES, f_score
 from monitor.tasks.curves import Curves
 from monitor.tasks.lists import exploded
+from monitor.tasks.metric import Metric, Values
 from monitor.tasks.probabilities import BRIER, LOG_LOSS, NO_SCORES, log_loss
 from monitor.tasks.river_metrics import OfMulticlass
+from monitor.tasks.stats import Estimates, undefined
 from monitor.tasks.task import LABEL_RATIO, PREDICTED_RATIO, SCORE
-from monitor.values import Rule, Text
 
 METRICS = (
     confusion.ACCURACY,

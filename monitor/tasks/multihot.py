@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from monitor import values
+from monitor.base import values
+from monitor.base.values import Rule
 from monitor.tally import Bools
 from monitor.tasks import lists
 from monitor.tasks.classes import flagged, named_class
-from monitor.values import Rule
 
 _ON, _OFF, _SIGNED = ("1", "true"), ("0", "false"), "-1"
 

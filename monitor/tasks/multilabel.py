@@ -7,9 +7,7 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
-from monitor import stats
-from monitor.metric import Metric, Values
-from monitor.stats import Estimates
+from monitor.base.values import Rule
 from monitor.tally import (
     Floats,
     Groups,
@@ -25,14 +23,15 @@ from monitor.tally import (
     words,
 )
 from monitor.tally.arrays import distinct
-from monitor.tasks import confusion, curves, fingerprints
+from monitor.tasks import confusion, curves, fingerprints, stats
 from monitor.tasks.classes import Classes, scores
 from monitor.tasks.confusion import F_SCORES, NO_LABELS, f_score
 from monitor.tasks.lists import exploded
+from monitor.tasks.metric import Metric, Values
 from monitor.tasks.multihot import classes_rule
 from monitor.tasks.probabilities import NO_SCORES
+from monitor.tasks.stats import Estimates
 from monitor.tasks.task import LABEL_RATIO, PREDICTED_RATIO, Task
-from monitor.values import Rule
 
 OUTCOMES = ("tp", "fp", "fn")
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from monitor.metric import Metric
 from monitor.tally import Floats, floats
+from monitor.tasks.metric import Metric
 
 NO_SCORES = "no labelled predictions with scores"
 

@@ -7,15 +7,15 @@ import numpy as np
 import polars as pl
 from pydantic import Field, field_validator
 
-from monitor import stats, values
-from monitor.metric import Metric, Values
-from monitor.stats import Estimates
+from monitor.base import values
+from monitor.base.values import Rule
 from monitor.tally import Bools, Floats, Groups, Ints, Terms, at, count, floats, means, weights
-from monitor.tasks import fingerprints, lists
+from monitor.tasks import fingerprints, lists, stats
 from monitor.tasks.confusion import NO_LABELS
 from monitor.tasks.lists import MAX_ITEMS, exploded, places
+from monitor.tasks.metric import Metric, Values
+from monitor.tasks.stats import Estimates
 from monitor.tasks.task import Task
-from monitor.values import Rule
 
 MAX_GRADE = {"exponential": 1000, "linear": 10**15}
 

@@ -6,9 +6,8 @@ from typing import ClassVar
 import numpy as np
 import polars as pl
 
-from monitor import stats, values
-from monitor.metric import Metric, Values
-from monitor.stats import Estimates
+from monitor.base import values
+from monitor.base.values import Rule
 from monitor.tally import (
     Floats,
     Groups,
@@ -21,9 +20,11 @@ from monitor.tally import (
     total,
     weights,
 )
+from monitor.tasks import stats
 from monitor.tasks.confusion import NO_LABELS
+from monitor.tasks.metric import Metric, Values
+from monitor.tasks.stats import Estimates
 from monitor.tasks.task import Distribution, Task
-from monitor.values import Rule
 
 METRICS = (
     Metric("mae", "Mean absolute error.", "target", "lower"),

@@ -12,14 +12,14 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 from pydantic import PlainValidator
 
-from monitor import stats, values
-from monitor.errors import suggest
-from monitor.metric import Metric, Values
-from monitor.settings import listed
-from monitor.stats import Estimates
+from monitor.base import values
+from monitor.base.errors import suggest
+from monitor.base.settings import listed
 from monitor.tally import Floats, Groups
-from monitor.tasks import confusion
+from monitor.tasks import confusion, stats
 from monitor.tasks.confusion import NO_LABELS, Matrix
+from monitor.tasks.metric import Metric, Values
+from monitor.tasks.stats import Estimates
 
 
 class Margins(NamedTuple):

@@ -6,10 +6,10 @@ from typing import Any, ClassVar, NamedTuple
 import polars as pl
 from pydantic import Field
 
-from monitor.metric import Metric, Values
-from monitor.settings import Settings
+from monitor.base.settings import Settings
+from monitor.base.values import Rule
 from monitor.tally import Groups, Terms
-from monitor.values import Rule
+from monitor.tasks.metric import Metric, Values
 
 
 class Distribution(NamedTuple):

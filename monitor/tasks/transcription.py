@@ -8,13 +8,13 @@ import numpy as np
 import polars as pl
 from rapidfuzz.distance import Levenshtein
 
-from monitor import stats, values
-from monitor.metric import Metric, Values
+from monitor.base import values
+from monitor.base.values import Rule
 from monitor.tally import Groups, Terms, means, total, weights
-from monitor.tasks import fingerprints
+from monitor.tasks import fingerprints, stats
 from monitor.tasks.confusion import NO_LABELS
+from monitor.tasks.metric import Metric, Values
 from monitor.tasks.task import Task
-from monitor.values import Rule
 
 MAX_CHARACTERS = 250_000  # about four hours of speech
 

@@ -4,7 +4,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import monitor
-from monitor.errors import InputError
+from monitor.base.errors import InputError
 
 HOUR, DAY = 3600, 86_400
 

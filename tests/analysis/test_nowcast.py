@@ -9,10 +9,10 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import monitor
+from monitor.base.errors import InputError
+from monitor.base.settings import SECOND
 from monitor.config import model_config
 from monitor.engine.windows import Span
-from monitor.errors import InputError
-from monitor.settings import SECOND
 from tests.analysis import fraud
 from tests.analysis.fraud import DAY, HOUR, START, World, during, settled
 from tests.engine.driver import Driver
@@ -229,7 +229,7 @@ def test_without_the_view_nothing_is_tallied_for_it_and_the_state_says_so():
     names = {
         name
         for each in timelines
-        for name in driver.model.ledger.total(each, "", Span(0, DAY * SECOND)).series
+        for name in driver.model.timelines.total(each, "", Span(0, DAY * SECOND)).series
     }
     assert "confusion" in names
     assert not names & {"strata", "outcomes", "cohorts", "delays", "rhythm"}

@@ -4,14 +4,14 @@ from itertools import count
 
 import pytest
 
-from monitor.demo import demo
+from monitor.tools.demo import demo
 from tests.services import PATIENCE
 
 
 @pytest.fixture(autouse=True)
 def any_port(monkeypatch):
     """Two demos that start together would both find the usual port free."""
-    monkeypatch.setattr("monitor.demo._USUAL_PORT", 0)
+    monkeypatch.setattr("monitor.tools.demo._USUAL_PORT", 0)
 
 
 def assert_the_story(output):
@@ -32,6 +32,6 @@ def test_the_incident_fails_a_check_and_live_equals_offline_on_a_given_broker(ka
 
 def test_the_story_is_the_same_where_every_tick_takes_a_minute(monkeypatch, capsys):
     yesterday = (int(time.time()) - 86_400) * 1000
-    monkeypatch.setattr("monitor.demo._wall", count(yesterday, 60_000).__next__)
+    monkeypatch.setattr("monitor.tools.demo._wall", count(yesterday, 60_000).__next__)
     demo(None, keep_running=False, healthy=2, broken=8)
     assert_the_story(capsys.readouterr().out)

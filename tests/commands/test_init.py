@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 import yaml
 
+from monitor.base.settings import DAY, HOUR
 from monitor.config import load_config
-from monitor.settings import DAY, HOUR
 from tests.commands.cli import refusal, succeeds
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

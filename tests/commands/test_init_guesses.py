@@ -8,8 +8,8 @@ import polars as pl
 import pytest
 from sklearn import metrics
 
+from monitor.base.settings import DAY
 from monitor.config import load_config
-from monitor.settings import DAY
 from tests.commands.cli import succeeds
 
 ROWS, START = 120, 1_770_000_000

@@ -8,12 +8,12 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
+from monitor.base.errors import InputError, RunError
 from monitor.commands import app
 from monitor.config import model_config
-from monitor.errors import InputError, RunError
-from monitor.offline.send import Message, gather, send
 from monitor.sources.kafka.consumer import Consumer
 from monitor.sources.kafka.settings import KafkaSettings
+from monitor.tools.send import Message, gather, send
 from tests.services import PATIENCE, free_port, wait_until
 
 MODEL = {"task": "binary", "predictions": "p", "labels": "l", "label_wait": "1h"}
@@ -101,14 +101,14 @@ def test_records_reach_the_broker_with_their_envelope_and_todays_timestamp(embed
     assert "malformed: 1" in result.stderr
     assert "set `clock: events`" in result.stderr
     with closing(Consumer(KafkaSettings(**embedded.settings), [topic])) as consumer:
-        survey = consumer.survey()
+        metadata = consumer.metadata()
 
         def read(partition):
-            return consumer.read({partition: 0}, survey).stretches
+            return consumer.read({partition: 0}, metadata).fetched
 
         records = {
             record.value: record
-            for partition, log in survey.logs.items()
+            for partition, log in metadata.logs.items()
             if log.end
             for record in wait_until(partial(read, partition))[partition].records
         }

@@ -10,11 +10,11 @@ import polars as pl
 import yaml
 
 import monitor
+from monitor.base.values import one_time
 from monitor.config import load_config
 from monitor.daemon.loop import Loop
-from monitor.daemon.routes import routes, unready
 from monitor.daemon.serve import opened
-from monitor.values import one_time
+from monitor.daemon.web.routes import routes, unready
 from tests.services import wait_until
 from tests.services.daemon import gauge
 

@@ -5,9 +5,9 @@ import time
 
 import pytest
 
-from monitor.errors import InputError, RunError
+from monitor.base.errors import InputError, RunError
+from monitor.base.values import one_time
 from monitor.sources.kafka import connection
-from monitor.values import one_time
 from tests.daemon.scenes import START, events, just_now, model, one_partition_each, send
 from tests.services.registry import SchemaRegistry, record_schema
 

@@ -26,7 +26,7 @@ from tests.services.registry import SchemaRegistry, record_schema
 # The real program, but no timer ends a turn or a request: a stop is clean on any machine, or never comes.
 UNHURRIED = """
 from monitor.commands import main, run
-from monitor.daemon import http
+from monitor.daemon.web import http
 run._PATIENCE = http._PATIENCE = 3600
 main()
 """

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from monitor.base.settings import SECOND
 from monitor.daemon.history import Past, keep_nowcast
-from monitor.settings import SECOND
 from tests.engine.driver import Driver
 
 HOUR, START = 3600, 1_700_000_000
@@ -66,9 +66,9 @@ def test_each_point_is_what_its_window_held_even_where_the_panes_are_coarse_or_n
 
 def test_it_stops_at_the_deadline_and_reads_no_settled_pane_twice(monkeypatch):
     driver, *_ = lived(60, views=["arrived"])
-    found, spans, parts = past(driver, 1), [], driver.model.ledger.parts
+    found, spans, parts = past(driver, 1), [], driver.model.timelines.parts
     monkeypatch.setattr(
-        driver.model.ledger, "parts", lambda name, span: spans.append(span) or parts(name, span)
+        driver.model.timelines, "parts", lambda name, span: spans.append(span) or parts(name, span)
     )
     now = time.monotonic()
     monkeypatch.setattr(time, "monotonic", lambda: now)

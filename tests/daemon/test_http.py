@@ -5,9 +5,9 @@ from http.client import HTTPConnection
 
 import pytest
 
-from monitor.daemon import http
-from monitor.daemon.http import Response, Server
-from monitor.errors import RunError
+from monitor.base.errors import RunError
+from monitor.daemon.web import http
+from monitor.daemon.web.http import Response, Server
 from tests.services import get, wait_until
 
 LARGE = b"x" * 2**24  # more than a socket's buffers take

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from monitor.errors import RunError
+from monitor.base.errors import RunError
 from tests.daemon.scenes import START, events, model, one_partition_each, send
 
 MORE = START + 6000
@@ -97,7 +97,9 @@ def test_an_unreadable_batch_pauses_its_model_or_is_skipped_as_a_gap(kafka, pair
 
 def test_a_bug_in_one_model_halts_it_with_its_state_as_last_committed(kafka, pair, caplog, monkeypatch):
     daemon, settings = pair()
-    monkeypatch.setattr(daemon.loop.models["m"].ledger, "add", lambda tallies: 1 / 0)  # its events are staged
+    monkeypatch.setattr(
+        daemon.loop.models["m"].timelines, "add", lambda tallies: 1 / 0
+    )  # its events are staged
     send(kafka, settings, *(new := events(50, MORE, seed=1)))
     assert_paused_alone(kafka, daemon, caplog, "bug", "a bug has halted it (ZeroDivisionError)")
     daemon.start().catch_up().assert_as_replayed(
@@ -112,12 +114,12 @@ def test_a_flood_of_bad_records_takes_no_turn_from_another_model(kafka, bench):
     daemon.start().catch_up()
     for partition in range(6):
         kafka.send(flooded["predictions"], [b'{"id": 1, "score": "high"}'] * 20_000, partition=partition)
-    follower = daemon.worker.followers[1]
+    runner = daemon.worker.runners[1]
     for number in range(5):
         kafka.send(sound["predictions"], [{"id": number, "score": 0.5}])
-        daemon.turn_until(lambda number=number: follower.model.checkpoint.counts["predictions"] > number)
-        assert not follower.in_backlog
-    assert daemon.worker.followers[0].in_backlog
+        daemon.turn_until(lambda number=number: runner.model.checkpoint.counts["predictions"] > number)
+        assert not runner.in_backlog
+    assert daemon.worker.runners[0].in_backlog
     assert daemon.catch_up().report().rejections == {"invalid_score": 120_000}
 
 

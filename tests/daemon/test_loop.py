@@ -9,9 +9,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from monitor.daemon import logs, loop, routes, solo
-from monitor.errors import InputError
-from monitor.settings import HOUR
+from monitor.base.errors import InputError
+from monitor.base.settings import HOUR
+from monitor.daemon import logs, loop, solo
+from monitor.daemon.web import routes
 from monitor.sources.kafka import consumer
 from tests.daemon.scenes import START, assert_as_replayed, events, just_now, model, send
 
@@ -180,8 +181,8 @@ def test_a_model_added_later_reads_the_shared_topics_without_holding_up_the_othe
     kafka.send(settings["predictions"], predictions[-1:], partition=0)
     models = daemon.start().loop.models
     live, added = models["m"], models["added"]
-    daemon.turn_until(lambda: live.counts["predictions"] == len(predictions))
-    assert added.counts["predictions"] < len(predictions)
+    daemon.turn_until(lambda: live.checkpoint.counts["predictions"] == len(predictions))
+    assert added.checkpoint.counts["predictions"] < len(predictions)
     daemon.catch_up()
     for name in ("m", "added"):
         daemon.assert_as_replayed(predictions, labels, name)
@@ -223,7 +224,7 @@ def test_idle_models_take_turns_and_one_with_events_does_not_wait(embedded, benc
     quiet, busy = model(embedded), model(embedded)
     daemon = bench(embedded, quiet, clock="wall")
     daemon.config["models"] = {"a": quiet, "b": dict(quiet), "c": dict(quiet), "busy": busy}
-    daemon.start().turn_until(lambda: all(each.is_idle for each in daemon.worker.followers))
+    daemon.start().turn_until(lambda: all(each.is_idle for each in daemon.worker.runners))
     monkeypatch.setattr(loop, "_REST", 0)
     monkeypatch.setattr(loop, "_IDLE_SHARE", 0)
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import polars as pl
 
 import monitor
-from monitor.values import one_time
+from monitor.base.values import one_time
 from tests.daemon.scenes import assert_as_replayed
 from tests.services import wait_until
 

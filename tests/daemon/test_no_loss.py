@@ -8,7 +8,7 @@ import time
 import pytest
 from kafka.record import MemoryRecords
 
-from monitor.errors import RunError
+from monitor.base.errors import RunError
 from monitor.sources.kafka import connection
 from tests.daemon.scenes import START, events, just_now, model, one_partition_each, send
 from tests.services.brokers import ApacheKafka

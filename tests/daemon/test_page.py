@@ -9,11 +9,11 @@ import pytest
 from playwright.sync_api import expect
 from typer.testing import CliRunner
 
+from monitor.base.errors import InputError, RunError
 from monitor.commands import app
 from monitor.commands.status import listening
 from monitor.daemon import history
-from monitor.daemon.http import Response, Server
-from monitor.errors import InputError, RunError
+from monitor.daemon.web.http import Response, Server
 from tests.daemon.scenes import START, Bench, events, model, send
 from tests.services import PATIENCE
 
@@ -40,7 +40,9 @@ def live(embedded, tmp_path_factory):
     loop = threading.Thread(target=bench.loop.run, args=[stop])
     loop.start()
     with Server(("127.0.0.1", 0), bench.routes) as server, pytest.MonkeyPatch.context() as patch:
-        patch.setattr("monitor.daemon.page._PATIENCE", PATIENCE)  # else it may go out with no dead letters
+        patch.setattr(
+            "monitor.daemon.web.page._PATIENCE", PATIENCE
+        )  # else it may go out with no dead letters
         yield SimpleNamespace(url=server.url, bench=bench, topic=good["predictions"])
     stop.set()
     loop.join()
@@ -93,7 +95,7 @@ def test_status_finds_the_address_in_the_configuration(tmp_path, monkeypatch):
 def test_history_costs_nothing_until_somebody_looks_and_a_stalled_loop_does_not_hold_up_the_page(
     bench, embedded, monkeypatch
 ):
-    monkeypatch.setattr("monitor.daemon.page._PATIENCE", 0.01)
+    monkeypatch.setattr("monitor.daemon.web.page._PATIENCE", 0.01)
     monkeypatch.setattr(history, "_points", lambda *_: pytest.fail("a point was worked out"))
     settings = model(embedded)
     send(embedded, settings, *events(100))

@@ -9,8 +9,8 @@ import time
 
 import pytest
 
+from monitor.base.errors import InputError, RunError
 from monitor.engine.losses import Loss
-from monitor.errors import InputError, RunError
 from monitor.stores import catalog
 from monitor.stores.postgres.database import Database
 from tests.daemon.scenes import START, assert_as_replayed, events, just_now, model, send
@@ -164,7 +164,7 @@ def test_a_gap_stops_a_replica_or_is_skipped_once_for_all(kafka, postgres, bench
     catch_up(*skipping)
     for each in skipping:
         assert each.report().gaps == 1
-        assert each.loop.models["m"].ledger.losses == [
+        assert each.loop.models["m"].timelines.losses == [
             Loss("gap", "prediction", predictions[99]["ts"] * 1e6, predictions[150]["ts"] * 1e6 + 1, 50)
         ]
     assert skipping[0].readings() == skipping[1].readings()

@@ -9,16 +9,16 @@ from types import SimpleNamespace
 import pytest
 
 from monitor.analysis.readings import table
+from monitor.base.settings import SECOND
 from monitor.config import Config
-from monitor.daemon.replica import SharedFollower
+from monitor.daemon.replica import SharedRunner
 from monitor.daemon.shared import Behind, SharedModel
 from monitor.engine import timeline
-from monitor.settings import SECOND
 from monitor.sources.events import read_events
-from monitor.sources.kafka.consumer import Stretch
+from monitor.sources.kafka.consumer import Fetched
 from monitor.sources.kafka.decode import decode
-from monitor.sources.kafka.topics import Leader, Log, Position, Survey, Topic
-from monitor.stores import shelf
+from monitor.sources.kafka.topics import Leader, Log, Metadata, Position, Topic
+from monitor.stores import runs as storage
 from monitor.stores.postgres.connection import Conflict
 from monitor.stores.postgres.database import Database
 from monitor.stores.postgres.journal import Journal
@@ -32,9 +32,9 @@ SETTINGS = {"task": "binary", "label_wait": "2h", "windows": ["10m", "6h"], "seg
 PARTITIONS = [("events", number) for number in range(3)]
 
 
-def survey(*ends):
+def metadata(*ends):
     logs = [Log(Leader(1, 0, "id"), 0, end, end) for end in ends]
-    return Survey({"events": Topic("id", 3)}, dict(zip(PARTITIONS, logs, strict=True)), {})
+    return Metadata({"events": Topic("id", 3)}, dict(zip(PARTITIONS, logs, strict=True)), {})
 
 
 class Hand:
@@ -47,12 +47,12 @@ class Hand:
             journal = Journal(self.database, catalog.open("model", {}).prefix, "model")
             catalog.commit()
         self.model = SharedModel("model", self.settings, journal)
-        self.follower = SharedFollower(config, self.model, None)
-        if not self.follower.bookmarks.marks:
-            self.follower.place(survey(0, 0, 0))
+        self.runner = SharedRunner(config, self.model, None)
+        if not self.runner.bookmarks.marks:
+            self.runner.place(metadata(0, 0, 0))
 
     def offset(self, partition):
-        return self.follower.bookmarks.marks[PARTITIONS[partition]].offset
+        return self.runner.bookmarks.marks[PARTITIONS[partition]].offset
 
     def send(self, partition, *sent):
         """The records that follow on from where this replica believes the partition to be."""
@@ -64,8 +64,8 @@ class Hand:
         ]
         documents = decode(records)
         batch = read_events(documents, self.settings, self.settings.roles("events"))
-        self.follower.take(
-            batch, documents, {PARTITIONS[partition]: Stretch(records, Position(first + len(sent), 0))}, WALL
+        self.runner.take(
+            batch, documents, {PARTITIONS[partition]: Fetched(records, Position(first + len(sent), 0))}, WALL
         )
 
     def before_commit(self, action):
@@ -80,7 +80,7 @@ class Hand:
         self.model.join = join
 
     def read(self, clock):
-        self.follower.advance()
+        self.runner.advance()
         self.model.advance(round(clock * SECOND))
         return table([self.model.read()])
 
@@ -112,8 +112,8 @@ def count(url, rows):
 
 def test_replicas_that_take_turns_and_fold_read_as_one_process(hand, url, monkeypatch):
     monkeypatch.setattr(timeline, "_MOST_FRESH", 500)
-    monkeypatch.setattr(shelf, "_CACHED_CELLS", 0)
-    monkeypatch.setattr(shelf, "_UNSAVED_CELLS", 300)
+    monkeypatch.setattr(storage, "_CACHED_CELLS", 0)
+    monkeypatch.setattr(storage, "_UNSAVED_CELLS", 300)
     chance, alone, hands = random.Random(0), Driver(**SETTINGS), [hand() for _ in range(3)]
     feed = sorted(chain(*events(600, apart=400)), key=lambda event: event["ts"])
     deltas, runs = [], []
@@ -128,7 +128,7 @@ def test_replicas_that_take_turns_and_fold_read_as_one_process(hand, url, monkey
         for number, each in enumerate(hands):
             each.send(number, *batch[number::3])
             if number == step % 3:  # the others commit while it folds
-                leader.follower.advance()
+                leader.runner.advance()
         leader.model.fold()
         expected = alone.read(clock)
         for each in chance.sample(hands, 3):
@@ -146,7 +146,7 @@ def test_a_batch_that_another_replica_has_committed_is_dropped(hand):
     heir.send(0, prediction("a"), {"id": "bad", "score": 7})
     evicted.send(0, prediction("a"), {"id": "bad", "score": 7}, prediction("b"))
     assert (evicted.value("predictions"), evicted.offset(0)) == (1, 2)
-    assert evicted.follower.report().outcomes == {
+    assert evicted.runner.report().outcomes == {
         "used": 1,
         "delayed": 0,
         "repeat": 0,
@@ -201,7 +201,7 @@ def test_a_replica_with_an_old_clock_cannot_bring_back_a_forgotten_event(hand, u
     sleeper.send(1, prediction("a"))
     assert sleeper.offset(1) == 0
     with pytest.raises(Behind):
-        sleeper.follower.advance()
+        sleeper.runner.advance()
 
 
 def test_of_two_replicas_that_fold_at_once_one_wins(hand):
@@ -219,19 +219,19 @@ def test_of_two_replicas_that_fold_at_once_one_wins(hand):
 
 def test_the_clock_waits_for_a_partition_that_another_replica_reads(hand):
     first, second = hand(), hand()
-    first.follower.aim(survey(1, 1, 0), START * SECOND, asked=1.0)
+    first.runner.aim(metadata(1, 1, 0), START * SECOND, asked=1.0)
     first.send(0, prediction("a"))
-    first.follower.advance()
-    assert (first.model.clock, first.follower.covered) == (None, None)
+    first.runner.advance()
+    assert (first.model.clock, first.runner.covered) == (None, None)
     second.send(1, prediction("b"))
     for each in (first, second):
-        each.follower.advance()
+        each.runner.advance()
         assert each.model.clock == START * SECOND
-    assert first.follower.covered == 1.0
+    assert first.runner.covered == 1.0
 
 
-def test_a_survey_that_another_replica_has_read_past_is_no_gap(hand):
+def test_metadata_that_another_replica_has_read_past_is_no_gap(hand):
     slow, quick = hand(), hand()
     quick.send(0, prediction("a"), prediction("b"))
-    slow.follower.place(survey(1, 0, 0))
-    assert (slow.offset(0), slow.follower.report().gaps) == (2, 0)
+    slow.runner.place(metadata(1, 0, 0))
+    assert (slow.offset(0), slow.runner.report().gaps) == (2, 0)

@@ -3,9 +3,9 @@
 import json
 
 from monitor.analysis.readings import table
+from monitor.base.settings import SECOND
 from monitor.config import model_config
 from monitor.model import Model
-from monitor.settings import SECOND
 from monitor.sources.events import read_events
 from monitor.sources.records import decode_json
 from monitor.stores.memory import MemoryStore

@@ -5,7 +5,7 @@ from itertools import permutations
 import polars as pl
 import pytest
 
-from monitor.settings import SECOND
+from monitor.base.settings import SECOND
 from tests.engine.driver import Driver
 
 
@@ -114,7 +114,7 @@ def test_an_id_used_as_a_segment_fills_no_memory():
         model.send(*(made(1, id=each, request=each) for each in range(first, first + 25_000)))
     rows = model.read(2).filter(view="recent", dimension="request", metric="predictions")
     assert (len(rows), rows.filter(segment="(other)")["value"].item()) == (201, 99_800)
-    assert len(model.model.checkpoint.rosters["request"]) == 200
+    assert len(model.model.checkpoint.segments["request"]) == 200
     [warning] = [each for each in model.model.read().warnings if "constant" not in each]
     assert "'request'" in warning
 

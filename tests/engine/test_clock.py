@@ -1,5 +1,5 @@
+from monitor.base.settings import DAY, HOUR
 from monitor.engine.clock import End, Progress, ahead, earliest
-from monitor.settings import DAY, HOUR
 
 NOW = 1000 * DAY
 

@@ -9,7 +9,7 @@ from polars.testing import assert_frame_equal
 import monitor
 from monitor.engine import timeline
 from monitor.offline import spill
-from monitor.stores import shelf
+from monitor.stores import runs as storage
 from tests.engine import oracle
 from tests.engine.driver import Driver
 
@@ -86,7 +86,7 @@ def cramped(monkeypatch):
     monkeypatch.setattr(timeline, "_MOST_PENDING", 100)
     monkeypatch.setattr(timeline, "_MOST_LOOSE", 300)
     monkeypatch.setattr(timeline, "_REWRITES", 0.5)
-    monkeypatch.setattr(shelf, "_UNSAVED_CELLS", 300)
+    monkeypatch.setattr(storage, "_UNSAVED_CELLS", 300)
     monkeypatch.setattr(timeline, "_CHUNK_PANES", 5)
     monkeypatch.setattr(spill, "MOST_BYTES", 1)
     monkeypatch.setattr(spill, "_BUCKETS", 3)

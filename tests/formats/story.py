@@ -14,9 +14,9 @@ from pathlib import Path
 import polars as pl
 
 import monitor
+from monitor.base.settings import SECOND
 from monitor.daemon.shared import SharedModel
 from monitor.model import Model
-from monitor.settings import SECOND
 from monitor.stores import catalog, references
 from monitor.stores.postgres.database import Database as PostgresDatabase
 from monitor.stores.postgres.journal import Journal, encoded

@@ -6,8 +6,8 @@ import pytest
 from sklearn.metrics import log_loss, roc_auc_score
 
 import monitor
+from monitor.base.settings import SECOND
 from monitor.daemon.bookmarks import Bookmarks
-from monitor.settings import SECOND
 from monitor.stores import catalog, references
 from monitor.stores.postgres.database import Database as PostgresDatabase
 from monitor.stores.rocks import Database

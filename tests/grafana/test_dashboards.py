@@ -9,7 +9,7 @@ import pytest
 from jsonschema import Draft7Validator
 
 from grafana.generate import FOLDER, files
-from monitor.daemon.http import Response, Server
+from monitor.daemon.web.http import Response, Server
 from monitor.tasks import TASKS
 from tests.services import get
 from tests.services.daemon import Daemon

@@ -18,8 +18,8 @@ import monitor
 from monitor.offline import spark as sparks
 from monitor.offline.spark import session, shares
 from monitor.sources.files import Wanted, read_files, tables, text
+from monitor.sources.files.blocks import blocks
 from monitor.sources.files.streams import File
-from monitor.sources.files.stretches import stretches
 from monitor.tasks import TASKS
 from tests.commands import cli
 from tests.tasks import generated
@@ -47,7 +47,7 @@ def small_shares(spark, monkeypatch):
     counts = []
 
     def cut_by_us(*arguments):
-        found = stretches(*arguments)
+        found = blocks(*arguments)
         counts.extend([len(found)] * (len(found) > 1))
         return found
 
@@ -55,7 +55,7 @@ def small_shares(spark, monkeypatch):
         counts.append(batches.getNumPartitions())
         return copied(batches, *arguments)
 
-    monkeypatch.setattr(shares, "stretches", cut_by_us)
+    monkeypatch.setattr(shares, "blocks", cut_by_us)
     monkeypatch.setattr(shares, "_copied", cut_by_spark)
     monkeypatch.setattr(shares, "SHARE_BYTES", 6000)
     monkeypatch.setattr(text, "CHUNK_BYTES", 2048)
@@ -121,7 +121,7 @@ def test_every_task_has_the_bits_of_one_process(spark, tmp_path, task):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_stretches_are_read_in_the_batches_of_their_file(seed, tmp_path, monkeypatch):
+def test_blocks_are_read_in_the_batches_of_their_file(seed, tmp_path, monkeypatch):
     monkeypatch.setattr(text, "CHUNK_BYTES", 256)
     rng, path, wanted = random.Random(seed), tmp_path / "scores", Wanted(paths=frozenset({"id", "score"}))
     first, usual = [("id,score", "00{0}é,0.{0}"), ('{"id": 1}', '{{"id": "é{0}"}}')][seed % 2]
@@ -135,10 +135,10 @@ def test_stretches_are_read_in_the_batches_of_their_file(seed, tmp_path, monkeyp
             for each in batches
         ]
 
-    cut, found, before = stretches(File(str(path), path), wanted, 256), [], 0
-    for stretch in cut:
-        found += records(stretch.spelling(wanted), before)
-        before += stretch.count()
+    cut, found, before = blocks(File(str(path), path), wanted, 256), [], 0
+    for block in cut:
+        found += records(block.spelling(wanted), before)
+        before += block.count()
     assert len(cut) > 4
     assert found == records(read_files(path, wanted))
 

@@ -8,11 +8,11 @@ import pytest
 
 from monitor.analysis.readings import table
 from monitor.config import load_config
-from monitor.daemon.peek import models_in_state
 from monitor.model import Model
 from monitor.offline import state
 from monitor.stores.catalog import Catalog
 from monitor.stores.rocks import Database
+from monitor.tools.inspect import models_in_state
 from tests.commands.cli import refusal, succeeds
 from tests.engine.driver import Driver
 

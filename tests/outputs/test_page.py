@@ -4,12 +4,12 @@ import re
 import numpy as np
 import pytest
 
+from monitor.base.settings import HOUR, SECOND
 from monitor.daemon.history import Past
 from monitor.outputs.overview import Line, Point, Trend, featured, overview, verdicts
 from monitor.outputs.page import Details, page
 from monitor.outputs.page.charts import chart
 from monitor.outputs.status import show_model
-from monitor.settings import HOUR, SECOND
 from monitor.tasks import TASKS
 from tests.engine.driver import Driver
 from tests.tasks import generated

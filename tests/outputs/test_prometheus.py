@@ -5,10 +5,10 @@ import numpy as np
 from prometheus_client.parser import text_string_to_metric_families
 
 from monitor.analysis.readings import Block, Row, Rows, Snapshot
-from monitor.metric import Metric
 from monitor.outputs.export import Export
 from monitor.outputs.prometheus import WINDOW_END, WINDOW_INCOMPLETE, Exporter, exposition
 from monitor.tasks import TASKS
+from monitor.tasks.metric import Metric
 
 METRICS = {metric.name: metric for task in ("binary", "multiclass") for metric in TASKS[task]().metrics}
 METRICS["predictions"] = Metric("predictions", "Predictions made.", "count")

@@ -4,8 +4,8 @@ import random
 import polars as pl
 import pytest
 
-from monitor import values
-from monitor.errors import InputError
+from monitor.base import values
+from monitor.base.errors import InputError
 from monitor.sources.records import MAX_DEPTH, MAX_RECORD_BYTES, Table, decode_json, excerpt
 
 

@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
+from monitor.base.errors import InputError
 from monitor.config import load_config
-from monitor.errors import InputError
 from monitor.stores.postgres.connection import Conflict
 from monitor.stores.postgres.database import Database
 from monitor.stores.postgres.journal import Journal

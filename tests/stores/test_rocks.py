@@ -5,7 +5,7 @@ import shutil
 import pytest
 import rocksdict
 
-from monitor.errors import InputError, RunError
+from monitor.base.errors import InputError, RunError
 from monitor.stores import catalog
 from monitor.stores.catalog import Catalog
 from monitor.stores.rocks import Database

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from monitor import values
 from monitor.analysis import measure as analysis
+from monitor.base import values
 from monitor.engine.segments import MISSING, VERSION
 from monitor.engine.settings import EngineSettings
 from monitor.tally import Words, gather, merge

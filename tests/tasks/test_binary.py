@@ -3,7 +3,7 @@ import pytest
 from pydantic import ValidationError
 from sklearn import metrics as sk
 
-from monitor.errors import InputError
+from monitor.base.errors import InputError
 from monitor.tasks.binary import Binary
 from tests.tasks.support import agree, measure, parsed, refusal, warnings, weighing
 

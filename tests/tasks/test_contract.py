@@ -8,12 +8,12 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import monitor
-from monitor import values
 from monitor.analysis import catalog
 from monitor.analysis.readings import table
+from monitor.base import values
+from monitor.base.settings import DAY, SECOND
 from monitor.config import model_config
 from monitor.model import Model
-from monitor.settings import DAY, SECOND
 from monitor.sources.events import read_events
 from monitor.sources.records import decode_json
 from monitor.stores.memory import MemoryStore

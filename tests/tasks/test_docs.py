@@ -7,7 +7,7 @@ import pytest
 from sklearn.metrics import mean_pinball_loss
 
 import monitor
-from monitor import values
+from monitor.base import values
 from monitor.tasks import TASKS, Task
 from tests.tasks import generated
 from tests.tasks.metric_tables import PAGE, filled

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import monitor
-from monitor.errors import InputError
+from monitor.base.errors import InputError
 from tests.engine.driver import Driver
 from tests.tasks.support import agree
 

@@ -1,7 +1,7 @@
 import polars as pl
 import pytest
 
-from monitor import values
+from monitor.base import values
 from monitor.tasks.lists import exploded, list_of
 from tests.tasks.support import refusal
 

@@ -4,7 +4,7 @@ import pytest
 from pydantic import ValidationError
 from sklearn import metrics as sk
 
-from monitor import values
+from monitor.base import values
 from monitor.tasks.multiclass import Multiclass
 from tests.tasks.support import agree, measure, refusal, weighing
 

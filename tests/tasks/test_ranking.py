@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from sklearn.metrics import ndcg_score
 
 import monitor
-from monitor import values
+from monitor.base import values
 from monitor.tasks.lists import MAX_ITEMS
 from monitor.tasks.ranking import Ranking
 from tests.tasks import generated

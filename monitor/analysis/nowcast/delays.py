@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from monitor.base.settings import HOUR, SECOND
 from monitor.engine.cohorts import DELAY_BITS, HOURS
-from monitor.settings import HOUR, SECOND
 from monitor.tally import Floats, Groups, Ints, Runs, floats
 from monitor.tally.arrays import in_order, picked
 

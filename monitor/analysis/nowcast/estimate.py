@@ -12,13 +12,13 @@ from monitor.analysis.measure import shares
 from monitor.analysis.nowcast.calibration import Belief, Calibration, Evidence, Outlook, foresee
 from monitor.analysis.nowcast.evidence import Window
 from monitor.analysis.nowcast.fit import Fit, Ranks, Scored, by_place, in_strata, scored
-from monitor.metric import Values
 from monitor.tally import Bools, Floats, Groups, Ints, Runs, Tally, floats
 from monitor.tally.arrays import changes, in_order, spread
 from monitor.tally.table import Kind, Series
 from monitor.tasks.binary import Binary
 from monitor.tasks.classifier import Classifier
 from monitor.tasks.curves import Curves
+from monitor.tasks.metric import Values
 
 # Intervals take a confusion matrix's cells to be unrelated, but one cell's gain is another's loss.
 _PAIRED = 2

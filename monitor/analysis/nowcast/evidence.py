@@ -9,14 +9,14 @@ from monitor.analysis import feeds
 from monitor.analysis.nowcast.calibration import Calibration, Evidence
 from monitor.analysis.nowcast.fit import Fit, by_place
 from monitor.analysis.segments import Segments
+from monitor.base.values import iso
 from monitor.engine import cohorts
 from monitor.engine.feeds import Feed
 from monitor.engine.settings import EngineSettings
 from monitor.engine.windows import FOREVER, Span
-from monitor.stats import Texts
 from monitor.tally import Floats, Groups, Ints, Runs
 from monitor.tally.arrays import distinct, in_order
-from monitor.values import iso
+from monitor.tasks.stats import Texts
 
 # Labels are said to have stopped coming as they used to when they are this far off, and chance is ruled out.
 _FEWEST, _MOST, _DEVIATE = 2 / 3, 5 / 4, 3.5

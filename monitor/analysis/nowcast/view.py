@@ -1,4 +1,4 @@
-"""From a ledger to the nowcast's measures."""
+"""From the timelines to the nowcast's measures."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -16,14 +16,14 @@ from monitor.analysis.nowcast.evidence import Moment, moment, silence, unusual, 
 from monitor.analysis.nowcast.fit import spread_of
 from monitor.analysis.nowcast.training import Training
 from monitor.analysis.segments import Segments
-from monitor.engine.ledger import Ledger
 from monitor.engine.settings import EngineSettings
+from monitor.engine.timelines import Timelines
 from monitor.engine.windows import FOREVER, Span, Window, trailing
-from monitor.metric import Metric
-from monitor.stats import Estimates, Texts
 from monitor.tally import Tally
 from monitor.tally.arrays import distinct
 from monitor.tasks.classifier import Classifier
+from monitor.tasks.metric import Metric
+from monitor.tasks.stats import Estimates, Texts
 
 MOST_CLASSES = 50
 
@@ -47,9 +47,9 @@ class _Waiting(NamedTuple):
 
 class Nowcaster:
     def __init__(
-        self, settings: EngineSettings, task: Classifier, ledger: Ledger, saved: Tally | None
+        self, settings: EngineSettings, task: Classifier, timelines: Timelines, saved: Tally | None
     ) -> None:
-        self._settings, self._task, self._ledger, self._saved = settings, task, ledger, saved
+        self._settings, self._task, self._timelines, self._saved = settings, task, timelines, saved
         self._metrics = {each.name: each for each in catalog.of_nowcast(task)}
         self._latest = Latest()
 
@@ -62,14 +62,14 @@ class Nowcaster:
         settings, longest = self._settings, self._settings.longest
         totals = (total for name in ("outputs", "labelled", "delays") for total in self._settled(clock, name))
         training = self._latest("training", partial(Training, settings, self._task, self._saved), *totals)
-        reason = training.lack or silence(self._ledger.feeds["label"], settings, clock)
+        reason = training.lack or silence(self._timelines.feeds["label"], settings, clock)
 
         def waiting(name: str, window: Window, span: Span) -> _Waiting:
             start = max(span.start, settings.span("settled", window, clock).end)
             # A running total that is not asked for would fall behind the panes that are kept.
             needed = _NOWHERE if reason or start >= span.end else Span(start, span.end)
-            cohorts = self._ledger.total("cohorts", name, needed)
-            return _Waiting(cohorts, moment(self._ledger.feeds, span, window.pane, clock, settings))
+            cohorts = self._timelines.total("cohorts", name, needed)
+            return _Waiting(cohorts, moment(self._timelines.feeds, span, window.pane, clock, settings))
 
         start = longest.until(clock).start
         lead_in = waiting("lead-in", longest, Span(start - longest.size, start))
@@ -108,7 +108,7 @@ class Nowcaster:
         settings = self._settings
         settled = settings.span("settled", settings.longest, clock)
         spans = {("settled", settings.longest.name): settled, ("reference", True): trailing(settled)}
-        return [self._ledger.total(timeline, *each) for each in spans.items()]
+        return [self._timelines.total(timeline, *each) for each in spans.items()]
 
     def _nowcast(
         self, training: Training, classes: tuple[str, ...], recent: Measures, own: _Waiting, before: _Shown

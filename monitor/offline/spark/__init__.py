@@ -6,9 +6,9 @@ from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
-from monitor.errors import InputError
+from monitor.base.errors import InputError
+from monitor.base.settings import listed
 from monitor.offline.inputs import Reader, read_here
-from monitor.settings import listed
 
 
 @contextlib.contextmanager

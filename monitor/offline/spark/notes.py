@@ -9,14 +9,14 @@ from itertools import groupby, islice
 from logging.handlers import BufferingHandler
 from operator import attrgetter
 
-from monitor.errors import InputError
+from monitor.base.errors import InputError
 from monitor.offline import columns
 from monitor.offline.inputs import Inputs, Source
 from monitor.offline.parts import Held
 from monitor.offline.spark.shares import Share
 from monitor.sources.files import Wanted, read_files, spelling_of
+from monitor.sources.files.blocks import Lines, Rows
 from monitor.sources.files.streams import File
-from monitor.sources.files.stretches import Lines, Rows
 from monitor.sources.records import Place, Records
 
 _MOST_LOGGED = 1000

@@ -9,13 +9,13 @@ from typing import Any
 import polars as pl
 from pyspark.sql import SparkSession
 
-from monitor.errors import RunError
+from monitor.base.errors import RunError
+from monitor.base.terminal import printable
 from monitor.offline import columns
 from monitor.offline.inputs import Inputs, Source
 from monitor.offline.parts import Held, Progress
 from monitor.offline.spark import notes, parts, shares
 from monitor.offline.spark.session import followed
-from monitor.terminal import printable
 
 _MOST_PARTITIONS = 2048  # every task sends a packet to each. One that gets too much spills.
 _MANY_ROWS = 50_000_000

@@ -15,7 +15,7 @@ from py4j.protocol import Py4JError
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
-from monitor.errors import InputError, RunError
+from monitor.base.errors import InputError, RunError
 from monitor.offline.parts import Progress, silently
 
 _ON_THIS_MACHINE = {
@@ -97,10 +97,10 @@ def followed(spark: SparkSession, stage: str, progress: Progress) -> Iterator[No
             if tasks := sum(each.numTasks for each in stages):
                 progress(stage, sum(each.numCompletedTasks for each in stages) / tasks)
 
-    follower = threading.Thread(target=follow, daemon=True)
-    follower.start()
+    runner = threading.Thread(target=follow, daemon=True)
+    runner.start()
     try:
         yield
     finally:
         ended.set()
-        follower.join()
+        runner.join()

@@ -24,12 +24,12 @@ from pyspark import RDD
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession, functions
 
-from monitor.errors import InputError
+from monitor.base.errors import InputError
 from monitor.offline.spark import is_frame
 from monitor.sources.files import Wanted, parts_of
+from monitor.sources.files.blocks import TOP_BYTES, Lines, blocks, format_of
 from monitor.sources.files.paths import is_data, is_url
 from monitor.sources.files.streams import File, spooled
-from monitor.sources.files.stretches import TOP_BYTES, Lines, format_of, stretches
 from monitor.sources.records import needed
 
 SHARE_BYTES = 128 * 2**20  # at most; less where that leaves cores idle
@@ -76,7 +76,7 @@ class Plan:
             self._add_frame(share, part, wanted, may_cut)
         elif isinstance(part, Path):
             file = File(str(part), part.absolute())
-            found = stretches(file, wanted, self.size) if may_cut else [file]
+            found = blocks(file, wanted, self.size) if may_cut else [file]
             room = (self._rows - share.first_row) // len(found)
             self._bytes += size_of(part)
             self._direct += [

@@ -9,12 +9,12 @@ from urllib.parse import urlencode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from monitor.base.terminal import printable
+from monitor.base.times import EPOCH
 from monitor.outputs.overview import Fact, Overview, Verdict
 from monitor.outputs.page import charts
 from monitor.outputs.wording import figure, moment, number
 from monitor.stores.letters import DeadLetter
-from monitor.terminal import printable
-from monitor.times import EPOCH
 
 
 class Details(NamedTuple):

@@ -9,9 +9,9 @@ from statistics import median
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
+from monitor.base.settings import DAY, MINUTE, SECOND, duration
+from monitor.base.times import MICROSECOND
 from monitor.outputs.overview import Line, Point, Slice, Trend
-from monitor.settings import DAY, MINUTE, SECOND, duration
-from monitor.times import MICROSECOND
 
 _SPELT_INTERVALS = "1s 2s 5s 10s 15s 30s 1m 2m 5m 10m 15m 30m 1h 2h 3h 6h 12h 1d 2d 4d 1w 2w"
 _INTERVALS = tuple(map(duration, _SPELT_INTERVALS.split()))

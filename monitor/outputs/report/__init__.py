@@ -9,14 +9,14 @@ from pathlib import Path
 import jinja2
 from plotly.offline import get_plotlyjs
 
+from monitor.base.settings import DAY, spell
+from monitor.base.terminal import printable
 from monitor.engine.segments import WHOLE
 from monitor.outputs import tables, wording
 from monitor.outputs.report import anatomy, changes, over_time, records, signals, standings
 from monitor.outputs.report.evidence import Evidence, Period
 from monitor.outputs.report.findings import findings
 from monitor.outputs.report.parts import Card
-from monitor.settings import DAY, spell
-from monitor.terminal import printable
 
 __all__ = ["Evidence", "Period", "write"]
 

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from monitor import stats
 from monitor.outputs.report import curves, plots, standings
 from monitor.outputs.report.evidence import Evidence
 from monitor.outputs.report.parts import Card
@@ -16,7 +15,7 @@ from monitor.outputs.report.signals import largest
 from monitor.outputs.wording import figure, percent
 from monitor.tally import Floats, Groups, Ints
 from monitor.tally.floats import EXACT
-from monitor.tasks import boxes
+from monitor.tasks import boxes, stats
 from monitor.tasks.binary import Binary
 from monitor.tasks.clustering import Clustering
 from monitor.tasks.curves import Curves, against_the_rest, by_score

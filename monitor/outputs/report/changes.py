@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor import stats
 from monitor.analysis.checks import least_difference
 from monitor.engine.segments import Segment
 from monitor.outputs.report import signals
 from monitor.outputs.report.evidence import Evidence
 from monitor.outputs.report.signals import Signal
-from monitor.stats import Z95, Estimates
 from monitor.tally import Floats
+from monitor.tasks import stats
+from monitor.tasks.stats import Z95, Estimates
 
 FALSE_ALARMS = 0.01  # the chance that one search finds something where there is nothing
 

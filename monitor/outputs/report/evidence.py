@@ -14,12 +14,12 @@ from monitor.analysis.episodes import Episode
 from monitor.analysis.measure import Measures, measure
 from monitor.analysis.readings import ALL, Row
 from monitor.analysis.settings import AnalysisSettings
+from monitor.base.times import EPOCH, MICROSECOND
 from monitor.engine.segments import MISSING, VERSION, WHOLE, Segment
-from monitor.metric import Metric
 from monitor.outputs.summary import Summary
 from monitor.outputs.wording import moment
 from monitor.tally import Groups, Ints, Tally, merge
-from monitor.times import EPOCH, MICROSECOND
+from monitor.tasks.metric import Metric
 
 _NO_VERSION = f"{VERSION}\0{MISSING}"
 

@@ -10,15 +10,15 @@ import polars as pl
 
 from monitor.analysis.episodes import Episode
 from monitor.analysis.settings import MIN_LABELLED
+from monitor.base.times import MICROSECOND
 from monitor.engine.segments import VERSION, WHOLE
-from monitor.metric import Metric
 from monitor.outputs.report import changes, over_time, signals, standings
 from monitor.outputs.report.changes import Change, Course
 from monitor.outputs.report.evidence import Evidence
 from monitor.outputs.report.parts import Finding, Tone
 from monitor.outputs.report.signals import Signal
 from monitor.outputs.wording import counted, figure, percent, segment
-from monitor.times import MICROSECOND
+from monitor.tasks.metric import Metric
 
 _ORDER: tuple[Tone, ...] = ("bad", "warning", "good", "plain")
 _FOLLOWED = 24  # the largest segments, which are searched for changes of their own

@@ -8,7 +8,6 @@ import polars as pl
 
 from monitor.analysis.episodes import Episode
 from monitor.engine.segments import WHOLE, Segment
-from monitor.metric import Metric
 from monitor.outputs.report import plots, signals, standings
 from monitor.outputs.report.changes import Change
 from monitor.outputs.report.evidence import Evidence
@@ -16,6 +15,7 @@ from monitor.outputs.report.parts import Card, Figure
 from monitor.outputs.report.plots import BLUE, COLOURS, GREEN, GREY, INK, ORANGE, RED, Trace, axis, chart
 from monitor.outputs.report.signals import Signal
 from monitor.outputs.wording import interval
+from monitor.tasks.metric import Metric
 
 _BUCKETS = 300  # of a replay's steps; each keeps its lowest and its highest value
 _MOST_SEGMENTS = 5  # on one chart

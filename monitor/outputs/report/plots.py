@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from monitor.base.terminal import printable
 from monitor.outputs.report.parts import Figure
 from monitor.tally import Floats
-from monitor.terminal import printable
 
 BLUE, ORANGE, GREEN, RED, PURPLE, GREY, INK = (
     "#2563c9", "#e08a1e", "#1b9470", "#d1403f", "#8456c4", "#8b95a5", "#1c2433",

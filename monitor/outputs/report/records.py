@@ -6,11 +6,11 @@ import numpy as np
 import polars as pl
 
 from monitor.analysis.readings import CHECK_FAILING
+from monitor.base.settings import DAY, HOUR, MINUTE, SECOND, spell
 from monitor.outputs.report import over_time, plots
 from monitor.outputs.report.evidence import Evidence
 from monitor.outputs.report.parts import Card, Line, Table
 from monitor.outputs.wording import counted, interval, number, percent, rule, segment
-from monitor.settings import DAY, HOUR, MINUTE, SECOND, spell
 
 _MOST_EPISODES = 200
 _EXAMPLES = 5  # of each reason

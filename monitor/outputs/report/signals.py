@@ -8,14 +8,14 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from monitor import stats
 from monitor.analysis.measure import Measures, shares
 from monitor.engine.segments import WHOLE, Segment
-from monitor.metric import Metric
 from monitor.outputs.report.evidence import Evidence
 from monitor.outputs.wording import figure, percent
-from monitor.stats import Estimates
 from monitor.tally import Floats
+from monitor.tasks import stats
+from monitor.tasks.metric import Metric
+from monitor.tasks.stats import Estimates
 from monitor.tasks.task import Distribution
 
 _CLASSES = 6  # the largest are followed

@@ -8,11 +8,11 @@ import numpy as np
 from monitor.analysis.readings import Row
 from monitor.analysis.settings import MIN_LABELLED
 from monitor.engine.segments import Segment
-from monitor.metric import Metric
 from monitor.outputs.report import changes
 from monitor.outputs.report.evidence import Evidence
 from monitor.outputs.report.parts import Bar, Card, Line, Table, Tone
 from monitor.outputs.wording import figure, percent, worst_first
+from monitor.tasks.metric import Metric
 
 _VERDICTS: dict[Tone, str] = {"bad": "worse", "good": "better", "plain": ""}
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import polars as pl
 
-from monitor.errors import InputError
+from monitor.base.errors import InputError
 from monitor.sources.files import text
 from monitor.sources.files.delimited import read_delimited, sniff
 from monitor.sources.files.documents import is_json, read_json

@@ -4,8 +4,8 @@ import re
 
 import polars as pl
 
-from monitor import values
-from monitor.sources.files.evidence import Evidence
+from monitor.base import values
+from monitor.sources.files.votes import Votes
 
 DAY_FIRST, MONTH_FIRST = "day first", "month first"
 SERIAL_DAYS = (20_000, 80_000)  # 1954 to 2119 as spreadsheets count; as epoch seconds, all one day in 1970
@@ -37,7 +37,7 @@ _UNAMBIGUOUS = [
 STANDARD = r"^(?:[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[0-9:.]+(?:Z|[+-][0-9:]+)?)?|[0-9]*\.?[0-9]*)$"
 
 
-def order_evidence(cells: pl.Series) -> Evidence:
+def order_votes(cells: pl.Series) -> Votes:
     """The dates that show whether day or month comes first, and those like 01/02/2024."""
     parts = cells.str.extract_groups(r"^\s*(?:[A-Za-z]+,? +)?([0-9]{1,2})[/.-] ?([0-9]{1,2})[/.-] ?[0-9]{2}")
     first, second = (part.cast(pl.Int8) for part in parts.struct.unnest())
@@ -47,7 +47,7 @@ def order_evidence(cells: pl.Series) -> Evidence:
         DAY_FIRST: first.is_between(1, 31) & second.is_between(1, 12),
         MONTH_FIRST: first.is_between(1, 12) & second.is_between(1, 31),
     }
-    return Evidence.of(differ.arg_true(), explained)
+    return Votes.of(differ.arg_true(), explained)
 
 
 def iso_dates(cells: pl.Series, order: str) -> pl.Series:

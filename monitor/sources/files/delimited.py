@@ -15,7 +15,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from monitor.errors import InputError
+from monitor.base.errors import InputError
 from monitor.sources.files import layout, text, totals
 from monitor.sources.files.streams import File
 from monitor.sources.files.wanted import Wanted

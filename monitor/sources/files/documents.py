@@ -8,7 +8,7 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from monitor.errors import InputError
+from monitor.base.errors import InputError
 from monitor.sources.files import text
 from monitor.sources.files.streams import File
 from monitor.sources.files.wanted import Wanted

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from monitor.errors import InputError
+from monitor.base.errors import InputError
 from monitor.sources.files.wanted import Wanted
 from monitor.sources.records import folded
 

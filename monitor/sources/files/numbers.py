@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from monitor.sources.files.evidence import Evidence
+from monitor.sources.files.votes import Votes
 
 _SPACES = " \u00a0\u202f\u2009'\u2019"
 
@@ -21,12 +21,12 @@ def _bare(cells: pl.Series) -> pl.Series:
     return signed.str.replace(r"^(-?)[$€£¥]\s?|\s?[%€]$", "${1}")
 
 
-def decimal_evidence(cells: pl.Series) -> Evidence:
+def decimal_votes(cells: pl.Series) -> Votes:
     """The cells that only a decimal point explains, those that only a comma does, and those like 1,234."""
     marked = cells.filter(cells.str.contains("[.,]"))
     bare = _bare(marked)
     point, comma = (bare.str.contains(_pattern(decimal)) & bare.str.contains("[0-9]") for decimal in ".,")
-    return Evidence.of(cells.str.contains("[.,]").arg_true(), {".": point, ",": comma})
+    return Votes.of(cells.str.contains("[.,]").arg_true(), {".": point, ",": comma})
 
 
 def plain_numbers(cells: pl.Series, decimal: str) -> pl.Series:

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from monitor.errors import InputError
+from monitor.base.errors import InputError
 
 _PACKED = {".gz", ".zst", ".zstd", ".bz2", ".xz", ".zip"}
 _DATA = {".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet", ".pq", ".xlsx"}

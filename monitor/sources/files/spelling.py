@@ -13,13 +13,13 @@ from itertools import chain
 
 import polars as pl
 
-from monitor import values
-from monitor.errors import InputError
+from monitor.base import values
+from monitor.base.errors import InputError
+from monitor.base.terminal import printable
 from monitor.sources.files import dates, numbers
-from monitor.sources.files.evidence import Evidence
+from monitor.sources.files.votes import Votes
 from monitor.sources.files.wanted import Wanted
 from monitor.sources.records import Documents, Table
-from monitor.terminal import printable
 
 Batch = Table | Documents
 
@@ -94,13 +94,13 @@ class Spelling:
         return numbers.plain_numbers(cells, decimal or ".")
 
     def _decimal(self, path: str, batch: Batch) -> str:
-        own = self._verdict(path, numbers.decimal_evidence, batch)
+        own = self._verdict(path, numbers.decimal_votes, batch)
         if own.way or not own.doubt:
             return own.way or "."
         place, cell = own.doubt
         if "," not in cell and not self.semicolons:
             return "."
-        others = {self._verdict(other, numbers.decimal_evidence).way for other in sorted(self.wanted.numbers)}
+        others = {self._verdict(other, numbers.decimal_votes).way for other in sorted(self.wanted.numbers)}
         if len(shown := others - {None}) == 1:
             return shown.pop() or "."
         raise InputError(
@@ -112,15 +112,15 @@ class Spelling:
         cells = _without(cells, _NEVER_A_NUMBER)
         if self.wanted.time_format or (standard := cells.str.contains(dates.STANDARD)).all():
             return cells
-        evidence = dates.order_evidence(cells)
+        votes = dates.order_votes(cells)
         order = dates.DAY_FIRST
-        if evidence.way or len(evidence.either):
+        if votes.way or len(votes.either):
             order = self.ways[path] = self._order(path, batch)
         written = dates.iso_dates(cells, order).str.replace(r"^([0-9]{9,}),([0-9]+)$", "${1}.${2}")
         return cells.zip_with(standard.fill_null(True), written)
 
     def _order(self, path: str, batch: Batch) -> str:
-        verdict = self._verdict(path, dates.order_evidence, batch)
+        verdict = self._verdict(path, dates.order_votes, batch)
         if verdict.way or not verdict.doubt:
             return verdict.way or dates.DAY_FIRST
         place, cell = verdict.doubt
@@ -132,33 +132,33 @@ class Spelling:
         )
 
     def _verdict(
-        self, path: str, examine: Callable[[pl.Series], Evidence], at_hand: Batch | None = None
+        self, path: str, examine: Callable[[pl.Series], Votes], at_hand: Batch | None = None
     ) -> _Verdict:
         def ahead() -> Iterator[Batch]:
             yield from self.batches()
 
         if path not in self._verdicts:
-            self._verdicts[path] = self._survey(path, examine, chain([at_hand] if at_hand else [], ahead()))
+            self._verdicts[path] = self._refresh(path, examine, chain([at_hand] if at_hand else [], ahead()))
         return self._verdicts[path]
 
-    def _survey(
-        self, path: str, examine: Callable[[pl.Series], Evidence], batches: Iterable[Batch]
+    def _refresh(
+        self, path: str, examine: Callable[[pl.Series], Votes], batches: Iterable[Batch]
     ) -> _Verdict:
         doubt = None
         for batch in batches:
             if (raw := batch.column(path)) is None or (cells := _cells(raw)) is None:
                 continue
-            evidence = examine(cells)
-            if evidence.is_mixed:
-                first, second = sorted(rows[0] for rows in evidence.only.values())
+            votes = examine(cells)
+            if votes.is_mixed:
+                first, second = sorted(rows[0] for rows in votes.only.values())
                 raise InputError(
                     f"{batch.place(second)}: {path!r} mixes spellings such as {values.shown(cells[first])} "
                     f"and {values.shown(cells[second])}. {_advice(path, self.wanted, cells[first])}"
                 )
-            if evidence.way:
-                return _Verdict(evidence.way)
-            if len(evidence.either) and not doubt:
-                doubt = batch.place(evidence.either[0]), cells[evidence.either[0]]
+            if votes.way:
+                return _Verdict(votes.way)
+            if len(votes.either) and not doubt:
+                doubt = batch.place(votes.either[0]), cells[votes.either[0]]
         return _Verdict(None, doubt)
 
 

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from monitor.errors import InputError, RunError
+from monitor.base.errors import InputError, RunError
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -39,7 +39,7 @@ class File:
     copy: IO[bytes] | None = None
     encoding: str | None = None  # as it is set, or once a text file has shown it
     done: float = 0.0  # the share that the latest batch has reached
-    is_last: bool = True  # False for a stretch after which its file goes on
+    is_last: bool = True  # False for a block after which its file goes on
     warning: str | None = None  # of rows that were left out. It is given once, however often they are read.
 
     @property

@@ -11,8 +11,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from monitor import values
-from monitor.errors import InputError
+from monitor.base import values
+from monitor.base.errors import InputError
 from monitor.sources.files import implied, pages
 from monitor.sources.files.layout import column_names
 from monitor.sources.files.streams import File

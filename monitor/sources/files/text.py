@@ -12,11 +12,11 @@ from typing import AnyStr
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.decoding import CODE_PAGES, UNICODE, encoding_of
-from monitor.errors import InputError
+from monitor.base.decoding import CODE_PAGES, UNICODE, encoding_of
+from monitor.base.errors import InputError
+from monitor.base.terminal import printable
 from monitor.sources.files.streams import File
 from monitor.sources.records import MAX_RECORD_BYTES
-from monitor.terminal import printable
 
 CHUNK_BYTES = 8 * 2**20
 UNDECODED = "\uffff"  # Unicode keeps this out of text, while U+FFFD may have been in the data already

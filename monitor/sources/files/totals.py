@@ -6,10 +6,10 @@ from itertools import islice
 
 import polars as pl
 
-from monitor import values
+from monitor.base import values
+from monitor.base.terminal import printable
 from monitor.sources.files import numbers
 from monitor.sources.files.layout import NUMBER
-from monitor.terminal import printable
 
 MOST_ROWS = 3
 

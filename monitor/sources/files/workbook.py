@@ -9,8 +9,8 @@ from typing import Any
 import polars as pl
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
-from monitor import values
-from monitor.errors import InputError
+from monitor.base import values
+from monitor.base.errors import InputError
 from monitor.sources.files import layout, totals
 from monitor.sources.files.dates import SERIAL_DAYS
 from monitor.sources.files.streams import File

@@ -15,10 +15,10 @@ import fastavro
 import numpy as np
 from fastavro import _read_py
 
+from monitor.base.values import plain
 from monitor.sources.kafka.client import Unavailable
 from monitor.sources.kafka.decode import FRAME, text
 from monitor.sources.records import MAX_RECORD_BYTES, TOO_LARGE, Documents
-from monitor.values import plain
 
 _NO_SUCH_SCHEMA = 40403  # the registry's own code; a bare 404 only says that the URL is wrong
 _MAX_DEPTH = 100  # well inside Python's recursion limit, so that the caller's own depth cannot matter

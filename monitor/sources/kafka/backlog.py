@@ -4,13 +4,13 @@ import contextlib
 import time
 from collections.abc import Iterator, Mapping
 
-from monitor.errors import InputError, RunError
+from monitor.base.errors import InputError, RunError
 from monitor.sources.kafka.avro import Registry
 from monitor.sources.kafka.client import Unavailable
 from monitor.sources.kafka.consumer import Consumer
 from monitor.sources.kafka.decode import decode
 from monitor.sources.kafka.settings import KafkaSettings
-from monitor.sources.kafka.topics import Partition, Problem, Survey, named
+from monitor.sources.kafka.topics import Metadata, Partition, Problem, named
 from monitor.sources.records import Documents
 
 _LONGEST_SILENCE = 120  # seconds
@@ -23,28 +23,28 @@ def backlog(
     registry = Registry(kafka.schema_registry.get_secret_value()) if kafka.schema_registry else None
     try:
         with contextlib.closing(Consumer(kafka, formats)) as consumer:
-            survey = consumer.survey()
-            _refuse(survey.problems)
-            ends = {each: log.stable for each, log in survey.logs.items()}
-            starts = {each: log.start for each, log in survey.logs.items()}
+            metadata = consumer.metadata()
+            _refuse(metadata.problems)
+            ends = {each: log.stable for each, log in metadata.logs.items()}
+            starts = {each: log.start for each, log in metadata.logs.items()}
             if newest:
-                share = {name: -(-newest // topic.partitions) for name, topic in survey.topics.items()}
+                share = {name: -(-newest // topic.partitions) for name, topic in metadata.topics.items()}
                 starts = {each: max(start, ends[each] - share[each[0]]) for each, start in starts.items()}
             total, heard = sum(ends.values()) - sum(starts.values()), time.monotonic()
             while starts := {each: start for each, start in starts.items() if start < ends[each]}:
-                stretches, problems = consumer.read(starts, survey)
+                fetched, problems = consumer.read(starts, metadata)
                 _refuse({topic: each for topic, each in problems.items() if each.cause != "no_leader"})
-                if not stretches:
-                    survey = _looked_into(consumer, starts, survey, heard)
+                if not fetched:
+                    metadata = _looked_into(consumer, starts, metadata, heard)
                     continue
                 heard = time.monotonic()
-                starts |= {each: min(stretch.end.offset, ends[each]) for each, stretch in stretches.items()}
+                starts |= {each: min(part.end.offset, ends[each]) for each, part in fetched.items()}
                 done = 1 - sum(ends[each] - start for each, start in starts.items()) / total
                 for topic, form in formats.items():
                     records = [
                         record
-                        for partition, stretch in stretches.items()
-                        for record in stretch.records
+                        for partition, part in fetched.items()
+                        for record in part.records
                         if partition[0] == topic and record.offset < ends[partition]
                     ]
                     if records:
@@ -58,11 +58,13 @@ def _refuse(problems: Mapping[str, Problem]) -> None:
         raise InputError(f"{'; '.join(each.text for each in problems.values())}.")
 
 
-def _looked_into(consumer: Consumer, starts: Mapping[Partition, int], before: Survey, heard: float) -> Survey:
-    """After a read that gave nothing: the survey to try again with, if that can help."""
+def _looked_into(
+    consumer: Consumer, starts: Mapping[Partition, int], before: Metadata, heard: float
+) -> Metadata:
+    """After a read that gave nothing: the metadata to try again with, if that can help."""
     if time.monotonic() > heard + _LONGEST_SILENCE:
         raise Unavailable("Kafka has stopped giving records")
-    logs = before.logs | consumer.survey().logs
+    logs = before.logs | consumer.metadata().logs
     for partition, offset in starts.items():
         if not logs[partition].start <= offset < logs[partition].end:
             raise RunError("Kafka deleted records while they were being read. Try again.")

@@ -9,7 +9,7 @@ from kafka import KafkaConsumer, KafkaProducer
 from kafka.errors import Cancelled, KafkaTimeoutError, NodeNotReadyError, RequestTimedOutError
 from kafka.net import KafkaConnectionManager, KafkaNetClient, NetworkSelector
 
-from monitor.errors import InputError, suggest
+from monitor.base.errors import InputError, suggest
 from monitor.sources.kafka.settings import KafkaSettings, Tls
 
 _CONSEQUENCES = (KafkaTimeoutError, RequestTimedOutError, NodeNotReadyError, Cancelled)

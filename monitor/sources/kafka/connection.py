@@ -10,7 +10,7 @@ from kafka import KafkaConsumer
 from kafka import errors as kafka_errors
 from kafka.net import KafkaNetClient, NetworkSelector
 
-from monitor.errors import InputError
+from monitor.base.errors import InputError
 from monitor.sources.kafka.client import Causes, Manager, Unavailable, client_options
 from monitor.sources.kafka.settings import KafkaSettings
 

@@ -16,14 +16,14 @@ from monitor.sources.kafka.batches import Batch, Record, unpacked
 from monitor.sources.kafka.client import Causes
 from monitor.sources.kafka.connection import Connection
 from monitor.sources.kafka.fetcher import Fetcher, Wanted
+from monitor.sources.kafka.metadata import MetadataClient
 from monitor.sources.kafka.settings import KafkaSettings
-from monitor.sources.kafka.survey import Surveyor
-from monitor.sources.kafka.topics import Leader, Partition, Position, Problem, Survey, Unreadable
+from monitor.sources.kafka.topics import Leader, Metadata, Partition, Position, Problem, Unreadable
 
 _MOST_RECORDS, _MOST_BYTES, _MOST_SECONDS = 50_000, 16 * 2**20, 1.0  # in one read
 
 
-class Stretch(NamedTuple):
+class Fetched(NamedTuple):
     """Consecutive records of one partition."""
 
     records: list[Record]
@@ -31,7 +31,7 @@ class Stretch(NamedTuple):
 
 
 class Read(NamedTuple):
-    stretches: dict[Partition, Stretch]
+    fetched: dict[Partition, Fetched]
     problems: dict[str, Problem]  # by topic
 
 
@@ -50,30 +50,33 @@ class Consumer:
     def __init__(self, settings: KafkaSettings, topics: Collection[str]) -> None:
         causes = Causes(settings)
         self._connections = Connection(settings, causes), Connection(settings, causes)
-        self._surveyor, self._fetcher = Surveyor(self._connections[0], topics), Fetcher(self._connections[1])
+        self._metadata, self._fetcher = (
+            MetadataClient(self._connections[0], topics),
+            Fetcher(self._connections[1]),
+        )
         self._check_crcs = bool(settings.options.get("check_crcs", True))
         # Another leader may have a sound copy.
         self._unreadable: dict[tuple[Partition, Leader], set[Unreadable]] = defaultdict(set)
 
-    def survey(self, readers: Iterable[tuple[Partition, Position]] = ()) -> Survey:
+    def metadata(self, readers: Iterable[tuple[Partition, Position]] = ()) -> Metadata:
         """It shows the batches that earlier reads could not unpack."""
-        survey = self._surveyor.survey(readers)
+        metadata = self._metadata.metadata(readers)
         damaged = {
-            partition: survey.logs[partition]._replace(unreadable=tuple(sorted(found)))
+            partition: metadata.logs[partition]._replace(unreadable=tuple(sorted(found)))
             for (partition, leader), found in self._unreadable.items()
-            if partition in survey.logs and survey.logs[partition].leader == leader
+            if partition in metadata.logs and metadata.logs[partition].leader == leader
         }
-        return survey._replace(logs=survey.logs | damaged)
+        return metadata._replace(logs=metadata.logs | damaged)
 
     def read(
-        self, starts: Mapping[Partition, int], survey: Survey, most: int | None = None, scale: int = 1
+        self, starts: Mapping[Partition, int], metadata: Metadata, most: int | None = None, scale: int = 1
     ) -> Read:
-        """Records from these offsets, until there are enough or all have reached the survey's ends.
+        """Records from these offsets, until there are enough or all have reached the ends in the metadata.
 
         The partitions that are least behind come first, so that a flood in one does not hold up the others.
         `scale` multiplies the limits on one read.
         """
-        logs, read = survey.logs, Read({}, {})
+        logs, read = metadata.logs, Read({}, {})
         behind = {
             partition: Wanted(logs[partition].leader, starts[partition])
             for partition in sorted(starts, key=lambda each: logs[each].stable - starts[each])
@@ -95,8 +98,8 @@ class Consumer:
                     continue
                 records, end = self._unpack(partition, wanted, batches, room)
                 if end.offset > wanted.offset:
-                    earlier = read.stretches[partition].records if partition in read.stretches else []
-                    read.stretches[partition] = Stretch(earlier + records, end)
+                    earlier = read.fetched[partition].records if partition in read.fetched else []
+                    read.fetched[partition] = Fetched(earlier + records, end)
                     self._fetcher.release(partition, end.offset)
                 behind[partition] = wanted._replace(offset=end.offset)
                 if not wanted.offset < end.offset < logs[partition].stable:
@@ -108,7 +111,7 @@ class Consumer:
         for connection in self._connections:
             connection.close()
 
-    def _unpack(self, partition: Partition, wanted: Wanted, batches: list[Batch], room: _Room) -> Stretch:
+    def _unpack(self, partition: Partition, wanted: Wanted, batches: list[Batch], room: _Room) -> Fetched:
         """As many records as there is room for, up to any batch that cannot be read."""
         records: list[Record] = []
         (topic, number), at = partition, Position(wanted.offset)
@@ -134,4 +137,4 @@ class Consumer:
             at = Position(end, batch.epoch if batch.epoch != -1 else None)
             if not room:
                 break
-        return Stretch(records, at)
+        return Fetched(records, at)

@@ -20,7 +20,7 @@ _FIRST_BYTES, _LEAST_BYTES = 2 * 2**20, 2**16
 _QUICK, _SLOW = 1, 3  # seconds for a fetch, beyond which the next is twice or half as large
 _LONGEST_TIMEOUT_MS = 600_000
 _KEPT = 2  # fetches of a partition, for readers at two offsets that take turns
-# The next survey tells what these mean.
+# The next metadata refresh tells what these mean.
 _PASSING = (kafka_errors.OffsetOutOfRangeError, kafka_errors.NodeNotReadyError)
 
 

@@ -10,7 +10,7 @@ from collections.abc import Collection
 from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from kafka.errors import KafkaTimeoutError
 
-from monitor.errors import InputError
+from monitor.base.errors import InputError
 from monitor.sources.kafka.client import Causes, Unavailable
 from monitor.sources.kafka.connection import Connection
 from monitor.sources.kafka.settings import KafkaSettings

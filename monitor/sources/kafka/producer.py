@@ -7,7 +7,7 @@ from typing import Any, Self
 from kafka import KafkaAdminClient, KafkaProducer
 from kafka.errors import KafkaConfigurationError, KafkaError
 
-from monitor.errors import InputError, RunError
+from monitor.base.errors import InputError, RunError
 from monitor.sources.kafka.client import Causes, client_options
 from monitor.sources.kafka.settings import KafkaSettings
 

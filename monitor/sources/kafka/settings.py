@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationInfo, model_validator
 
-from monitor.settings import Settings
+from monitor.base.settings import Settings
 
 # Each of these would break the promise that a reading depends on the events alone.
 _RESERVED = {

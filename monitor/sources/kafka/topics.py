@@ -61,7 +61,7 @@ class Problem(NamedTuple):
     text: str
 
 
-class Survey(NamedTuple):
+class Metadata(NamedTuple):
     """What the topics held at one moment."""
 
     topics: dict[str, Topic]

@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-from monitor.errors import InputError
+from monitor.base.errors import InputError
 
 if not find_spec("psycopg"):
     raise InputError(

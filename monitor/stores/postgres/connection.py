@@ -10,7 +10,7 @@ import psycopg
 from psycopg import errors, sql
 from psycopg.conninfo import conninfo_to_dict
 
-from monitor.errors import InputError, RunError
+from monitor.base.errors import InputError, RunError
 from monitor.stores.store import Away
 
 # The URL may override these. With them, a server that has vanished is noticed in half a minute.

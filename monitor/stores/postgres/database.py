@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Self
 
-from monitor.errors import RunError
+from monitor.base.errors import RunError
 from monitor.stores.catalog import Catalog
 from monitor.stores.postgres.connection import Connection
 

@@ -17,7 +17,7 @@ from monitor.stores.postgres.database import (
     packed,
     unpacked,
 )
-from monitor.stores.shelf import TALLY
+from monitor.stores.runs import TALLY
 from monitor.stores.store import Replaced
 from monitor.tally import Tally, codec
 
@@ -33,7 +33,7 @@ class Head(NamedTuple):
     folds: int  # how many there have been
     folded: int  # the serial up to which the runs hold the deltas
     clock: int | None
-    notes: dict[str, Any]  # all that is small: offsets, counters, rosters
+    notes: dict[str, Any]  # all that is small: offsets, counters, segments
 
 
 def encoded(tallies: Mapping[str, Tally]) -> dict[str, bytes]:

@@ -8,7 +8,7 @@ import pytest
 from sklearn.metrics import recall_score
 
 import monitor
-from monitor import values
+from monitor.base import values
 
 # As 64-bit floats, the first two fall short of their decimals and the others exceed them.
 SCORES = np.array([0.7, 0.9, 0.1, 0.3], np.float32)

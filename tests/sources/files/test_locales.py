@@ -7,8 +7,8 @@ import random
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 
-from monitor import values
-from monitor.errors import InputError
+from monitor.base import values
+from monitor.base.errors import InputError
 from monitor.sources.files import Wanted, read_files
 
 RULES = {"made_at": values.time, "unit_price": values.number, "city": values.text}

@@ -19,8 +19,8 @@ import pytest
 import xlsxwriter
 import zstandard
 
-from monitor import values
-from monitor.errors import InputError
+from monitor.base import values
+from monitor.base.errors import InputError
 from monitor.sources.files import Wanted, paths_of, read_files, tables, text
 from monitor.sources.records import MAX_RECORD_BYTES, excerpt
 

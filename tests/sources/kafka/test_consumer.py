@@ -3,7 +3,7 @@ from contextlib import closing
 
 import pytest
 
-from monitor.errors import InputError
+from monitor.base.errors import InputError
 from monitor.sources.kafka import connection
 from monitor.sources.kafka.client import Unavailable
 from monitor.sources.kafka.consumer import Consumer
@@ -33,7 +33,7 @@ def failure(consumer, cause):
 
     def named():
         with pytest.raises(Unavailable) as raised:
-            consumer.survey()
+            consumer.metadata()
         messages.append(str(raised.value))
         return re.search(cause, messages[-1]) and messages[-1]
 
@@ -43,11 +43,11 @@ def failure(consumer, cause):
 def read_all(consumer, topic):
     """The values in partition 0."""
     partition, offset, values = (topic, 0), 0, []
-    survey = consumer.survey()
-    while offset < survey.logs[partition].stable:
-        [stretch] = wait_until(lambda: consumer.read({partition: offset}, survey).stretches).values()  # noqa: B023
-        values += [record.value for record in stretch.records]
-        offset = stretch.end.offset
+    metadata = consumer.metadata()
+    while offset < metadata.logs[partition].stable:
+        [part] = wait_until(lambda: consumer.read({partition: offset}, metadata).fetched).values()  # noqa: B023
+        values += [record.value for record in part.records]
+        offset = part.end.offset
     return values
 
 
@@ -78,19 +78,23 @@ def test_aborted_and_open_transactions_are_not_read(kafka):
         wait_until(lambda: read_all(consumer, topic) == [b"committed", b"open"])
 
 
-def test_deleted_records_give_nothing_and_the_survey_shows_why(kafka):
+def test_deleted_records_give_nothing_and_the_metadata_shows_why(kafka):
     topic = kafka.topic(1)
     kafka.send(topic, "abc")
     kafka.delete_records(topic, 0, before=2)
     with connect(kafka.settings, topic) as consumer:
-        survey = consumer.survey()
-        assert consumer.read({(topic, 0): 0}, survey) == ({}, {})
-        assert survey.logs[topic, 0].start == 2
+        metadata = consumer.metadata()
+        assert consumer.read({(topic, 0): 0}, metadata) == ({}, {})
+        assert metadata.logs[topic, 0].start == 2
 
 
 def test_a_missing_topic_is_reported_and_not_made(kafka):
     with connect(kafka.settings, "misspelt") as consumer:
-        assert consumer.survey() == ({}, {}, {"misspelt": ("missing_topic", "topic misspelt does not exist")})
+        assert consumer.metadata() == (
+            {},
+            {},
+            {"misspelt": ("missing_topic", "topic misspelt does not exist")},
+        )
         assert not consumer._connections[0]._manager.cluster.metadata_request().allow_auto_topic_creation
 
 
@@ -145,4 +149,4 @@ def test_an_unreachable_broker_is_named_with_the_cause(impatient, options):
 def test_bad_settings_are_named(settings, message):
     unused = {"bootstrap_servers": f"127.0.0.1:{free_port()}"}
     with pytest.raises(InputError, match=message), connect(unused | settings, "any") as consumer:
-        consumer.survey()
+        consumer.metadata()

@@ -1,7 +1,7 @@
 import pytest
 
+from monitor.base.errors import InputError
 from monitor.config import load_config
-from monitor.errors import InputError
 
 MODELS = "models: {m: {task: binary, predictions: p, label_wait: 1h}}\n"
 

@@ -1,0 +1,1 @@
+"""What every layer needs: errors, times, the value rules and the settings' base class."""

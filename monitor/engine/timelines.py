@@ -1,0 +1,132 @@
+"""All that a model's windows remember: its timelines and its feeds."""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from monitor.base.settings import SECOND
+from monitor.engine import feeds, losses
+from monitor.engine.feeds import Feed
+from monitor.engine.losses import Loss
+from monitor.engine.settings import EngineSettings
+from monitor.engine.timeline import Storage, Timeline
+from monitor.engine.windows import FOREVER, Span, trailing
+from monitor.tally import Tally
+
+TIMELINES = {
+    "outputs": "predictions, by their own time",
+    "labelled": "labelled predictions, by the prediction's time",
+    "silent": "unlabelled predictions as if they had the default label, by their own time",
+    "arrived": "labelled predictions, by the later of the two stamps",
+    "samples": "hash samples of the predictions, repeats included, by their own time",
+    "cohorts": "for the nowcast, predictions by cohort and their outcomes, by the prediction's time",
+    "delays": "for the nowcast, how long each class's labels took, by the prediction's time",
+    "feed": "labels received and matched, by their own time",
+    "fixed": "the fixed reference, in pane 0",
+}
+
+
+class Timelines:
+    def __init__(
+        self,
+        settings: EngineSettings,
+        storage: Callable[[str], Storage] = lambda name: {},
+        saved: Mapping[str, Any] | None = None,
+    ) -> None:
+        self._settings = settings
+        self._by_name = {
+            name: Timeline(storage(name), settings.wait // SECOND, subtracts=name != "samples")
+            for name in TIMELINES
+        }
+        self.revision = 0  # how often it has been added to
+        saved = saved or {"feeds": {"prediction": {}, "label": {}}, "gaps": []}
+        self._tidied: int | None = saved.get("tidied")
+        self.feeds = {name: Feed(**feed) for name, feed in saved["feeds"].items()}
+        self.losses = losses.stored(saved)
+        self.lead: int = saved.get("lead", 0)  # the most that a label was stamped before its prediction
+
+    def saved(self) -> dict[str, Any]:
+        """What is not in storage, as JSON."""
+        both = {name: {"earliest": each.earliest, "scales": each.scales} for name, each in self.feeds.items()}
+        return {"feeds": both, "gaps": [], "losses": self.losses, "lead": self.lead, "tidied": self._tidied}
+
+    def add(self, deltas: Mapping[str, Tally]) -> None:
+        self.revision += 1
+        for name, delta in deltas.items():
+            if name != "stamps":
+                self._by_name[name].add(delta)
+                continue
+            for feed, series in delta.series.items():
+                self.feeds[feed] = self.feeds[feed].including(series.keys[-1], feeds.slots(self._settings))
+
+    def reload(
+        self, storage: Callable[[str], Storage], since: Sequence[Mapping[str, Tally]], clock: int
+    ) -> None:
+        """Go over to other timelines' storage, which lack only the deltas `since`."""
+        for name, timeline in self._by_name.items():
+            timeline.reload(
+                storage(name), (deltas[name] for deltas in since if name in deltas), self._needed(clock)
+            )
+
+    def total(self, timeline: str, name: Hashable, span: Span) -> Tally:
+        """The sum over a span, keyed by segment. `name` tells it from the timeline's other running totals."""
+        return self._by_name[timeline].total(name, _seconds(span))
+
+    def parts(self, timeline: str, span: Span) -> Iterator[Tally]:
+        """Tallies keyed by pane and segment that add up to a span, for a caller that wants few cells."""
+        return self._by_name[timeline].panes(_seconds(span))
+
+    def count(self, timeline: str, series: str, span: Span) -> float:
+        """One series' sum over a span, for the whole population."""
+        found = sum(part.count(series) for part in self.parts(timeline, span))
+        return found if timeline == "feed" else found / len(self._settings.dimensions)
+
+    def fixed(self) -> Tally:
+        return self._by_name["fixed"].total("fixed", Span(0, 1))
+
+    @property
+    def earliest(self) -> int | None:
+        return min((feed.earliest for feed in self.feeds.values() if feed.earliest is not None), default=None)
+
+    @property
+    def newest(self) -> int | None:
+        return max((feed.newest for feed in self.feeds.values() if feed.newest is not None), default=None)
+
+    def lose(self, new: Iterable[Loss], clock: int | None) -> None:
+        """Note lost events, and let go of those that can touch no window any more."""
+        self.losses = [*self.losses, *new]
+        if clock is None or not self.losses:
+            return
+        settings = self._settings
+        needed = list(filter(None, [Span(self.start(clock), FOREVER), settings.fixed]))
+        kept = [
+            loss
+            for loss in self.losses
+            if any(map(Span(loss.start - settings.wait, loss.end + settings.wait).overlaps, needed))
+        ]
+        self.losses = losses.merged(kept, settings, settings.horizon(clock))
+
+    def start(self, clock: int) -> int:
+        """Panes before this are of no more use."""
+        return trailing(self._settings.span("settled", self._settings.longest, clock)).start
+
+    def tidy(self, clock: int) -> None:
+        """Let go of detail that no span at this clock needs."""
+        due = self._tidied is None or clock - self._tidied >= self._settings.longest.size
+        for name, timeline in self._by_name.items():
+            if name != "fixed" and (due or timeline.crowded):
+                timeline.tidy(self._needed(clock))
+        if due:
+            self._tidied = clock
+
+    def _needed(self, clock: int) -> dict[int, int]:
+        """The earliest pane that is needed at each grain, finest first."""
+        settings, needed, earliest = self._settings, {}, clock
+        for window in sorted(settings.windows, key=lambda window: window.pane):
+            settled = settings.span("settled", window, clock)
+            earliest = min(earliest, self.start(clock) if window == settings.longest else settled.start)
+            needed[window.pane // SECOND] = earliest // SECOND
+        return needed
+
+
+def _seconds(span: Span) -> Span:
+    return Span(span.start // SECOND, span.end // SECOND)

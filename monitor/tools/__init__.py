@@ -1,0 +1,1 @@
+"""The commands beside the main three: `init`, `send`, `demo` and `inspect`."""

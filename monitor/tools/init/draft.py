@@ -1,0 +1,131 @@
+"""A model's settings while they are being guessed."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple
+
+from monitor.base.errors import InputError, suggest
+from monitor.base.values import shown
+from monitor.engine.fields import paths
+from monitor.sources.records import folded
+from monitor.tools.init import words
+from monitor.tools.init.profile import Column
+
+_CLOSE = 0.75  # of the best rank, from which another column is a rival
+
+
+class Guess(NamedTuple):
+    value: Any
+    why: str
+
+    @property
+    def is_doubtful(self) -> bool:
+        return self.why.startswith("CHECK")
+
+
+@dataclass
+class Draft:
+    """Settings by their dotted names. What the user gave is there first, and no guess replaces it."""
+
+    GIVEN: ClassVar = "as you gave it"
+
+    predictions: list[Column]
+    labels: list[Column]  # the same list, where one source serves both
+    guesses: dict[str, Guess] = field(default_factory=dict)
+    hints: list[str] = field(default_factory=list)  # of what the sample is too narrow to show
+
+    @property
+    def apart(self) -> bool:
+        return self.labels is not self.predictions
+
+    def put(self, key: str, value: Any, why: str) -> None:
+        self.guesses.setdefault(key, Guess(value, why))
+
+    def value(self, key: str) -> Any:
+        return self.guesses[key].value if key in self.guesses else None
+
+    def choose(
+        self,
+        name: str,
+        among: list[Column],
+        rank: Callable[[Column], float],
+        why: str,
+        needed: bool = False,
+    ) -> Column | None:
+        """The field's column: the one that the user named, or the best free one that ranks above 0.
+
+        A rank below 1 says that only its values speak for a column. One that is constant says nothing, and
+        is taken only where a field is `needed` and no other column has a telling name.
+        """
+        if (key := f"fields.{name}") in self.guesses:
+            return self._named(key, among)
+        free = self.free(among)
+        ranks = {each: rank(each) / (100 if _is_about(each) else 1) for each in free}
+        fit = [each for each in free if ranks[each] > 0]
+        namesake = next((each for each in fit if folded(each.name) == folded(name)), None)
+        if not needed or any(ranks[each] >= 1 and not each.is_constant for each in fit):
+            fit = [each for each in fit if not each.is_constant]
+        if not fit:
+            return None
+
+        def merit(column: Column) -> tuple[bool, float, bool]:
+            is_exact = folded(column.name) == folded(name)
+            # Any table may call its own row numbers `id`, so there the name only settles a tie.
+            return is_exact and name != "id", ranks[column], is_exact
+
+        best, *others = sorted(fit, key=merit, reverse=True)
+        self.put(key, best.name, why)
+        if best.is_constant:
+            self.doubt(key, "it has one value throughout the sample, but no other column fits")
+        elif namesake and namesake.is_constant:
+            self.doubt(key, f"{shown(namesake.name)} has one value throughout")
+        elif others and ranks[others[0]] > (1 if any(merit(best)[::2]) else _CLOSE) * ranks[best]:
+            self.doubt(key, f"{shown(others[0].name)} would fit too")
+        elif ranks[best] < 1 and len(free) > 1 and folded(best.name) != folded(name):
+            self.doubt(key, "its name does not say so")
+        return best
+
+    def doubt(self, key: str, reason: str) -> None:
+        value, why = self.guesses[key]
+        if why != self.GIVEN:
+            self.guesses[key] = Guess(value, f"CHECK: {why.removeprefix('CHECK: ')}; {reason}")
+
+    def is_given(self, key: str) -> bool:
+        return key in self.guesses and self.guesses[key].why == self.GIVEN
+
+    def free(self, among: list[Column]) -> list[Column]:
+        """The columns that no field has taken."""
+        of_labels = ("fields.label", "fields.label_id", "fields.label_ts")
+        if not self.apart:
+            keys = [key for key in self.guesses if key.startswith("fields.")]
+        elif among is self.labels:
+            keys = [*of_labels, "fields.id", "fields.ts"]
+        else:
+            keys = [key for key in self.guesses if key.startswith("fields.") and key not in of_labels]
+        taken = {folded(path) for key in keys for path in _paths(self.value(key))}
+        return [each for each in among if folded(each.name) not in taken]
+
+    def columns(self, among: list[Column], *names: str) -> list[Column]:
+        """Those that these fields have taken."""
+        taken = {folded(path) for name in names for path in _paths(self.value(f"fields.{name}"))}
+        return [each for each in among if folded(each.name) in taken]
+
+    def _named(self, key: str, among: list[Column]) -> Column | None:
+        name = self.value(key)
+        if not isinstance(name, str) or name.startswith("$"):
+            return None
+        for each in among:
+            if folded(each.name) == folded(name):
+                return each
+        if any(each.kind in ("list", "vector") and name.startswith(f"{each.name}.") for each in among):
+            return None  # an item of a list
+        names = [each.name for each in among]
+        raise InputError(f"--field {key[7:]}: the sample has no column {name!r}. {suggest(name, names)}")
+
+
+def _is_about(column: Column) -> bool:
+    return len(column.words) > 1 and column.words[-1] in words.ABOUT
+
+
+def _paths(origin: Any) -> Iterable[str]:
+    return () if origin is None or origin == {"value": 1} else (str(each) for each in paths(origin))
