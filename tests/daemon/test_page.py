@@ -116,7 +116,7 @@ def test_however_often_the_page_is_loaded_the_loop_gives_it_a_twentieth_of_its_t
         clock.now, clock.spent = clock.now + 0.1, clock.spent + 0.1
         return {}
 
-    for module in ("page", "history"):
+    for module in ("web.page", "history"):
         monkeypatch.setattr(f"monitor.daemon.{module}.time", SimpleNamespace(monotonic=lambda: clock.now))
     monkeypatch.setattr(history, "_points", slow_points)
     monkeypatch.setattr(daemon.loop, "ask", lambda question, timeout: question(daemon.loop.models))
