@@ -34,6 +34,7 @@ from monitor.tally import EMPTY, Tally, merge
 
 _ROWS_AT_ONCE = 2**16
 _TELLING = 200  # rows, from which one piece can show a fault that the whole input hides
+_MOST_DOUBTED = 2**17  # cells, after which further pieces are searched for faults only one by one
 _FIXED = -FOREVER  # a fixed reference is tallied as a piece before all others
 
 
@@ -83,7 +84,8 @@ class Evaluation:
             unjudged |= {check: rows.reason[-1] for check, rows in verdicts.items()}
             self.summary.warn(warnings.of_segments(measured.segments, settings))
             if self.window != ALL:
-                wholes = _folded([*wholes, versions(measured.tally.whole).pooled()])
+                if sum(map(len, wholes)) < _MOST_DOUBTED:
+                    wholes = _folded([*wholes, versions(measured.tally.whole).pooled()])
                 signs = signs or _signs_in_pieces(measured, settings, self.spelt)
             values = zip(*(each.rows.by_span(len(pieces)) for each in both), strict=True)
             for place, (piece, own) in enumerate(zip(pieces, values, strict=True)):
