@@ -85,6 +85,7 @@ class Loop:
         self._stepped_back = self._introduced = False
         self._next_publishing = self._next_in_backlog = time.monotonic()
         self._costs: dict[str, _Cost] = {}  # of each model's last reading
+        self._taking = 0.0  # CPU seconds, in the last turn
         self._problems = Problems()
         self._warned: set[tuple[str, Hashable]] = set()
         self._questions: queue.SimpleQueue[tuple[Callable[..., Any], Future[Any]]] = queue.SimpleQueue()
@@ -114,7 +115,8 @@ class Loop:
     def turn(self) -> bool:
         """The answer is whether a backlog remains."""
         try:
-            backlog = self._worker.turn(self._now())
+            cpu, backlog = time.thread_time(), self._worker.turn(self._now())
+            self._taking = time.thread_time() - cpu
             self._publish(backlog)
             self._answer()
             problems = self._worker.problems
@@ -188,7 +190,8 @@ class Loop:
         last, cost = self.status.reports[runner.name], self._costs.get(runner.name)
         if cost is None or last.covered is None or last.in_backlog:
             return 0
-        rested = runner.read_at + _REST_PER_COST * (cost.cpu - _CHEAP)
+        # Under a heavy load, most of a reading is adding up the new events, which no rest would spare.
+        rested = runner.read_at + _REST_PER_COST * (cost.cpu - max(_CHEAP, self._taking))
         return min(rested, last.covered + _FRESH - 2 * round_)
 
     def _report(self, runner: Runner) -> Report:
