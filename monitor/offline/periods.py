@@ -7,13 +7,13 @@ from itertools import islice
 import numpy as np
 import polars as pl
 
+from monitor.analysis.periods import Period
 from monitor.analysis.views import TIMELINES
 from monitor.base.settings import MINUTE, SECOND
 from monitor.engine.windows import Span
 from monitor.offline import splits
 from monitor.offline.evaluate import Evaluation
 from monitor.offline.replay import Replay
-from monitor.outputs.report import Period
 from monitor.tally import Tally, merge
 
 _MOST = 400

@@ -12,8 +12,9 @@ from rich.text import Text
 from monitor.analysis.episodes import Episode
 from monitor.analysis.readings import ALL, CHECK_FAILING
 from monitor.analysis.settings import AnalysisSettings
+from monitor.base.figures import moment, number
 from monitor.base.terminal import printable
-from monitor.outputs.wording import interval, moment, number, segment
+from monitor.outputs.wording import interval, segment
 from monitor.tasks.task import qualities
 
 _MOST_ROWS = 40

@@ -7,9 +7,10 @@ from typing import Literal, NamedTuple
 from monitor.analysis.damage import INCOMPLETE
 from monitor.analysis.readings import ALL, Row, Snapshot
 from monitor.analysis.settings import AnalysisSettings, Check
+from monitor.base.figures import number
 from monitor.base.settings import SECOND, spell
 from monitor.engine.windows import View
-from monitor.outputs.wording import number, rule, segment, worst_first
+from monitor.outputs.wording import rule, segment, worst_first
 from monitor.tasks.metric import Metric
 from monitor.tasks.task import qualities
 

@@ -11,11 +11,12 @@ from rich.console import Console
 from rich.text import Text
 
 from monitor.base.errors import InputError, RunError
+from monitor.base.figures import number
 from monitor.base.terminal import printable
 from monitor.outputs.console import show
 from monitor.outputs.overview import Fact, Point, Trend
 from monitor.outputs.page import Details
-from monitor.outputs.wording import interval, number
+from monitor.outputs.wording import interval
 
 _BARS = "▁▂▃▄▅▆▇█"
 _SPARK = 16

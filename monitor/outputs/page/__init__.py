@@ -9,11 +9,11 @@ from urllib.parse import urlencode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from monitor.base.figures import figure, moment, number
 from monitor.base.terminal import printable
 from monitor.base.times import EPOCH
 from monitor.outputs.overview import Fact, Overview, Verdict
 from monitor.outputs.page import charts
-from monitor.outputs.wording import figure, moment, number
 from monitor.stores.letters import DeadLetter
 
 

@@ -9,40 +9,42 @@ from pathlib import Path
 import jinja2
 from plotly.offline import get_plotlyjs
 
+from monitor.analysis import changes, signals
+from monitor.base.figures import counted, figure
 from monitor.base.settings import DAY, spell
 from monitor.base.terminal import printable
 from monitor.engine.segments import WHOLE
 from monitor.outputs import tables, wording
-from monitor.outputs.report import anatomy, changes, over_time, records, signals, standings
-from monitor.outputs.report.evidence import Evidence, Period
+from monitor.outputs.report import anatomy, over_time, records, standings
 from monitor.outputs.report.findings import findings
 from monitor.outputs.report.parts import Card
+from monitor.outputs.report.results import Results
 
-__all__ = ["Evidence", "Period", "write"]
+__all__ = ["Results", "write"]
 
 _NAMELESS = "model"  # what a model is called without a configuration
 
 
-def write(evidence: Evidence, path: Path) -> None:
-    text = page(evidence)
+def write(results: Results, path: Path) -> None:
+    text = page(results)
     with tables.replacing(path) as file:
         file.write_text(text, encoding="utf-8")
 
 
-def page(evidence: Evidence) -> str:
+def page(results: Results) -> str:
     course = changes.Course([], None)
-    if evidence.headline:
-        course = changes.course(evidence, signals.of_metric(evidence.headline), WHOLE)
+    if results.periods.headline:
+        course = changes.course(results.periods, signals.of_metric(results.periods.headline), WHOLE)
     sections = {
-        "Over time": (_about_time(evidence), over_time.cards(evidence, course.changes)),
-        "Checks": ("", records.check_cards(evidence)),
-        "In detail": ("All the periods as one, in hindsight.", anatomy.cards(evidence)),
+        "Over time": (_about_time(results), over_time.cards(results, course.changes)),
+        "Checks": ("", records.check_cards(results)),
+        "In detail": ("All the periods as one, in hindsight.", anatomy.cards(results)),
         "Segments": (
             "Worst first, by the kinder end of the interval.",
-            chain(standings.segment_cards(evidence), over_time.segment_cards(evidence)),
+            chain(standings.segment_cards(results), over_time.segment_cards(results)),
         ),
-        "Input": ("", records.input_cards(evidence)),
-        "All metrics": ("", records.metric_cards(evidence)),
+        "Input": ("", records.input_cards(results)),
+        "All metrics": ("", records.metric_cards(results)),
     }
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__name__, ""),
@@ -51,14 +53,14 @@ def page(evidence: Evidence) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"figure": wording.figure, "interval": _interval, "printable": printable}
+    templates.filters |= {"figure": figure, "interval": _interval, "printable": printable}
     return templates.get_template("page.html").render(
-        model=f"{evidence.settings.task.name.capitalize()} model"
-        if evidence.model == _NAMELESS
-        else evidence.model,
-        facts=_facts(evidence),
-        findings=findings(evidence, course),
-        tiles=[(metric, evidence.values[metric.name]) for metric in evidence.featured],
+        model=f"{results.settings.task.name.capitalize()} model"
+        if results.model == _NAMELESS
+        else results.model,
+        facts=_facts(results),
+        findings=findings(results, course),
+        tiles=[(metric, results.periods.values[metric.name]) for metric in results.periods.featured],
         sections=[
             (title, about, laid) for title, (about, cards) in sections.items() if (laid := _laid_out(cards))
         ],
@@ -68,7 +70,7 @@ def page(evidence: Evidence) -> str:
 
 
 def _interval(of: wording.Reading) -> str:
-    return wording.interval(of.lower, of.upper, wording.figure)
+    return wording.interval(of.lower, of.upper, figure)
 
 
 def _laid_out(cards: Iterable[Card]) -> list[Card]:
@@ -83,26 +85,22 @@ def _laid_out(cards: Iterable[Card]) -> list[Card]:
     return laid[:-1]
 
 
-def _facts(evidence: Evidence) -> list[str]:
-    settings, periods = evidence.settings, evidence.periods
-    kind = (
-        f"replayed in steps of {spell(evidence.steps.step)}" if evidence.steps else "evaluated in hindsight"
-    )
-    made = wording.counted(
-        evidence.amount("predictions"), "prediction" if settings.task.outputs else "rating"
-    )
-    facts = [*[settings.task.name] * (evidence.model != _NAMELESS), kind, made]
+def _facts(results: Results) -> list[str]:
+    settings, periods = results.settings, results.periods
+    kind = f"replayed in steps of {spell(results.steps.step)}" if results.steps else "evaluated in hindsight"
+    made = counted(results.periods.amount("predictions"), "prediction" if settings.task.outputs else "rating")
+    facts = [*[settings.task.name] * (results.model != _NAMELESS), kind, made]
     if periods and (start := periods[0].start) is not None and (end := periods[-1].end) is not None:
         days = end - start > 3 * DAY
-        ends = [evidence.local(each)[:10] if days else evidence.local(each) for each in (start, end - days)]
+        ends = [periods.local(each)[:10] if days else periods.local(each) for each in (start, end - days)]
         facts.append(f"{' to '.join(ends)} ({settings.timezone})")
     return facts
 
 
-def _about_time(evidence: Evidence) -> str:
-    if evidence.steps is None:
+def _about_time(results: Results) -> str:
+    if results.steps is None:
         return "Each point is one period's predictions. Bands are 95% intervals."
     return (
-        f"What the daemon would have shown for the window {evidence.settings.longest.name}, drawn where the "
+        f"What the daemon would have shown for the window {results.settings.longest.name}, drawn where the "
         "window ends. Only the view “settled” is final. Bands are 95% intervals."
     )

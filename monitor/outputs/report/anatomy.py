@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from monitor.analysis.signals import largest
+from monitor.base.figures import figure, percent
 from monitor.outputs.report import curves, plots, standings
-from monitor.outputs.report.evidence import Evidence
 from monitor.outputs.report.parts import Card
 from monitor.outputs.report.plots import BLUE, COLOURS, GREEN, GREY, INK, RED, Trace, axis, chart, named
-from monitor.outputs.report.signals import largest
-from monitor.outputs.wording import figure, percent
+from monitor.outputs.report.results import Results
 from monitor.tally import Floats, Groups, Ints
 from monitor.tally.floats import EXACT
 from monitor.tasks import boxes, stats
@@ -35,43 +35,43 @@ _SHARE = {"tickformat": ".2~%", "rangemode": "tozero"}
 Bins = tuple[Floats, Floats]  # rising values, and their counts
 
 
-def cards(evidence: Evidence) -> Iterator[Card]:
-    tally = evidence.tally
-    match task := evidence.settings.task:
+def cards(results: Results) -> Iterator[Card]:
+    tally = results.periods.tally
+    match task := results.settings.task:
         case Binary():
-            yield from _binary(evidence, task)
+            yield from _binary(results, task)
         case Multiclass():
             yield from _confusion(tally, "Confusion matrix", "predicted")
             yield from _class_shares(tally)
             yield from _each_against_the_rest(tally, partial(task.curves, tally))
-            yield from standings.class_cards(evidence, "class_f1")
+            yield from standings.class_cards(results, "class_f1")
         case Multilabel():
             yield from _class_shares(tally)
             yield from _each_against_the_rest(tally, partial(_multilabel_curves, tally))
-            yield from standings.class_cards(evidence, "class_f1")
+            yield from standings.class_cards(results, "class_f1")
         case Regression():
-            yield from _regression(evidence)
+            yield from _regression(results)
         case Ranking():
-            yield from _ranking(evidence, task)
+            yield from _ranking(results, task)
         case Detection():
-            yield from _detection(evidence)
+            yield from _detection(results)
             yield from _class_shares(tally)
-            yield from standings.class_cards(evidence, "class_average_precision")
+            yield from standings.class_cards(results, "class_average_precision")
         case Clustering():
             yield from _confusion(tally, "Classes in each cluster", "cluster")
             yield from _cluster_sizes(tally)
         case Transcription():
-            yield from _transcription(evidence)
+            yield from _transcription(results)
         case Feedback():
-            yield from _feedback(evidence)
+            yield from _feedback(results)
 
 
 # Classes.
 
 
-def _binary(evidence: Evidence, task: Binary) -> Iterator[Card]:
-    tally, (no, yes) = evidence.tally, task.class_names
-    value = {key: each.value for key, each in evidence.values.items()}
+def _binary(results: Results, task: Binary) -> Iterator[Card]:
+    tally, (no, yes) = results.periods.tally, task.class_names
+    value = {key: each.value for key, each in results.periods.values.items()}
     if value["roc_auc"] is not None:
         with np.errstate(all="ignore"):
             curve = task.curves(tally)
@@ -191,8 +191,8 @@ def _cluster_sizes(tally: Groups) -> Iterator[Card]:
 # Numbers.
 
 
-def _regression(evidence: Evidence) -> Iterator[Card]:
-    tally, value = evidence.tally, {key: each.value for key, each in evidence.values.items()}
+def _regression(results: Results) -> Iterator[Card]:
+    tally, value = results.periods.tally, {key: each.value for key, each in results.periods.values.items()}
     caption = f"Above 0 the prediction was too high. The mean, or bias, is {figure(value['bias'])}."
     yield from _histograms(
         "Residuals", caption, "prediction minus label", {"residuals": tally.bins("residuals")}
@@ -258,19 +258,19 @@ def _histograms(title: str, caption: str, what: str, given: Mapping[str, Bins]) 
 # Lists, boxes, words and ratings.
 
 
-def _metric_bars(evidence: Evidence, label: str, names: Sequence[str], colour: str = BLUE) -> Trace:
-    rows = map(evidence.values.__getitem__, names)
+def _metric_bars(results: Results, label: str, names: Sequence[str], colour: str = BLUE) -> Trace:
+    rows = map(results.periods.values.__getitem__, names)
     numbers = np.array([(row.value, row.lower, row.upper) for row in rows], float).T
     [places] = (~np.isnan(numbers[0])).nonzero()
     return plots.bars(label, places, numbers[0, places], colour, error_y=plots.whiskers(*numbers[:, places]))
 
 
-def _ranking(evidence: Evidence, task: Ranking) -> Iterator[Card]:
-    if not (labelled := evidence.amount("rows")):
+def _ranking(results: Results, task: Ranking) -> Iterator[Card]:
+    if not (labelled := results.periods.amount("rows")):
         return
     depths = sorted(task.k)
     traces = [
-        _metric_bars(evidence, f"first {k}", [f"{name}_at_{k}" for name in AT_K], colour)
+        _metric_bars(results, f"first {k}", [f"{name}_at_{k}" for name in AT_K], colour)
         for k, colour in zip(depths, COLOURS, strict=False)
     ]
     caption = "Each metric over the first k items, with its 95% interval."
@@ -279,7 +279,7 @@ def _ranking(evidence: Evidence, task: Ranking) -> Iterator[Card]:
         caption,
         chart(traces, named(list(AT_K)), axis(rangemode="tozero"), showlegend=True),
     )
-    reached = [evidence.amount(f"hit_rate_at_{k}") / labelled for k in depths]
+    reached = [results.periods.amount(f"hit_rate_at_{k}") / labelled for k in depths]
     ranks = [
         f"{low + 1} to {k}" if k > low + 1 else str(k) for low, k in zip([0, *depths], depths, strict=False)
     ]
@@ -288,8 +288,8 @@ def _ranking(evidence: Evidence, task: Ranking) -> Iterator[Card]:
     yield _parts("First relevant item", caption, "share of the lists", shares, [BLUE] * len(ranks) + [GREY])
 
 
-def _detection(evidence: Evidence) -> Iterator[Card]:
-    tally = evidence.tally
+def _detection(results: Results) -> Iterator[Card]:
+    tally = results.periods.tally
     if not (sought := {(name,): n for (name, size), n in tally.counts("sought").items() if size == "all"}):
         return
     given = {name: _detections(tally, name) for name in largest(sought, _MOST_CURVES)}
@@ -309,7 +309,7 @@ def _detection(evidence: Evidence) -> Iterator[Card]:
         ),
     ):
         axes = named(list(names.values()), range=[-0.5, 2.5]), axis("mean average precision", range=[0, 1])
-        yield Card(title, caption, chart([_metric_bars(evidence, "map", list(names))], *axes, bargap=0.45))
+        yield Card(title, caption, chart([_metric_bars(results, "map", list(names))], *axes, bargap=0.45))
 
 
 def _detections(tally: Groups, name: str) -> Curves:
@@ -322,21 +322,23 @@ def _detections(tally: Groups, name: str) -> Curves:
     return Curves(runs, bins, scores.bits or EXACT, hits, misses, np.ones(1), np.ones(1))
 
 
-def _transcription(evidence: Evidence) -> Iterator[Card]:
-    if not (words := evidence.amount("words")):
+def _transcription(results: Results) -> Iterator[Card]:
+    if not (words := results.periods.amount("words")):
         return
-    shares = {name: evidence.amount(name) / words for name in EDITS}
-    caption = f"They add up to the word error rate, {percent(evidence.values['wer'].value)}."
+    shares = {name: results.periods.amount(name) / words for name in EDITS}
+    caption = f"They add up to the word error rate, {percent(results.periods.values['wer'].value)}."
     yield _parts("Kinds of word error", caption, "share of the reference words", shares, [BLUE] * 3)
-    trace = _metric_bars(evidence, "error rate", ["cer", "wer", "ser"])
+    trace = _metric_bars(results, "error rate", ["cer", "wer", "ser"])
     axes = named(["characters", "words", "whole texts"]), axis("error rate", **_SHARE)
     yield Card("Errors at each scale", "With 95% intervals.", chart([trace], *axes, bargap=0.45))
 
 
-def _feedback(evidence: Evidence) -> Iterator[Card]:
-    if not (ratings := evidence.amount("ratings")):
+def _feedback(results: Results) -> Iterator[Card]:
+    if not (ratings := results.periods.amount("ratings")):
         return
-    net, either = (evidence.amount(name) / ratings for name in ("net", "net^2"))  # a rating adds 1, 0 or -1
+    net, either = (
+        results.periods.amount(name) / ratings for name in ("net", "net^2")
+    )  # a rating adds 1, 0 or -1
     shares = {
         "detractors, below 7": (either - net) / 2,
         "passives": 1 - either,

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from monitor.base.figures import figure
 from monitor.outputs.report import plots
 from monitor.outputs.report.parts import Card
 from monitor.outputs.report.plots import BLUE, COLOURS, GREEN, INK, ORANGE, RED, Trace, axis, chart
-from monitor.outputs.wording import figure
 from monitor.tally import Floats, Ints
 from monitor.tasks import stats
 from monitor.tasks.binary import Binary

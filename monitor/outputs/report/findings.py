@@ -8,16 +8,18 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from monitor.analysis import changes, signals
+from monitor.analysis.changes import Change, Course
 from monitor.analysis.episodes import Episode
 from monitor.analysis.settings import MIN_LABELLED
+from monitor.analysis.signals import Signal
+from monitor.base.figures import counted, figure, percent
 from monitor.base.times import MICROSECOND
 from monitor.engine.segments import VERSION, WHOLE
-from monitor.outputs.report import changes, over_time, signals, standings
-from monitor.outputs.report.changes import Change, Course
-from monitor.outputs.report.evidence import Evidence
+from monitor.outputs.report import over_time, standings
 from monitor.outputs.report.parts import Finding, Tone
-from monitor.outputs.report.signals import Signal
-from monitor.outputs.wording import counted, figure, percent, segment
+from monitor.outputs.report.results import Results
+from monitor.outputs.wording import segment
 from monitor.tasks.metric import Metric
 
 _ORDER: tuple[Tone, ...] = ("bad", "warning", "good", "plain")
@@ -27,34 +29,34 @@ _HARDLY_EVER = 0.1
 _LEAST_SHIFT = 0.02  # of its level, for a shift in the data to be worth a sentence
 
 
-def findings(evidence: Evidence, course: Course) -> list[Finding]:
+def findings(results: Results, course: Course) -> list[Finding]:
     """`course` is the headline's."""
     found: list[Finding] = []
-    if metric := evidence.headline:
+    if metric := results.periods.headline:
         found += [
-            *_of_the_headline(evidence, metric, course),
-            *_within_segments(evidence, metric, course.changes),
-            *_against_the_reference(evidence, metric),
-            *_between_segments(evidence, metric),
-            *_of_the_nowcast(evidence, metric),
+            *_of_the_headline(results, metric, course),
+            *_within_segments(results, metric, course.changes),
+            *_against_the_reference(results, metric),
+            *_between_segments(results, metric),
+            *_of_the_nowcast(results, metric),
         ]
     else:
-        name = evidence.settings.task.headlines[0]
+        name = results.settings.task.headlines[0]
         empty = (
             "the steps hold no prediction"
-            if evidence.settings.default is None
+            if results.settings.default is None
             else "no prediction has settled"
         )
-        reason = evidence.values[name].reason if evidence.periods else empty
+        reason = results.periods.values[name].reason if results.periods else empty
         found.append(Finding("warning", "Quality cannot be judged yet.", f"{name} is undefined: {reason}."))
     found += [
-        *_baseline(evidence),
-        *_overlooked(evidence),
-        *_of_checks(evidence),
-        *_shifts(evidence),
-        *_of_the_input(evidence),
+        *_baseline(results),
+        *_overlooked(results),
+        *_of_checks(results),
+        *_shifts(results),
+        *_of_the_input(results),
     ]
-    if evidence.summary.doubts:  # nothing that rests on a doubtful set-up is known to be good
+    if results.summary.doubts:  # nothing that rests on a doubtful set-up is known to be good
         found = [each._replace(tone="plain") if each.tone == "good" else each for each in found]
     return sorted(found, key=lambda each: _ORDER.index(each.tone))
 
@@ -63,9 +65,9 @@ def _move(signal: Signal, change: Change) -> str:
     return "from {} to {}".format(*map(signal.spell, change.levels))
 
 
-def _claim(evidence: Evidence, signal: Signal, change: Change) -> str:
+def _claim(results: Results, signal: Signal, change: Change) -> str:
     verb = "rose" if change.size > 0 else "fell"
-    return f"{signal.name} {verb} {_move(signal, change)} around {evidence.begins(change.at)}."
+    return f"{signal.name} {verb} {_move(signal, change)} around {results.periods.begins(change.at)}."
 
 
 def _tone(metric: Metric, size: float) -> Tone:
@@ -75,29 +77,29 @@ def _tone(metric: Metric, size: float) -> Tone:
 # Changes over time.
 
 
-def _of_the_headline(evidence: Evidence, metric: Metric, course: Course) -> Iterator[Finding]:
+def _of_the_headline(results: Results, metric: Metric, course: Course) -> Iterator[Finding]:
     signal = signals.of_metric(metric)
     for change in course.changes:
-        support = " ".join(["Chance does not explain it.", *_located(evidence, signal, change)])
-        yield Finding(_tone(metric, change.size), _claim(evidence, signal, change), support)
+        support = " ".join(["Chance does not explain it.", *_located(results, signal, change)])
+        yield Finding(_tone(metric, change.size), _claim(results, signal, change), support)
     if largest := course.largest:
         scatter = f"its scatter, {course.scatter:.1f} times that of sampling alone,"
         support = (
-            f"Its clearest move is {_move(signal, largest)} around {evidence.begins(largest.at)}, "
+            f"Its clearest move is {_move(signal, largest)} around {results.periods.begins(largest.at)}, "
             f"and {'chance' if course.scatter < 1.5 else scatter} could explain that."
         )
-        claim = f"{metric.name} shows no lasting change in {counted(len(evidence.periods), 'period')}."
+        claim = f"{metric.name} shows no lasting change in {counted(len(results.periods), 'period')}."
         yield Finding("good", claim, support if largest.size else "")
     elif not course.changes:
         advice = "Fewer than two periods have enough rows. Choose your own with evaluate --split."
-        if not evidence.timed:
+        if not results.timed:
             advice = "Name the predictions' time with --field ts=COLUMN, or cut them with --split ROWS."
         yield Finding("plain", "Changes over time were not looked for.", advice)
 
 
-def _located(evidence: Evidence, signal: Signal, change: Change) -> Iterator[str]:
+def _located(results: Results, signal: Signal, change: Change) -> Iterator[str]:
     """Which segment a change of the whole population lies in."""
-    both = evidence.stretches([change.start, change.at, change.end], [signal.metric])
+    both = results.periods.stretches([change.start, change.at, change.end], [signal.metric])
     groups = both.segments.order[both.segments.word[both.segments.order] >= 0].tolist()
     before, after = (
         {both.segments.name(group): group for group in groups if both.segments.span[group] == span}
@@ -121,7 +123,7 @@ def _located(evidence: Evidence, signal: Signal, change: Change) -> Iterator[str
     most, own = judged[margins.argmax()], change._replace(sides=found.take(pairs[:, margins.argmax()]))
     if not (others := [each for each in before | after if each.dimension == most.dimension and each != most]):
         return
-    rest = change._replace(sides=signals.levels(evidence, signal, change[:3], others))
+    rest = change._replace(sides=signals.levels(results.periods, signal, change[:3], others))
     if None in rest.levels:
         return
     inside, outside = _move(signal, own), _move(signal, rest)
@@ -131,17 +133,17 @@ def _located(evidence: Evidence, signal: Signal, change: Change) -> Iterator[str
         yield f"It is not confined to one segment: {segment(*most)} went {inside}, and the rest {outside}."
 
 
-def _within_segments(evidence: Evidence, metric: Metric, known: Sequence[Change]) -> Iterator[Finding]:
+def _within_segments(results: Results, metric: Metric, known: Sequence[Change]) -> Iterator[Finding]:
     """Changes for the worse that the whole population hides."""
-    signal, whole = signals.of_metric(metric), evidence.whole
+    signal, whole = signals.of_metric(metric), results.periods.whole
     sizes = whole.size(metric)
     parts = [each for each in whole.segments.order if 2 * MIN_LABELLED <= sizes[each] < sizes[0]]
     followed = list(map(whole.segments.name, sorted(parts, key=lambda each: -sizes[each])[:_FOLLOWED]))
-    z = changes.deviate(len(followed) * (len(evidence.periods) - 1))
+    z = changes.deviate(len(followed) * (len(results.periods) - 1))
     found = [
         (change.margin(z), part, change)
         for part in followed
-        for change in changes.course(evidence, signal, part, len(followed)).changes
+        for change in changes.course(results.periods, signal, part, len(followed)).changes
         if _tone(metric, change.size) == "bad"
     ]
     told = [each.at for each in known if _tone(metric, each.size) == "bad"]
@@ -149,43 +151,45 @@ def _within_segments(evidence: Evidence, metric: Metric, known: Sequence[Change]
         # One cause shows in every dimension, at dates that differ by chance. A new one shows between them.
         start = max([change.start, *(at for at in told if at <= change.at)])
         end = min([change.end, *(at for at in told if at > change.at)])
-        own = Change(start, change.at, end, signals.levels(evidence, signal, [start, change.at, end], [part]))
+        own = Change(
+            start, change.at, end, signals.levels(results.periods, signal, [start, change.at, end], [part])
+        )
         if own.size * change.size > 0 and own.margin(z) > 0:
             told.append(change.at)
             support = "Chance does not explain it. The whole population shows no such change."
-            yield Finding("bad", f"In {segment(*part)}, {_claim(evidence, signal, own)}", support)
+            yield Finding("bad", f"In {segment(*part)}, {_claim(results, signal, own)}", support)
 
 
-def _shifts(evidence: Evidence) -> Iterator[Finding]:
+def _shifts(results: Results) -> Iterator[Finding]:
     """The clearest change in what the model says, and in what it is told."""
     for labelled in (False, True):
-        watched = [each for each in evidence.settings.task.distributions if each.labels == labelled]
-        followed = [signal for each in watched for signal in signals.of_distribution(evidence, each)]
+        watched = [each for each in results.settings.task.distributions if each.labels == labelled]
+        followed = [signal for each in watched for signal in signals.of_distribution(results.periods, each)]
         found = [
             (change.margin(course.z) / abs(change.size), signal, change)
             for signal in followed
-            for course in [changes.course(evidence, signal, WHOLE, len(followed))]
+            for course in [changes.course(results.periods, signal, WHOLE, len(followed))]
             for change in course.changes
             if abs(change.size) > _LEAST_SHIFT * abs(change.levels[0] or 0)
         ]
         if found:
             _, signal, change = max(found, key=lambda each: each[0])
-            claim = _claim(evidence, signal, change)
-            support = ["Chance does not explain it.", *_located(evidence, signal, change)]
-            if change.end < len(evidence.periods):
-                support.append(f"It changed again around {evidence.begins(change.end)}.")
+            claim = _claim(results, signal, change)
+            support = ["Chance does not explain it.", *_located(results, signal, change)]
+            if change.end < len(results.periods):
+                support.append(f"It changed again around {results.periods.begins(change.end)}.")
             yield Finding("warning", claim[0].upper() + claim[1:], " ".join(support))
 
 
 # Comparisons.
 
 
-def _between_segments(evidence: Evidence, metric: Metric) -> Iterator[Finding]:
-    judged = [each for each in standings.of_segments(evidence, metric) if each.judged]
+def _between_segments(results: Results, metric: Metric) -> Iterator[Finding]:
+    judged = [each for each in standings.of_segments(results, metric) if each.judged]
     if len(judged) < 2:
         return
     worst, *others = [each for each in judged if each.tone == "bad"] or judged[:1]
-    overall = figure(evidence.values[metric.name].value)
+    overall = figure(results.periods.values[metric.name].value)
     gap = f"{metric.name} is {figure(worst.estimate.value)}, against {overall} overall"
     if worst.tone != "bad":
         support = f"The weakest is {segment(*worst.segment)}, where {gap}. Chance could explain that."
@@ -200,10 +204,10 @@ def _between_segments(evidence: Evidence, metric: Metric) -> Iterator[Finding]:
     yield Finding("warning", f"The model does clearly worse for {segment(*worst.segment)}.", support)
 
 
-def _against_the_reference(evidence: Evidence, metric: Metric) -> Iterator[Finding]:
-    saved = evidence.read("reference", metric.name).drop_nulls(["value", "lower"])
-    now = evidence.values[metric.name]
-    if not isinstance(evidence.settings.reference, Path) or saved.is_empty():
+def _against_the_reference(results: Results, metric: Metric) -> Iterator[Finding]:
+    saved = results.read("reference", metric.name).drop_nulls(["value", "lower"])
+    now = results.periods.values[metric.name]
+    if not isinstance(results.settings.reference, Path) or saved.is_empty():
         return
     if now.value is None or now.lower is None or now.upper is None:
         return
@@ -220,15 +224,15 @@ def _against_the_reference(evidence: Evidence, metric: Metric) -> Iterator[Findi
         yield Finding("good", claim, "Chance could explain the gap.")
 
 
-def _baseline(evidence: Evidence) -> Iterator[Finding]:
-    values, task = evidence.values, evidence.settings.task.name
+def _baseline(results: Results) -> Iterator[Finding]:
+    values, task = results.periods.values, results.settings.task.name
     if task == "regression" and (r2 := values["r2"].value) is not None and r2 <= 0:
         yield Finding(
             "bad", "The model is no better than always answering the mean label.", f"r2 is {figure(r2)}."
         )
     if task not in ("binary", "multiclass") or (lower := values["accuracy"].lower) is None:
         return
-    labels, accuracy = evidence.tally.counts("label_ratio"), values["accuracy"].value or 0.0
+    labels, accuracy = results.periods.tally.counts("label_ratio"), values["accuracy"].value or 0.0
     [largest], weight = max(labels.items(), key=lambda each: each[1])
     if lower <= (share := weight / sum(labels.values())):
         how = "no better" if accuracy <= share else "not clearly better"
@@ -240,11 +244,11 @@ def _baseline(evidence: Evidence) -> Iterator[Finding]:
         )
 
 
-def _overlooked(evidence: Evidence) -> Iterator[Finding]:
+def _overlooked(results: Results) -> Iterator[Finding]:
     """Classes that an average hides."""
     found = sorted(
         (row.value, name)
-        for name, row in evidence.by_class("class_recall").items()
+        for name, row in results.periods.by_class("class_recall").items()
         if row.upper is not None and row.upper < _HARDLY_EVER
     )
     if found:
@@ -255,13 +259,12 @@ def _overlooked(evidence: Evidence) -> Iterator[Finding]:
         yield Finding("warning", f"The class “{name}” is hardly ever found.", support)
 
 
-def _of_the_nowcast(evidence: Evidence, metric: Metric) -> Iterator[Finding]:
+def _of_the_nowcast(results: Results, metric: Metric) -> Iterator[Finding]:
     estimated, settled = (
-        over_time.by_window(evidence, view, metric.name).drop_nulls("value")
-        for view in ("nowcast", "settled")
+        over_time.by_window(results, view, metric.name).drop_nulls("value") for view in ("nowcast", "settled")
     )
     # Unless the wait is a whole number of steps, no settled window ends just where an estimated one does.
-    near = evidence.settings.longest.size // 12
+    near = results.settings.longest.size // 12
     final = settled.select("end", final="value")
     both = estimated.join_asof(final, on="end", strategy="nearest", tolerance=near * MICROSECOND).drop_nulls(
         "final"
@@ -281,31 +284,29 @@ def _of_the_nowcast(evidence: Evidence, metric: Metric) -> Iterator[Finding]:
 # Checks, and the input.
 
 
-def _of_checks(evidence: Evidence) -> Iterator[Finding]:
+def _of_checks(results: Results) -> Iterator[Finding]:
     by_check: dict[str, list[Episode]] = defaultdict(list)
-    for episode in evidence.episodes:
+    for episode in results.episodes:
         by_check[episode.check].append(episode)
-    for check in evidence.settings.all_checks:
+    for check in results.settings.all_checks:
         if not (own := by_check[check.name]):
             continue
         first = own[0]
-        at = first.first if evidence.steps else first.start
+        at = first.first if results.steps else first.start
         times = "once" if len(own) == 1 else f"{len(own):,} times"
-        still = (
-            ", and still does at the end" if evidence.steps and not all(each.ended for each in own) else ""
-        )
+        still = ", and still does at the end" if results.steps and not all(each.ended for each in own) else ""
         where = segment(first.dimension, first.segment, " for ")
         yield Finding(
             "bad" if check.configured else "warning",
             f"The check {check.name} failed {times}{still}.",
-            f"First{where}{f' at {evidence.when(at)}' if at else ''}: {first.reason}."
+            f"First{where}{f' at {results.periods.when(at)}' if at else ''}: {first.reason}."
             if at or where
             else f"{first.reason}.",
         )
 
 
-def _of_the_input(evidence: Evidence) -> Iterator[Finding]:
-    summary = evidence.summary
+def _of_the_input(results: Results) -> Iterator[Finding]:
+    summary = results.summary
     if summary.rejected:
         reasons = ", ".join(f"{reason} ({count:,})" for reason, count in summary.reasons.most_common(3))
         claim = f"{summary.rejected:,} of {counted(summary.rows, 'row')} could not be used."

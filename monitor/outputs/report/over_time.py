@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from monitor.analysis import signals
+from monitor.analysis.changes import Change
 from monitor.analysis.episodes import Episode
+from monitor.analysis.signals import Signal
 from monitor.engine.segments import WHOLE, Segment
-from monitor.outputs.report import plots, signals, standings
-from monitor.outputs.report.changes import Change
-from monitor.outputs.report.evidence import Evidence
+from monitor.outputs.report import plots, standings
 from monitor.outputs.report.parts import Card, Figure
 from monitor.outputs.report.plots import BLUE, COLOURS, GREEN, GREY, INK, ORANGE, RED, Trace, axis, chart
-from monitor.outputs.report.signals import Signal
+from monitor.outputs.report.results import Results
 from monitor.outputs.wording import interval
 from monitor.tasks.metric import Metric
 
@@ -28,91 +29,93 @@ _VIEWS = {
 }
 
 
-def cards(evidence: Evidence, changes: Sequence[Change]) -> Iterator[Card]:
+def cards(results: Results, changes: Sequence[Change]) -> Iterator[Card]:
     """`changes` are those of the headline."""
-    if evidence.steps is None and len(evidence.periods) < 2:
+    if results.steps is None and len(results.periods) < 2:
         return
-    for place, metric in enumerate(_charted(evidence)):
-        views = _telling(evidence, metric)
-        if evidence.steps:
-            traces = _views(evidence, metric, views)
+    for place, metric in enumerate(_charted(results)):
+        views = _telling(results, metric)
+        if results.steps:
+            traces = _views(results, metric, views)
         else:
-            traces = _periods(evidence, signals.of_metric(metric), BLUE)
+            traces = _periods(results, signals.of_metric(metric), BLUE)
         if traces:
-            figure = _along_time(evidence, traces + _reference(evidence, metric))
-            _draw_checks(evidence, metric, figure)
-            _draw_changes(evidence, changes if metric == evidence.headline else (), figure)
+            figure = _along_time(results, traces + _reference(results, metric))
+            _draw_checks(results, metric, figure)
+            _draw_changes(results, changes if metric == results.periods.headline else (), figure)
             yield Card(metric.name, metric.help, figure, wide=not place)
-        if not place and "nowcast" not in views and evidence.read("nowcast", metric.name)["value"].count():
+        if not place and "nowcast" not in views and results.read("nowcast", metric.name)["value"].count():
             caption = (
                 "An estimate of where each window would settle, made while its labels were on their way."
             )
-            figure = _along_time(evidence, _views(evidence, metric, ["nowcast", "settled"]))
+            figure = _along_time(results, _views(results, metric, ["nowcast", "settled"]))
             yield Card(f"Nowcast of {metric.name}", caption, figure, wide=True)
-    if len(evidence.periods) > 1:
-        yield from _distributions(evidence)
-        yield _volume(evidence)
+    if len(results.periods) > 1:
+        yield from _distributions(results)
+        yield _volume(results)
 
 
-def _charted(evidence: Evidence) -> list[Metric]:
-    settings = evidence.settings
+def _charted(results: Results) -> list[Metric]:
+    settings = results.settings
     checked = [check.metrics[0] for check in settings.all_checks if check.configured and not check.class_]
-    if evidence.steps is None:
+    if results.steps is None:
         return list(
-            dict.fromkeys([*evidence.featured, *(each for each in checked if each in settings.task.metrics)])
+            dict.fromkeys(
+                [*results.periods.featured, *(each for each in checked if each in settings.task.metrics)]
+            )
         )
-    featured = evidence.featured or [settings.metrics[name] for name in settings.task.headlines]
+    featured = results.periods.featured or [settings.metrics[name] for name in settings.task.headlines]
     drifts = [settings.metrics[f"{each.name}_psi"] for each in settings.task.distributions if not each.labels]
-    read = (each for each in drifts if evidence.read("recent", each.name)["value"].count())
+    read = (each for each in drifts if results.read("recent", each.name)["value"].count())
     return list(dict.fromkeys([*featured, *checked, *list(read)[:1]]))
 
 
 def _along_time(
-    evidence: Evidence, traces: list[Trace], y: dict[str, Any] | None = None, **layout: Any
+    results: Results, traces: list[Trace], y: dict[str, Any] | None = None, **layout: Any
 ) -> Figure:
     x = axis("piece", showgrid=False, tickformat="d")
-    if evidence.timed:
-        x = axis(type="date", showgrid=False, range=_extent(evidence))
+    if results.timed:
+        x = axis(type="date", showgrid=False, range=_extent(results))
     several = len({each["name"] for each in traces}) > 1
     return chart(traces, x, y or axis(), shapes=[], showlegend=several, **layout)
 
 
-def _extent(evidence: Evidence) -> list[str]:
+def _extent(results: Results) -> list[str]:
     """The same for every chart, so that they can be read against each other."""
-    times = [at for each in evidence.periods for at in each[:2] if at is not None]
-    if steps := evidence.steps:
+    times = [at for each in results.periods for at in each[:2] if at is not None]
+    if steps := results.steps:
         times += [steps[0] - steps.step, steps[-1] + steps.step]
-    return [evidence.local(min(times)), evidence.local(max(times))]
+    return [results.periods.local(min(times)), results.periods.local(max(times))]
 
 
 # An evaluation's periods, which a replay has too.
 
 
-def _middles(evidence: Evidence) -> list[str | int]:
+def _middles(results: Results) -> list[str | int]:
     return [
-        place + 1 if start is None or end is None else evidence.local((start + end) // 2)
-        for place, (start, end, _) in enumerate(evidence.periods)
+        place + 1 if start is None or end is None else results.periods.local((start + end) // 2)
+        for place, (start, end, _) in enumerate(results.periods)
     ]
 
 
-def _edge(evidence: Evidence, period: int) -> str | float:
+def _edge(results: Results, period: int) -> str | float:
     """Where a period begins, or the last one ends."""
-    at = evidence.periods[period].start if period < len(evidence.periods) else evidence.periods[-1].end
-    return period + 0.5 if at is None else evidence.local(at)
+    at = results.periods[period].start if period < len(results.periods) else results.periods[-1].end
+    return period + 0.5 if at is None else results.periods.local(at)
 
 
 def _periods(
-    evidence: Evidence, signal: Signal, colour: str, name: str = "each period", segment: Segment = WHOLE
+    results: Results, signal: Signal, colour: str, name: str = "each period", segment: Segment = WHOLE
 ) -> list[Trace]:
     """A band, and its line."""
-    x, least = _middles(evidence), 0 if segment == WHOLE else _ROWS_A_POINT
-    found, rows = signals.by_period(evidence, signal, segment)
+    x, least = _middles(results), 0 if segment == WHOLE else _ROWS_A_POINT
+    found, rows = signals.by_period(results.periods, signal, segment)
     numbers = np.array([found.value, *found.bounds()])
     value, lower, upper = np.where(np.isnan(numbers) | (rows < least), None, numbers).tolist()  # type: ignore[call-overload]
     if all(each is None for each in value):
         return []
     notes = [
-        f"{plots.text(name)}, from {evidence.begins(place)}: <b>{signal.spell(each)}</b>"
+        f"{plots.text(name)}, from {results.periods.begins(place)}: <b>{signal.spell(each)}</b>"
         + ("" if low is None else f" ({interval(low, high, signal.spell)})")
         for place, (each, low, high) in enumerate(zip(value, lower, upper, strict=True))
     ]
@@ -121,33 +124,33 @@ def _periods(
     return [plots.band(name, x, lower, upper, colour), line]
 
 
-def segment_cards(evidence: Evidence) -> Iterator[Card]:
-    if not (metric := evidence.headline) or len(evidence.periods) < 2:
+def segment_cards(results: Results) -> Iterator[Card]:
+    if not (metric := results.periods.headline) or len(results.periods) < 2:
         return
-    signal, least = signals.of_metric(metric), _ROWS_A_POINT * len(evidence.periods)
-    ranked = [each for each in standings.of_segments(evidence, metric) if each.rows >= least]
+    signal, least = signals.of_metric(metric), _ROWS_A_POINT * len(results.periods)
+    ranked = [each for each in standings.of_segments(results, metric) if each.rows >= least]
     ranked.sort(key=lambda each: (each.tone != "bad", -each.rows))
-    for dimension in evidence.settings.dimensions:
+    for dimension in results.settings.dimensions:
         own = [each.segment for each in ranked if each.segment.dimension == dimension][:_MOST_SEGMENTS]
         if len(own) > 1:
             traces = [
                 line
                 for segment, colour in zip(own, COLOURS, strict=False)
-                for line in _periods(evidence, signal, colour, segment.value, segment)[1:]
+                for line in _periods(results, signal, colour, segment.value, segment)[1:]
             ]
             caption = "Segments that are worse than the whole, then the largest. In hindsight."
             yield Card(
                 f"{metric.name} by {dimension}",
                 caption,
-                _along_time(evidence, traces),
-                wide=len(evidence.periods) > 30,
+                _along_time(results, traces),
+                wide=len(results.periods) > 30,
             )
 
 
-def _distributions(evidence: Evidence) -> Iterator[Card]:
+def _distributions(results: Results) -> Iterator[Card]:
     means, shares = [], []
-    for of in evidence.settings.task.distributions:
-        followed = signals.of_distribution(evidence, of)
+    for of in results.settings.task.distributions:
+        followed = signals.of_distribution(results.periods, of)
         side = ("labels", GREY) if of.labels else ("predictions", BLUE)
         if of.numeric:
             means += [(each, side[1], of.what) for each in followed]
@@ -157,72 +160,73 @@ def _distributions(evidence: Evidence) -> Iterator[Card]:
             lines = [
                 (each, colour, each.class_ or "") for each, colour in zip(followed, COLOURS, strict=False)
             ]
-            yield _followed(evidence, f"Classes in the {side[0]}", "The share of each of the largest.", lines)
+            yield _followed(results, f"Classes in the {side[0]}", "The share of each of the largest.", lines)
     if shares:
         yield _followed(
-            evidence,
+            results,
             f"Share of “{shares[0][0].class_}”",
             "How often it was predicted, and how often it was so.",
             shares,
         )
     if means:
         yield _followed(
-            evidence,
+            results,
             f"Mean of the {' and '.join(name for *_, name in means)}",
             "A shift in the model's output shows before any label comes.",
             means,
         )
 
 
-def _followed(evidence: Evidence, title: str, caption: str, lines: Sequence[tuple[Signal, str, str]]) -> Card:
-    traces = [trace for each in lines for trace in _periods(evidence, *each)]
+def _followed(results: Results, title: str, caption: str, lines: Sequence[tuple[Signal, str, str]]) -> Card:
+    traces = [trace for each in lines for trace in _periods(results, *each)]
     y = axis(tickformat=".2~%", rangemode="tozero") if lines[0][0].class_ is not None else axis()
-    return Card(title, caption, _along_time(evidence, traces, y))
+    return Card(title, caption, _along_time(results, traces, y))
 
 
-def _volume(evidence: Evidence) -> Card:
+def _volume(results: Results) -> Card:
     made, labelled = (
-        evidence.by_period.values[name].value[: len(evidence.periods)] for name in ("predictions", "labelled")
+        results.periods.by_period.values[name].value[: len(results.periods)]
+        for name in ("predictions", "labelled")
     )
-    rest = "not labelled" if evidence.settings.default is None else "took the default label"
+    rest = "not labelled" if results.settings.default is None else "took the default label"
     widths = [
         0.88 if start is None or end is None else 0.88 * (end - start) / 1000
-        for start, end, _ in evidence.periods
+        for start, end, _ in results.periods
     ]
     traces = [
-        plots.bars(name, _middles(evidence), counts, colour, width=widths, yhoverformat=",.0f")
+        plots.bars(name, _middles(results), counts, colour, width=widths, yhoverformat=",.0f")
         for name, counts, colour in (
             ("labelled", labelled, plots.faint(BLUE, 0.6)),
             (rest, made - labelled, plots.faint(GREY, 0.35)),
         )
         if counts.any()
     ]
-    figure = _along_time(evidence, traces, barmode="stack")
+    figure = _along_time(results, traces, barmode="stack")
     return Card("Volume", "Predictions in each period, by their own time.", figure)
 
 
 # A replay's views.
 
 
-def by_window(evidence: Evidence, view: str, metric: str) -> pl.DataFrame:
+def by_window(results: Results, view: str, metric: str) -> pl.DataFrame:
     """The last reading of each window. By where the window ends, an estimate lines up with what settled."""
-    return evidence.read(view, metric).unique("end", keep="last", maintain_order=True)
+    return results.read(view, metric).unique("end", keep="last", maintain_order=True)
 
 
-def _telling(evidence: Evidence, metric: Metric) -> list[str]:
+def _telling(results: Results, metric: Metric) -> list[str]:
     """The view that a user would watch live, and the final one. More lines would hide each other."""
-    read = [view for view in _VIEWS if evidence.read(view, metric.name)["value"].count()]
+    read = [view for view in _VIEWS if results.read(view, metric.name)["value"].count()]
     if "recent" in read and (not metric.labels or metric.name == "label_coverage"):
         return ["recent"]
     return [*[view for view in read if view != "settled"][:1], *({"settled"} & set(read))]
 
 
-def _views(evidence: Evidence, metric: Metric, views: Sequence[str]) -> list[Trace]:
+def _views(results: Results, metric: Metric, views: Sequence[str]) -> list[Trace]:
     bands, lines = [], []
     for view in views:
-        readings = by_window(evidence, view, metric.name)
+        readings = by_window(results, view, metric.name)
         name, colour, dash = _VIEWS[view]
-        x, value, lower, upper = _thinned(evidence, readings, "end")
+        x, value, lower, upper = _thinned(results, readings, "end")
         # A value between two holes has no line to show it.
         dots = {"mode": "lines+markers", "marker": {"size": 4}} if len(x) <= 20 or None in value else {}
         bands.append(plots.band(name, x, lower, upper, colour))
@@ -230,10 +234,10 @@ def _views(evidence: Evidence, metric: Metric, views: Sequence[str]) -> list[Tra
     return bands + lines
 
 
-def _thinned(evidence: Evidence, readings: pl.DataFrame, by: str) -> list[list[Any]]:
+def _thinned(results: Results, readings: pl.DataFrame, by: str) -> list[list[Any]]:
     """The columns x, value, lower and upper, with a hole wherever windows were empty."""
-    assert evidence.steps
-    stride = max(evidence.steps.step, evidence.settings.longest.pane)
+    assert results.steps
+    stride = max(results.steps.step, results.settings.longest.pane)
     runs = (pl.col(by).dt.epoch("us").diff() > 2 * stride).fill_null(False) | pl.col("value").is_null()
     bucket, value = pl.int_range(pl.len()) * _BUCKETS // pl.len(), pl.col("value")
     place = pl.int_range(pl.len())
@@ -245,7 +249,8 @@ def _thinned(evidence: Evidence, readings: pl.DataFrame, by: str) -> list[list[A
     points: list[tuple[Any, ...]] = []
     for run in kept.partition_by("run"):
         points += [
-            (evidence.local(at), *rest) for at, *rest in run.select(by, "value", "lower", "upper").iter_rows()
+            (results.periods.local(at), *rest)
+            for at, *rest in run.select(by, "value", "lower", "upper").iter_rows()
         ]
         points.append((points[-1][0], None, None, None))
     return [[point[side] for point in points[:-1]] for side in range(4)]
@@ -254,35 +259,36 @@ def _thinned(evidence: Evidence, readings: pl.DataFrame, by: str) -> list[list[A
 # What is drawn over both.
 
 
-def _reference(evidence: Evidence, metric: Metric) -> list[Trace]:
-    readings = evidence.read("reference", metric.name)
+def _reference(results: Results, metric: Metric) -> list[Trace]:
+    readings = results.read("reference", metric.name)
     if not readings["value"].count() or metric.unit == "count":
         return []
-    if evidence.steps:
-        x, y, *_ = _thinned(evidence, readings, "at")
+    if results.steps:
+        x, y, *_ = _thinned(results, readings, "at")
     else:
-        x, y = [_edge(evidence, 0), _edge(evidence, len(evidence.periods))], [readings["value"][0]] * 2
+        x, y = [_edge(results, 0), _edge(results, len(results.periods))], [readings["value"][0]] * 2
     return [plots.line("reference", x, y, GREY, "dot")]
 
 
-def lasted(evidence: Evidence, episode: Episode) -> tuple[str, str] | None:
+def lasted(results: Results, episode: Episode) -> tuple[str, str] | None:
     """A failing step stands until the next one. A failing piece is the span of its predictions."""
     if episode.first is None or episode.last is None or episode.start is None:
         return None
-    if evidence.steps is None:
-        return evidence.local(episode.start), evidence.local(episode.last)
-    until = int(episode.last.timestamp() * 1e6) + evidence.steps.step
-    return evidence.local(episode.first), evidence.local(until)
+    if results.steps is None:
+        return results.periods.local(episode.start), results.periods.local(episode.last)
+    until = int(episode.last.timestamp() * 1e6) + results.steps.step
+    return results.periods.local(episode.first), results.periods.local(until)
 
 
-def _draw_checks(evidence: Evidence, metric: Metric, figure: Figure) -> None:
+def _draw_checks(results: Results, metric: Metric, figure: Figure) -> None:
     checks = {
         each.name: each
-        for each in evidence.settings.all_checks
+        for each in results.settings.all_checks
         if not each.class_
-        and metric in ([evidence.headline] if evidence.headline in each.metrics else each.metrics)
+        and metric
+        in ([results.periods.headline] if results.periods.headline in each.metrics else each.metrics)
     }
-    failing = (lasted(evidence, each) for each in evidence.episodes if each.check in checks)
+    failing = (lasted(results, each) for each in results.episodes if each.check in checks)
     spans: list[list[str]] = []
     for start, end in sorted(filter(None, failing)):
         if spans and start <= spans[-1][1]:  # those of several segments overlap
@@ -307,13 +313,13 @@ def _draw(figure: Figure, name: str, **shape: Any) -> None:
     layout["showlegend"] = True
 
 
-def _draw_changes(evidence: Evidence, changes: Sequence[Change], figure: Figure) -> None:
+def _draw_changes(results: Results, changes: Sequence[Change], figure: Figure) -> None:
     for place, change in enumerate(changes):
-        at = _edge(evidence, change.at)
+        at = _edge(results, change.at)
         upright = {"yref": "paper", "y0": 0, "y1": 1, "x0": at, "x1": at}
         _draw(figure, "change", type="line", line={"color": INK, "width": 1, "dash": "4px,3px"}, **upright)
-        if evidence.steps is None:
-            x = [_edge(evidence, change.start), at, None, at, _edge(evidence, change.end)]
+        if results.steps is None:
+            x = [_edge(results, change.start), at, None, at, _edge(results, change.end)]
             before, after = change.levels
             y = [before, before, None, after, after]
             style: Trace = {

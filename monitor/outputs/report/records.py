@@ -6,29 +6,30 @@ import numpy as np
 import polars as pl
 
 from monitor.analysis.readings import CHECK_FAILING
+from monitor.base.figures import counted, number, percent
 from monitor.base.settings import DAY, HOUR, MINUTE, SECOND, spell
 from monitor.outputs.report import over_time, plots
-from monitor.outputs.report.evidence import Evidence
 from monitor.outputs.report.parts import Card, Line, Table
-from monitor.outputs.wording import counted, interval, number, percent, rule, segment
+from monitor.outputs.report.results import Results
+from monitor.outputs.wording import interval, rule, segment
 
 _MOST_EPISODES = 200
 _EXAMPLES = 5  # of each reason
 _UNITS = {"days": DAY, "hours": HOUR, "minutes": MINUTE, "seconds": SECOND}
 
 
-def check_cards(evidence: Evidence) -> Iterator[Card]:
+def check_cards(results: Results) -> Iterator[Card]:
     value = pl.col("value")
     verdicts = (
-        evidence.readings.filter(pl.col("metric") == CHECK_FAILING)
+        results.readings.filter(pl.col("metric") == CHECK_FAILING)
         .group_by("class")
         .agg(failing=(value == 1).sum(), passing=(value == 0).sum(), undefined=value.null_count())
     )
     counts = {name: rest for name, *rest in verdicts.collect().iter_rows()}
     lines = []
-    for check in evidence.settings.all_checks:
+    for check in results.settings.all_checks:
         if check.name in counts:
-            where = [check.view, check.window] if evidence.steps else []
+            where = [check.view, check.window] if results.steps else []
             cells = [
                 check.name,
                 rule(check),
@@ -39,34 +40,34 @@ def check_cards(evidence: Evidence) -> Iterator[Card]:
     if lines:
         table = Table(["check", "rule", "of", "failing", "passing", "undefined"], lines, (0, 1, 2))
         yield Card("Verdicts", "One for each reading and segment.", table=table, wide=True)
-    if evidence.episodes:
-        yield _episodes(evidence)
+    if results.episodes:
+        yield _episodes(results)
 
 
-def _episodes(evidence: Evidence) -> Card:
+def _episodes(results: Results) -> Card:
     lines = []
-    for each in evidence.episodes[:_MOST_EPISODES]:
-        start, end = over_time.lasted(evidence, each) or ("", "")
-        until = end if each.ended or not evidence.steps else "the end"
+    for each in results.episodes[:_MOST_EPISODES]:
+        start, end = over_time.lasted(results, each) or ("", "")
+        until = end if each.ended or not results.steps else "the end"
         lines.append(Line([each.check, segment(each.dimension, each.segment), start, until, each.reason]))
     caption = "Readings in a row at which a check failed."
-    if len(evidence.episodes) > len(lines):
-        caption += f" These are the first {len(lines)} of {len(evidence.episodes):,}."
+    if len(results.episodes) > len(lines):
+        caption += f" These are the first {len(lines)} of {len(results.episodes):,}."
     table = Table(["check", "segment", "from", "until", "at first"], lines, range(5))
     return Card("Episodes", caption, table=table, wide=True)
 
 
-def input_cards(evidence: Evidence) -> Iterator[Card]:
-    yield from _delay(evidence)
-    summary = evidence.summary
+def input_cards(results: Results) -> Iterator[Card]:
+    yield from _delay(results)
+    summary = results.summary
     counts = {
         "rows read": summary.rows,
         "rejected": summary.rejected,
         "repeated": summary.repeated,
         "labels with no prediction": summary.unmatched,
-        "predictions judged here": evidence.amount("predictions"),
-        "with a label": evidence.amount("labelled"),
-        "with the default label": evidence.amount("defaulted"),
+        "predictions judged here": results.periods.amount("predictions"),
+        "with a label": results.periods.amount("labelled"),
+        "with the default label": results.periods.amount("defaulted"),
     }
     lines = [Line([name, f"{count:,.0f}"]) for name, count in counts.items()]
     yield Card("Rows", "What became of the input.", table=Table(["", "count"], lines))
@@ -82,14 +83,14 @@ def input_cards(evidence: Evidence) -> Iterator[Card]:
         yield Card("Rejected rows", "The first few of each reason.", table=table, wide=True)
 
 
-def _delay(evidence: Evidence) -> Iterator[Card]:
-    seconds, counts = evidence.tally.bins("delay")
+def _delay(results: Results) -> Iterator[Card]:
+    seconds, counts = results.periods.tally.bins("delay")
     if not seconds.any():
         return
-    arrived, made = np.cumsum(counts), evidence.amount("predictions")
+    arrived, made = np.cumsum(counts), results.periods.amount("predictions")
     kept = np.unique(arrived.searchsorted(np.linspace(0, arrived[-1], 300)).clip(max=len(counts) - 1))
     median, late = (
-        (evidence.values[f"label_delay_p{each}_seconds"].value or 0) * SECOND for each in (50, 95)
+        (results.periods.values[f"label_delay_p{each}_seconds"].value or 0) * SECOND for each in (50, 95)
     )
     unit = next((name for name, size in _UNITS.items() if late >= 3 * size), "seconds")
     x, y = np.append(0, seconds[kept]) * SECOND / _UNITS[unit], np.append(0, arrived[kept]) / made
@@ -103,10 +104,10 @@ def _delay(evidence: Evidence) -> Iterator[Card]:
     yield Card("Label delay", caption, plots.chart([trace], *axes))
 
 
-def metric_cards(evidence: Evidence) -> Iterator[Card]:
+def metric_cards(results: Results) -> Iterator[Card]:
     lines = []
-    for name, row in evidence.values.items():
-        about = evidence.whole.metrics[name].help + (f" ({row.reason})" if row.reason else "")
+    for name, row in results.periods.values.items():
+        about = results.periods.whole.metrics[name].help + (f" ({row.reason})" if row.reason else "")
         lines.append(Line([name, number(row.value), interval(row.lower, row.upper), about]))
     table = Table(["metric", "value", "95% interval", ""], lines, (0, 3))
     yield Card(

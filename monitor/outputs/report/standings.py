@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from monitor.analysis import changes
 from monitor.analysis.readings import Row
 from monitor.analysis.settings import MIN_LABELLED
+from monitor.base.figures import figure, percent
 from monitor.engine.segments import Segment
-from monitor.outputs.report import changes
-from monitor.outputs.report.evidence import Evidence
 from monitor.outputs.report.parts import Bar, Card, Line, Table, Tone
-from monitor.outputs.wording import figure, percent, worst_first
+from monitor.outputs.report.results import Results
+from monitor.outputs.wording import worst_first
 from monitor.tasks.metric import Metric
 
 _VERDICTS: dict[Tone, str] = {"bad": "worse", "good": "better", "plain": ""}
@@ -28,10 +29,10 @@ class Standing(NamedTuple):
         return self.estimate.value is not None and self.rows >= MIN_LABELLED
 
 
-def of_segments(evidence: Evidence, metric: Metric) -> list[Standing]:
+def of_segments(results: Results, metric: Metric) -> list[Standing]:
     """Worst first, then those with too few rows to judge."""
-    whole, sign = evidence.whole, -1 if metric.better == "lower" else 1
-    own, sizes, rows = whole.values[metric.name], whole.size(metric), evidence.by_segment(metric.name)
+    whole, sign = results.periods.whole, -1 if metric.better == "lower" else 1
+    own, sizes, rows = whole.values[metric.name], whole.size(metric), results.periods.by_segment(metric.name)
     # A segment is part of the whole, so chance moves it less far from that than from the truth.
     rest = np.maximum(0, 1 - sizes / (sizes[0] or np.inf))
     bounds = own.bounds(changes.deviate(len(sizes) - 1) * np.sqrt(rest))
@@ -45,17 +46,18 @@ def of_segments(evidence: Evidence, metric: Metric) -> list[Standing]:
     return sorted(found, key=lambda each: (not each.judged, worst_first(metric, each.estimate)))
 
 
-def segment_cards(evidence: Evidence) -> Iterator[Card]:
-    if not evidence.featured:
+def segment_cards(results: Results) -> Iterator[Card]:
+    if not results.periods.featured:
         return
-    metric, *others = evidence.featured
-    ranked, overall = of_segments(evidence, metric), evidence.values[metric.name].value
+    metric, *others = results.periods.featured
+    ranked, overall = of_segments(results, metric), results.periods.values[metric.name].value
     judged = [each for each in ranked if each.judged]
     bars = dict(zip(judged, _bars([each.estimate for each in judged], overall), strict=True))
     columns = [
-        evidence.by_segment(name) for name in ("predictions", "labelled", *(each.name for each in others))
+        results.periods.by_segment(name)
+        for name in ("predictions", "labelled", *(each.name for each in others))
     ]
-    for dimension in evidence.settings.dimensions:
+    for dimension in results.settings.dimensions:
         if not (own := [each for each in ranked if each.segment.dimension == dimension]):
             continue
         lines = []
@@ -80,15 +82,19 @@ def segment_cards(evidence: Evidence) -> Iterator[Card]:
         yield Card(f"By {dimension}", caption, table=Table(heads, lines, (0, 4, 5)), wide=True)
 
 
-def class_cards(evidence: Evidence, first: str) -> Iterator[Card]:
+def class_cards(results: Results, first: str) -> Iterator[Card]:
     """The metrics that have a value for each class, in the order of the one called `first`."""
-    columns = {name: evidence.by_class(name) for name in evidence.whole.metrics if name.startswith("class_")}
+    columns = {
+        name: results.periods.by_class(name)
+        for name in results.periods.whole.metrics
+        if name.startswith("class_")
+    }
     others = {
         name: own for name, own in columns.items() if any(row.value is not None for row in own.values())
     }
     if not (leading := others.pop(first, None)):
         return
-    sides = [evidence.by_class(side) for side in ("label_ratio", "predicted_ratio")]
+    sides = [results.periods.by_class(side) for side in ("label_ratio", "predicted_ratio")]
 
     def of(column: Mapping[str, Row], name: str) -> float | None:
         return column[name].value if name in column else None

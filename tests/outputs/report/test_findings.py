@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from monitor.outputs.report.changes import dates, deviate
+from monitor.analysis.changes import dates, deviate
 from tests.outputs.report.scenes import DAY, START, events, findings, report
 
 

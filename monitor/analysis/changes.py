@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from monitor.analysis import signals
 from monitor.analysis.checks import least_difference
+from monitor.analysis.periods import Periods
+from monitor.analysis.signals import Signal
 from monitor.engine.segments import Segment
-from monitor.outputs.report import signals
-from monitor.outputs.report.evidence import Evidence
-from monitor.outputs.report.signals import Signal
 from monitor.tally import Floats
 from monitor.tasks import stats
 from monitor.tasks.stats import Z95, Estimates
@@ -69,11 +69,11 @@ def margins(before: Estimates, after: Estimates, z: float) -> Floats:
     return np.nan_to_num(np.where(after.value > before.value, rises, falls))
 
 
-def course(evidence: Evidence, signal: Signal, segment: Segment, searches: int = 1) -> Course:
+def course(periods: Periods, signal: Signal, segment: Segment, searches: int = 1) -> Course:
     """`searches` is how many courses share the chance of a false alarm."""
-    if len(evidence.periods) < 2:
+    if len(periods) < 2:
         return Course([], None)
-    places, values, sizes, errors = _series(evidence, signal, segment)
+    places, values, sizes, errors = _series(periods, signal, segment)
     if len(places) < 2:
         return Course([], None)
     # One error for all, scaled by size: a period's own would make its lucky values look certain.
@@ -84,8 +84,8 @@ def course(evidence: Evidence, signal: Signal, segment: Segment, searches: int =
     z = deviate((len(places) - 1) * searches)
 
     def pooled(cuts: Sequence[int]) -> list[Change]:
-        edges = [0, *(places[cut] for cut in cuts), len(evidence.periods)]
-        levels = signals.levels(evidence, signal, edges, [segment])
+        edges = [0, *(places[cut] for cut in cuts), len(periods)]
+        levels = signals.levels(periods, signal, edges, [segment])
         sides = (levels.take(np.array([cut, cut + 1])) for cut in range(len(cuts)))
         return list(map(Change, edges, edges[1:], edges[2:], sides))
 
@@ -135,9 +135,9 @@ def _best_cut(values: Floats, weights: Floats, start: int, end: int) -> tuple[in
     return start + 1 + int(np.argmax(strengths)), float(strengths.max())
 
 
-def _series(evidence: Evidence, signal: Signal, segment: Segment) -> tuple[list[int], Floats, Floats, Floats]:
+def _series(periods: Periods, signal: Signal, segment: Segment) -> tuple[list[int], Floats, Floats, Floats]:
     """The periods that have a value, and for each the value, its rows and its standard error."""
-    found, rows = signals.by_period(evidence, signal, segment)
+    found, rows = signals.by_period(periods, signal, segment)
     lower, upper = found.bounds()
     [places] = ((rows > 0) & ~np.isnan(lower)).nonzero()
     values, sizes, errors = found.value[places], rows[places], (upper / 2 - lower / 2)[places] / Z95

@@ -1,4 +1,4 @@
-"""The quantities that a report follows from period to period."""
+"""The quantities that are followed from period to period."""
 
 import re
 from collections import defaultdict
@@ -9,9 +9,9 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from monitor.analysis.measure import Measures, shares
+from monitor.analysis.periods import Periods
+from monitor.base.figures import figure, percent
 from monitor.engine.segments import WHOLE, Segment
-from monitor.outputs.report.evidence import Evidence
-from monitor.outputs.wording import figure, percent
 from monitor.tally import Floats
 from monitor.tasks import stats
 from monitor.tasks.metric import Metric
@@ -35,33 +35,33 @@ def of_metric(metric: Metric) -> Signal:
     return Signal(metric.name, metric, lambda measures: measures.values[metric.name])
 
 
-def by_period(evidence: Evidence, signal: Signal, segment: Segment) -> tuple[Estimates, Floats]:
+def by_period(periods: Periods, signal: Signal, segment: Segment) -> tuple[Estimates, Floats]:
     """Its value in each period, and the rows behind that."""
-    edges = np.arange(len(evidence.periods) + 1)
+    edges = np.arange(len(periods) + 1)
     found = (
-        evidence.by_period
+        periods.by_period
         if segment == WHOLE
-        else evidence.stretches(edges.tolist(), [signal.metric], [segment])
+        else periods.stretches(edges.tolist(), [signal.metric], [segment])
     )
     return signal.read(found).take(edges[:-1]), found.size(signal.metric)[edges[:-1]]
 
 
 def levels(
-    evidence: Evidence, signal: Signal, edges: Sequence[int], population: Sequence[Segment]
+    periods: Periods, signal: Signal, edges: Sequence[int], population: Sequence[Segment]
 ) -> Estimates:
     """Its value from each edge up to the next, in these segments together."""
-    return signal.read(evidence.stretches(edges, [signal.metric], population)).take(np.arange(len(edges) - 1))
+    return signal.read(periods.stretches(edges, [signal.metric], population)).take(np.arange(len(edges) - 1))
 
 
-def of_distribution(evidence: Evidence, of: Distribution) -> list[Signal]:
+def of_distribution(periods: Periods, of: Distribution) -> list[Signal]:
     """The mean of numbers, or the shares of classes."""
-    if of.name not in evidence.tally.whole:
+    if of.name not in periods.tally.whole:
         return []
-    rows = evidence.settings.metrics["labelled" if of.labels else "predictions"]
+    rows = periods.settings.metrics["labelled" if of.labels else "predictions"]
     if of.numeric:
         return [Signal(f"the mean {of.name}", rows, partial(_mean, of))]
-    task = evidence.settings.task
-    classes = largest(evidence.tally.counts(of.name), _CLASSES)
+    task = periods.settings.task
+    classes = largest(periods.tally.counts(of.name), _CLASSES)
     if task.name == "binary" and task.class_names:
         classes = [task.class_names[1]]
     what = "labels" if of.labels else "predictions"

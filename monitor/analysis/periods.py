@@ -1,23 +1,19 @@
-"""What a report is made from: the tallies of consecutive periods, and the readings. No row reaches it."""
+"""The tallies of consecutive periods, measured one by one, in stretches or all as one."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
-from monitor.analysis.episodes import Episode
 from monitor.analysis.measure import Measures, measure
-from monitor.analysis.readings import ALL, Row
+from monitor.analysis.readings import Row
 from monitor.analysis.settings import AnalysisSettings
+from monitor.base.figures import moment
 from monitor.base.times import EPOCH, MICROSECOND
 from monitor.engine.segments import MISSING, VERSION, WHOLE, Segment
-from monitor.outputs.summary import Summary
-from monitor.outputs.wording import moment
 from monitor.tally import Groups, Ints, Tally, merge
 from monitor.tasks.metric import Metric
 
@@ -30,20 +26,23 @@ class Period(NamedTuple):
     tally: Tally  # keyed by segment
 
 
-@dataclass
-class Evidence:
-    model: str
-    settings: AnalysisSettings
-    periods: Sequence[Period]
-    readings: pl.LazyFrame
-    episodes: Sequence[Episode]
-    summary: Summary
-    steps: range | None  # a replay's
+class Periods:
+    def __init__(self, settings: AnalysisSettings, periods: Sequence[Period]) -> None:
+        self.settings, self._periods = settings, periods
+
+    def __len__(self) -> int:
+        return len(self._periods)
+
+    def __iter__(self) -> Iterator[Period]:
+        return iter(self._periods)
+
+    def __getitem__(self, place: int) -> Period:
+        return self._periods[place]
 
     @cached_property
     def whole(self) -> Measures:
         """All the periods as one."""
-        return measure(merge(each.tally for each in self.periods), self.settings)
+        return measure(merge(each.tally for each in self), self.settings)
 
     @cached_property
     def tally(self) -> Groups:
@@ -80,14 +79,12 @@ class Evidence:
     @cached_property
     def _timeline(self) -> Tally:
         """Keyed by the period's place, and then by segment."""
-        return merge(_under(place, each.tally) for place, each in enumerate(self.periods)).knowing(
-            [_NO_VERSION]
-        )
+        return merge(_under(place, each.tally) for place, each in enumerate(self)).knowing([_NO_VERSION])
 
     @cached_property
     def by_period(self) -> Measures:
         """The whole population, with a span for each period."""
-        return self.stretches(range(len(self.periods) + 1), None, [WHOLE])
+        return self.stretches(range(len(self) + 1), None, [WHOLE])
 
     def stretches(
         self, edges: Sequence[int], metrics: Iterable[Metric] | None, population: Sequence[Segment] = ()
@@ -100,21 +97,6 @@ class Evidence:
         tally = _as_whole(tally, population) if population else tally
         return measure(_cut(tally, np.array(edges)), self.settings, metrics, np.arange(len(edges) - 1))
 
-    @cached_property
-    def _overall(self) -> pl.DataFrame:
-        plain = pl.col("dimension") == ALL, pl.col("class").is_null()
-        longest = pl.col("window").is_in([self.settings.longest.name, ALL]) | pl.lit(self.steps is None)
-        columns = "view", "metric", "at", "end", "value", "lower", "upper"
-        return self.readings.filter(*plain, longest).select(columns).collect()
-
-    def read(self, view: str, metric: str) -> pl.DataFrame:
-        """The whole population's readings of a metric. A replay's are those of its longest window."""
-        return self._overall.filter(view=view, metric=metric)
-
-    @property
-    def timed(self) -> bool:
-        return self.steps is not None or self.periods[0].start is not None
-
     def local(self, at: int | datetime) -> str:
         """A time on the model's own wall clock."""
         return moment(at if isinstance(at, datetime) else EPOCH + at * MICROSECOND, self.settings.timezone)
@@ -123,7 +105,7 @@ class Evidence:
         return self.local(at).removesuffix(" 00:00")
 
     def begins(self, period: int) -> str:
-        start = self.periods[period].start
+        start = self[period].start
         return f"piece {period + 1}" if start is None else self.when(start)
 
 
