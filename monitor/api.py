@@ -16,6 +16,7 @@ from monitor.base.settings import SECOND, duration
 from monitor.base.values import iso, one_time
 from monitor.config import load_config
 from monitor.engine.windows import FOREVER
+from monitor.offline import edges
 from monitor.offline import evaluate as evaluating
 from monitor.offline import replay as stepping
 from monitor.offline import spark as sparks
@@ -41,6 +42,7 @@ def evaluate(
     task: str | None = None,
     fields: Mapping[str, Any] | None = None,
     segments: Sequence[Any] = (),
+    features: Sequence[Any] = (),
     settings: Mapping[str, Any] | None = None,
     split: str | int | timedelta | date | Iterable[Time] | None = None,
     as_of: Time | None = None,
@@ -51,8 +53,8 @@ def evaluate(
     """Judge predictions in hindsight, as `monitor evaluate` does, and return the table of readings.
 
     `predictions` and `labels` are each a path, a glob, a list of those, or a pandas, Polars or Arrow table.
-    Give `task`, or a `config` file and, if it has several, the `model`. `fields`, `segments` and `settings`
-    are laid over that. Bad input raises `InputError`; warnings and the summary go to the logger "monitor".
+    Give `task`, or a `config` file and, if it has several, the `model`. `fields`, `segments`, `features` and
+    `settings` are laid over that. Bad input raises `InputError`. Warnings go to the logger "monitor".
     `spark`, a master or a SparkSession, has Spark do the work. So does a Spark DataFrame as a source.
 
     >>> games = pl.DataFrame({"p": [0.9, 0.6, 0.4, 0.1], "won": [1, 0, 1, 0]})
@@ -60,7 +62,7 @@ def evaluate(
     >>> readings.filter(metric="roc_auc")["value"].item()
     0.75
     """
-    chosen = choose(config, model, task, fields, segments, settings, exact=True)
+    chosen = choose(config, model, task, fields, segments, settings, exact=True, features=features)
     spelt = _split(split, chosen)
     return _table(
         evaluation(chosen, predictions, labels, spelt, as_of, save_reference, max_rejected, config, spark)
@@ -76,6 +78,7 @@ def replay(
     task: str | None = None,
     fields: Mapping[str, Any] | None = None,
     segments: Sequence[Any] = (),
+    features: Sequence[Any] = (),
     settings: Mapping[str, Any] | None = None,
     step: str | timedelta = "1h",
     start: Time | None = None,
@@ -96,7 +99,7 @@ def replay(
     >>> readings.filter(view="arrived", window="1h", metric="mae")["value"].to_list()
     [1.0, 2.0]
     """
-    chosen = choose(config, model, task, fields, segments, settings)
+    chosen = choose(config, model, task, fields, segments, settings, features=features)
     return _table(
         replaying(
             chosen, predictions, labels, step, start, end, state, discard_history, max_rejected, config, spark
@@ -116,7 +119,9 @@ def evaluation(
     spark: Any = None,
     progress: Progress = silently,
     in_periods: bool = False,
+    metric: str | None = None,
 ) -> evaluating.Evaluation:
+    """`in_periods` is for finding changes and their causes: those of `metric`, or of the headline."""
     target, own = save_reference and Path(save_reference), chosen.settings.reference
     if target:
         inputs = [
@@ -127,14 +132,28 @@ def evaluation(
             chosen = chosen._replace(settings=chosen.settings.model_copy(update={"reference": None}))
     else:  # only a saved reference needs what the nowcast tallies
         chosen = chosen._replace(settings=chosen.settings.model_copy(update={"views": ("settled",)}))
+    chosen = chosen._replace(settings=references.with_saved_edges(chosen.settings))
     until = _time(as_of, "--as-of", chosen)
+    causes: evaluating.Causes = None
+    if in_periods or target or chosen.settings.checks:
+        causes = "headline" if metric in (None, *chosen.settings.task.headlines) else "every metric"
     with sparks.reader(spark, predictions, labels) as reader:
         result = evaluating.evaluate(
-            chosen, predictions, labels, split, until, max_rejected, progress, in_periods, reader
+            chosen,
+            predictions,
+            labels,
+            split,
+            until,
+            max_rejected,
+            progress,
+            in_periods,
+            reader,
+            config is None,
+            causes,
         )
     if target:
         with tables.replacing(target) as file:
-            file.write_bytes(references.encode(result.whole(), chosen.settings.task))
+            file.write_bytes(references.encode(result.whole(), result.model.settings))
     return result
 
 
@@ -161,6 +180,7 @@ def replaying(
     if first is not None and last is not None and first > last:
         raise InputError("--from is later than --to.")
     stepping.require_wait(chosen)
+    chosen = chosen._replace(settings=references.with_saved_edges(chosen.settings))
     if sparks.is_asked(spark, predictions, labels):
         if state is not None:
             raise InputError("--state is written by one process. Leave out --spark, or --state.")
@@ -170,7 +190,8 @@ def replaying(
         if state is not None:
             if config is None:
                 raise InputError("--state: name the configuration that `run` will use, with --config.")
-            shaped_by = states.fingerprint(chosen.settings, choose(config, chosen.name, None).settings)
+            configured = references.with_saved_edges(choose(config, chosen.name, None).settings)
+            shaped_by = states.fingerprint(chosen.settings, configured)
             database = opened.enter_context(states.opened(Path(state), chosen.name, discard_history))
         until = FOREVER if last is None else last
         if predictions is not None:
@@ -181,6 +202,7 @@ def replaying(
             inputs = read_topics(chosen.settings, kafka, until, max_rejected, progress)
         else:
             raise InputError("give the predictions, or a configuration whose topics hold them.")
+        chosen = chosen if config else edges.chosen(chosen, inputs.parts)
         result = stepping.replay(chosen, inputs, size, first, last, progress)
         if state is not None:
             states.write(database, chosen, shaped_by, inputs, progress)

@@ -15,6 +15,7 @@ from monitor.base.values import Text
 from monitor.outputs.export import ExportSettings
 from monitor.sources.kafka.settings import KafkaSettings
 from monitor.sources.settings import EventSettings
+from monitor.stores import references
 from monitor.tasks import TASKS
 from monitor.tasks.classifier import Classifier
 
@@ -34,6 +35,7 @@ class ModelConfig(AnalysisSettings, EventSettings, ExportSettings):
             "segments": sorted(
                 [[cut.field, list(cut.edges)] for cut in dimension] for dimension in self.segments
             ),
+            "features": sorted([each.field, each.kind or "", list(each.edges)] for each in self.features),
             "reference": self.fixed and list(self.fixed),
             # The nowcast is the one view with tallies of its own.
             "views": "without nowcast" if isinstance(self.task, Classifier) and not self.classifier else None,
@@ -108,13 +110,14 @@ def load_config(path: Path | str) -> Config:
                 raise InputError(f"{document.place(('models', name, setting))}: it is required.")
         if "avro" in model.topics.values() and config.kafka.schema_registry is None:
             raise InputError(f"{document.place(('kafka', 'schema_registry'))}: it is required, to read Avro.")
+        config.models[name] = references.with_saved_edges(model)
     return config
 
 
 def model_config(settings: Mapping[str, Any]) -> ModelConfig:
     """One model, from settings that are in no file."""
     document = yaml_file.Document({"models": {"model": settings}}, outside=("models", "model"))
-    return validated(document).models["model"]
+    return references.with_saved_edges(validated(document).models["model"])
 
 
 def validated(document: yaml_file.Document) -> Config:

@@ -1,6 +1,7 @@
 """The metrics that every task has, and the full list for a model."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from monitor.engine.settings import EngineSettings
 from monitor.tasks import Task
@@ -23,6 +24,19 @@ FEEDS = (
         "unmatched_ratio", "Share of the labels received that have no prediction.", "fraction", "lower", False
     ),
 )
+FEATURES = (
+    Metric(
+        "feature_missing_ratio", "Share of the predictions that lack the feature.", labels=False, classes=1
+    ),
+    Metric("feature_mean", "Mean of the feature's numbers.", "number", labels=False, classes=1),
+)
+_OF_FEATURE = partial(Metric, better="lower", labels=False, interval=False, classes=1)
+FEATURE_DISTANCES = (
+    _OF_FEATURE("feature_psi", "Population stability index of the feature, against the reference.", "number"),
+    _OF_FEATURE("feature_js", "Jensen-Shannon distance of the feature from the reference.", "number"),
+    _OF_FEATURE("feature_unseen_ratio", "Share of the predictions whose value the reference lacks."),
+)
+OF_FEATURES = frozenset(each.name for each in (*FEATURES, *FEATURE_DISTANCES))
 
 _NOT_NOWCAST = {"log_loss", "brier", "calibration_error", "best_threshold", "roc_auc_error"}
 _DISTANCES = {
@@ -51,7 +65,8 @@ def distances(task: Task) -> Iterator[Metric]:
 def of_span(settings: EngineSettings) -> tuple[Metric, ...]:
     """The metrics of one span on its own, in the order of their rows."""
     users = [ACTIVE_USERS] if "user" in settings.fields else []
-    return *COMMON, *users, *settings.task.metrics, *ratios(settings.task)
+    features = FEATURES if settings.features else ()
+    return *COMMON, *users, *settings.task.metrics, *ratios(settings.task), *features
 
 
 def of_nowcast(task: Task) -> tuple[Metric, ...]:
@@ -62,4 +77,5 @@ def of_nowcast(task: Task) -> tuple[Metric, ...]:
 
 
 def of_model(settings: EngineSettings) -> dict[str, Metric]:
-    return {metric.name: metric for metric in (*of_span(settings), *distances(settings.task), *FEEDS)}
+    drifts = *distances(settings.task), *(FEATURE_DISTANCES if settings.features else ())
+    return {metric.name: metric for metric in (*of_span(settings), *drifts, *FEEDS)}

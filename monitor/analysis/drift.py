@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.analysis import catalog
+from monitor.analysis import catalog, features
 from monitor.analysis.measure import Measures, Reference, like
 from monitor.tally import Bools, Floats, Groups, Histogram, Ints, Runs
-from monitor.tally.arrays import distinct, picked, search, spread
+from monitor.tally.arrays import distinct, find, picked, search, spread
 from monitor.tasks import Task
 from monitor.tasks.metric import Values
 from monitor.tasks.stats import Estimates, unit
@@ -45,7 +45,10 @@ def drift(window: Measures, reference: Reference, task: Task) -> Measures:
         if with_labels or not of.labels:
             before = reference.of(of.labels)
             values |= _distances(of, before.tally, window.tally, like(window, before))
-    metrics = {metric.name: metric for metric in catalog.distances(task) if metric.name in values}
+    if window.features:
+        values |= _of_features(window, reference.outputs)
+    every = *catalog.distances(task), *catalog.FEATURE_DISTANCES
+    metrics = {metric.name: metric for metric in every if metric.name in values}
     return replace(window, metrics=metrics, values=values)
 
 
@@ -59,6 +62,41 @@ def _distances(of: Distribution, reference: Groups, window: Groups, like: Ints) 
         .unless(~window.has(of.name), f"no {of.what}")
         for suffix, value in found.items()
     }
+
+
+def _of_features(window: Measures, reference: Measures) -> Values:
+    both, unseen = compared(window, reference)
+    keys, rows = window.values["feature_mean"].keys, both.runs.sum(both.window)
+    found = {"psi": psi(both), "js": js(both), "unseen_ratio": unseen / rows}
+    return {
+        f"feature_{suffix}": Estimates(value, keys=keys)
+        .unless(both.runs.sum(both.reference) == 0, "the reference lacks the feature")
+        .unless(rows == 0, "no values")
+        for suffix, value in found.items()
+    }
+
+
+def compared(window: Measures, reference: Measures) -> tuple[Counts, Floats]:
+    """For each span and feature: its slices on both sides, and the rows whose value the reference lacks."""
+    sides = window.tally.whole, reference.tally.whole
+    now, before = (
+        features.cells(each.tally.whole, each.segments, window.features) for each in (window, reference)
+    )
+    common = {word: place for place, word in enumerate(sorted({*sides[0].words, *sides[1].words}))}
+    codes = [np.array([common[word] for word in each.words], np.int64) for each in sides]
+    like = np.arange(now.runs.size) % before.runs.size
+    run, cell = spread(before.runs.edges[like], before.runs.edges[like + 1])
+    theirs, own = np.stack([run, codes[1][before.word[cell]]]), np.stack([now.runs.group, codes[0][now.word]])
+    both = _side_by_side(theirs, before.rows[cell], own, now.rows, now.runs.size)
+    return both, now.runs.sum(now.rows * features.unseen(now, before, find(theirs, own) >= 0))
+
+
+def _side_by_side(theirs: Ints, reference: Floats, own: Ints, window: Floats, size: int) -> Counts:
+    """From each side's keys, a group and a bin, and its counts."""
+    keys, place = distinct(np.hstack([theirs, own]))
+    sides = np.zeros((2, keys.shape[1]))
+    sides[0, place[: len(reference)]], sides[1, place[len(reference) :]] = reference, window
+    return Counts(Runs(keys[0], size), *sides)
 
 
 def counts(of: Distribution, reference: Groups, window: Groups, like: Ints) -> Counts:
@@ -79,10 +117,8 @@ def _by_class(of: Distribution, reference: Groups, window: Groups, like: Ints) -
     ]
     common = np.union1d(*names)
     classes = [common.searchsorted(own)[place] for own, (_, place) in zip(names, codes, strict=True)]
-    keys, place = distinct(np.array([np.append(group, now.keys[0]), np.append(classes[0][cell], classes[1])]))
-    sides = np.zeros((2, keys.shape[1]))
-    sides[0, place[: len(cell)]], sides[1, place[len(cell) :]] = before.amount[cell], now.amount
-    return Counts(Runs(keys[0], window.size), *sides)
+    theirs, own = np.stack([group, classes[0][cell]]), np.stack([now.keys[0], classes[1]])
+    return _side_by_side(theirs, before.amount[cell], own, now.amount, window.size)
 
 
 def _placed(of: Distribution, reference: Groups, window: Groups, like: Ints) -> _Placed:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.analysis import catalog
+from monitor.analysis import catalog, features
 from monitor.analysis.readings import Rows
 from monitor.analysis.segments import Segments, shown
 from monitor.engine.deltas import USERS_KEPT
@@ -27,6 +27,7 @@ class Measures:
     values: Values
     classes: Sequence[str]  # what the values' keys stand for
     expected: Floats | None = None  # in a nowcast, the rows that will count; NaN if nobody can tell
+    features: Sequence[str] = ()  # those that were measured
 
     @cached_property
     def empty(self) -> bool:
@@ -76,7 +77,8 @@ def measure(
     """These metrics, or all. The tally is keyed by segment, or by one of the `spans` and then by segment."""
     task = settings.task
     wanted = {metric.name: metric for metric in (catalog.of_span(settings) if metrics is None else metrics)}
-    tally = tally.knowing(task.class_names or ())
+    watched = settings.feature_names if any(each.name in wanted for each in catalog.FEATURES) else ()
+    tally = tally.knowing([*(task.class_names or ()), *watched])
     segments = shown(tally, settings, spans)
     groups = segments.groups(tally)
     values = _common(groups, wanted)
@@ -86,7 +88,10 @@ def measure(
     for each in task.distributions:
         if not each.numeric and each.name in wanted:
             values[each.name] = shares(groups, each.name, task.class_names or ())
-    return Measures(wanted, segments, groups, {name: values[name] for name in wanted}, tally.words)
+    if watched:
+        values |= features.of_span(groups, segments, watched)
+    own = {name: values[name] for name in wanted}
+    return Measures(wanted, segments, groups, own, tally.words, features=watched)
 
 
 def as_reference(tally: Tally, settings: EngineSettings, needs_labels: bool) -> Measures:

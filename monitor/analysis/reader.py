@@ -144,6 +144,7 @@ class Reader:
         for view, each in (whole or longest).items():
             found += self._latest(("warnings", view), warnings.of_whole, each, settings, spelt)
             found += self._latest(("segments", view), warnings.of_segments, each.segments, settings)
+            found += self._latest(("features", view), warnings.of_features, each, settings)
         if ripest := whole.get("settled", whole.get("recent")):
             found += self._latest("coverage", warnings.of_coverage, ripest, settings)
         return tuple(dict.fromkeys(found))
@@ -195,7 +196,7 @@ class Reader:
                 totals = [
                     timelines.total(name, slot, span)
                     for name in names
-                    if name != "samples" or not needs_labels
+                    if name not in ("samples", "features") or not needs_labels
                 ]
             measures, harm = self._latest(slot, make, needs_labels, *totals), Damage()
             if isinstance(span, Span):

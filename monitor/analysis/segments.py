@@ -94,6 +94,16 @@ class Segments:
 
         return Groups(tally, len(self), numbered)
 
+    def of_whole(self, tally: Tally) -> Groups:
+        """For the series that are not divided into segments: a group for each span."""
+
+        def numbered(name: str) -> Series:
+            kind, texts, keys, n = tally.series[name]
+            span = np.zeros_like(keys[0]) if self.spans is None else self.spans.searchsorted(keys[0])
+            return Series(kind, texts - 1, np.vstack([span, keys[-texts:]]), n)
+
+        return Groups(tally, self.wholes, numbered)
+
     def _words_among(self, words: tuple[str, ...]) -> Ints:
         """Each word's place among others, or -1. One more entry serves the whole population."""
         if words == self.words:

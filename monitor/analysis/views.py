@@ -5,7 +5,7 @@ from monitor.analysis.settings import AnalysisSettings
 from monitor.engine.windows import View
 from monitor.tasks.metric import Metric
 
-OUTPUTS = ("outputs", "samples")
+OUTPUTS = ("outputs", "samples", "features")
 TIMELINES: dict[View, tuple[str, ...]] = {
     "recent": (*OUTPUTS, "labelled"),
     "arrived": ("arrived",),
@@ -14,7 +14,8 @@ TIMELINES: dict[View, tuple[str, ...]] = {
 
 
 def metrics(view: View, settings: AnalysisSettings) -> list[Metric]:
-    """Samples are kept by the prediction's own time, which `arrived` does not go by."""
-    sampled = {catalog.ACTIVE_USERS, *(each for each in settings.task.metrics if not each.labels)}
+    """Samples and features are kept by the prediction's own time, which `arrived` does not go by."""
+    unlabelled = (each for each in settings.task.metrics if not each.labels)
+    sampled = {catalog.ACTIVE_USERS, *catalog.FEATURES, *unlabelled}
     shown = (each for each in catalog.of_span(settings) if settings.shows(view, each))
     return [each for each in shown if view != "arrived" or each not in sampled]

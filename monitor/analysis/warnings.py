@@ -6,9 +6,11 @@ Warnings are told apart by their text, so it holds no figure that moves with the
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import compress
 
 import numpy as np
 
+from monitor.analysis import features
 from monitor.analysis.measure import Measures
 from monitor.analysis.segments import Segments
 from monitor.base.values import shown
@@ -52,6 +54,31 @@ def of_segments(shown: Segments, settings: EngineSettings) -> list[str]:
         if named == [nothing]:
             found.append(f"No prediction has a value for {name!r}: is the field misspelt, or nested?")
         found += _look_alikes(named, f"segments of {name!r}")
+    return found
+
+
+def of_features(measures: Measures, settings: EngineSettings) -> list[str]:
+    if not measures.features:
+        return []
+    own, found = features.cells(measures.tally.whole, measures.segments, measures.features), []
+    is_number, of_feature = ~np.isnan(own.low), own.runs.group % len(measures.features)
+    present, numbers = (
+        np.bincount(of_feature, own.rows * each, len(measures.features)) for each in (~own.missing, is_number)
+    )
+    if (lacking := present == 0).any() and own.rows.sum() >= _FEW * len(measures.features):
+        names = ", ".join(shown(name) for name in compress(measures.features, lacking))
+        found.append(f"No prediction has a value for the feature {names}: is it misspelt, nested, or a list?")
+    fullest = np.zeros(len(present))
+    _, first, word = np.unique(own.word, return_index=True, return_inverse=True)
+    np.maximum.at(fullest, of_feature[first], np.bincount(word, own.rows * (is_number & (own.low != 0))))
+    for feature, crowded in zip(
+        settings.features, (fullest > 0.95 * numbers) & (numbers >= 10 * _FEW), strict=True
+    ):
+        if crowded and not feature.edges:
+            found.append(
+                f"Nearly all values of the feature {shown(feature.field)} share one bin, so its drift "
+                "would not show. Give it `edges`, as `monitor init` does, or `kind: category`."
+            )
     return found
 
 

@@ -17,6 +17,7 @@ def evaluate(
     task: flags.TaskName = None,
     fields: flags.Fields = None,
     segments: flags.Segments = None,
+    features: flags.Features = None,
     settings: flags.Settings = None,
     split: Annotated[
         str | None,
@@ -38,7 +39,7 @@ def evaluate(
     from monitor.commands import ending
     from monitor.commands.progress import progress_bar
 
-    chosen = flags.chosen(config, model, task, fields, segments, settings, exact=True)
+    chosen = flags.chosen(config, model, task, fields, segments, settings, features, exact=True)
     extra = flags.pairs(series_labels, "--label")
     ending.check_output(
         output,

@@ -30,6 +30,10 @@ Segments = Annotated[
     list[str] | None,
     typer.Option("--segment", metavar="COLUMN", help="Break down by a column, or by A,B crossed."),
 ]
+Features = Annotated[
+    list[str] | None,
+    typer.Option("--feature", metavar="COLUMN", help="Watch one of the model's inputs, or each of A,B."),
+]
 Settings = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Any setting of the model, as YAML.")
 ]
@@ -69,11 +73,22 @@ def chosen(
     fields: list[str] | None,
     segments: list[str] | None,
     settings: list[str] | None,
+    features: list[str] | None,
     exact: bool = False,
 ) -> "Chosen":
     from monitor.offline.options import choose
 
-    return choose(config, model, task, *parsed(fields, segments, settings), exact)
+    return choose(config, model, task, *parsed(fields, segments, settings), exact, named_features(features))
+
+
+def named_features(given: list[str] | None) -> list[Any]:
+    from monitor.base import yaml_file
+
+    found: list[Any] = []
+    for spelt in given or ():
+        is_yaml = spelt.startswith("{")
+        found += [yaml_file.value(spelt, "--feature")] if is_yaml else map(str.strip, spelt.split(","))
+    return found
 
 
 def parsed(

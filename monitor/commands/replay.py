@@ -22,6 +22,7 @@ def replay(
     task: flags.TaskName = None,
     fields: flags.Fields = None,
     segments: flags.Segments = None,
+    features: flags.Features = None,
     settings: flags.Settings = None,
     step: Annotated[str, typer.Option(metavar="DURATION", help="The time between readings.")] = "1h",
     start: Annotated[str | None, typer.Option("--from", metavar="TIME", help="The first step.")] = None,
@@ -44,7 +45,7 @@ def replay(
 
     if predictions is None and config is None:
         config = Path("monitor.yaml")
-    chosen = flags.chosen(config, model, task, fields, segments, settings)
+    chosen = flags.chosen(config, model, task, fields, segments, settings, features)
     extra = flags.pairs(series_labels, "--label")
     ending.check_output(
         output, extra, ending.inputs_of([predictions, labels], config, chosen.settings.reference)

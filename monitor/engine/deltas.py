@@ -1,14 +1,14 @@
 """From the join's changes to tallies, one for each timeline."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
 import numpy as np
 import polars as pl
 
 from monitor.base.settings import SECOND
-from monitor.engine import cohorts, feeds, segments
+from monitor.engine import cohorts, features, feeds, segments, slices
 from monitor.engine.join import Changes
 from monitor.engine.settings import EngineSettings
 from monitor.engine.windows import Span
@@ -17,6 +17,7 @@ from monitor.tasks import Task
 from monitor.tasks.stats import QUANTILE_BITS
 
 USERS_KEPT = 2**15  # `active_users` is exact below this, and has a standard error of 0.55% beyond
+_ROWS_AT_ONCE, _VALUES_AT_ONCE = 2**16, 2**19
 
 Keys = Callable[[pl.DataFrame], list[Ints]]  # each row's leading keys
 
@@ -27,21 +28,20 @@ def deltas(changes: Changes, settings: EngineSettings, step: int | None = None) 
     With a step, each is first keyed by the number of the first step at which it is `known`.
     """
 
-    def keyed(stamps: Callable[[pl.DataFrame], Ints]) -> Keys:
+    def keyed(stamps: Callable[[pl.DataFrame], Ints], pane: int = settings.grain) -> Keys:
         def keys(rows: pl.DataFrame) -> list[Ints]:
-            panes = stamps(rows) // settings.grain * (settings.grain // SECOND)
+            panes = stamps(rows) // pane * (pane // SECOND)
             return [panes] if step is None else [rows["known"].to_numpy() // step + 1, panes]
 
         return keys
 
-    own = keyed(lambda rows: rows["ts"].to_numpy())
+    own = keyed(_stamps)
     later = keyed(lambda rows: np.maximum(rows["ts"].to_numpy(), rows["label_ts"].to_numpy()))
     timeless = keyed(lambda rows: np.zeros(len(rows), np.int64))
     found = tally_predictions(changes, settings, own, later)
+    found["slices"] = tally_slices(changes, settings, keyed(_stamps, settings.longest.pane))
     if settings.fixed:
-        found["fixed"] = merge(
-            tally_predictions(within(changes, settings.fixed), settings, timeless).values()
-        )
+        found["fixed"] = tally_all(within(changes, settings.fixed), settings, timeless)
     found["feed"] = merge(
         _unsegmented({name: count()}, rows, own)
         for name, rows in {"received": changes.received, "matched": changes.matched}.items()
@@ -61,6 +61,20 @@ def within(changes: Changes, span: Span) -> Changes:
     inside = pl.col("ts").is_between(span.start, span.end, closed="left")
     seen, made, labelled = (rows.filter(inside) for rows in changes[:3])
     return changes._replace(seen=seen, made=made, labelled=labelled)
+
+
+def in_batches(changes: Changes, settings: EngineSettings) -> Iterator[Changes]:
+    """Some rows at a time, to spare the memory: each row makes a cell or more for each feature."""
+    size = min(_ROWS_AT_ONCE, _VALUES_AT_ONCE // max(len(settings.features), 1))
+    for offset in range(0, max(map(len, changes[:5])), size):
+        yield Changes._make([*(rows.slice(offset, size) for rows in changes[:5]), 0])
+
+
+def tally_all(changes: Changes, settings: EngineSettings, keys: Keys) -> Tally:
+    """All that a reference holds."""
+    return merge(
+        [*tally_predictions(changes, settings, keys).values(), tally_slices(changes, settings, keys)]
+    )
 
 
 def tally_predictions(
@@ -90,13 +104,43 @@ def tally_predictions(
                 found["cohorts"] = merge([found.get("cohorts", EMPTY), tally(outcomes)])
             if arrival:
                 found["arrived"] = tally(terms | _outputs(labelled, task), groups=arrival(labelled))
-        if settings.default is not None and len(made) + len(labelled):
-            silent = pl.concat([made, labelled.with_columns(-pl.col("sign"))], how="diagonal")
-            silent = silent.with_columns(label=settings.default.new_from_index(0, len(silent)))
+        if len(silent := _silent(changes, settings)):
             found["silent"] = grouped(silent)({"defaulted": count(), **task.tally_labelled(silent)})
         if len(seen) and (terms := _samples(seen, task)):
             found["samples"] = grouped(seen)(terms)
+        if len(made) and settings.features:
+            sums = _unsegmented(features.sums(made, settings.features), made, keys, made["sign"].to_numpy())
+            found["features"] = merge([_sliced({features.BINS: count()}, made, settings, keys), sums])
     return found
+
+
+@np.errstate(all="ignore")
+def tally_slices(changes: Changes, settings: EngineSettings, keys: Keys, every_metric: bool = False) -> Tally:
+    """With a default label, these hold the silent predictions too, and so say nothing until they settle."""
+    task, found = settings.task, []
+    if settings.features and len(made := changes.made) and (terms := slices.of_predictions(made, task)):
+        found.append(_sliced(terms, made, settings, keys))
+    if settings.features and task.sliced:
+        for rows in filter(len, (changes.labelled, _silent(changes, settings))):
+            found.append(_sliced(slices.of_labelled(rows, task, every_metric), rows, settings, keys))
+    return merge(found)
+
+
+def _silent(changes: Changes, settings: EngineSettings) -> pl.DataFrame:
+    """The predictions with the default label, less those that got one of their own."""
+    if settings.default is None:
+        return pl.DataFrame()
+    silent = pl.concat([changes.made, changes.labelled.with_columns(-pl.col("sign"))], how="diagonal")
+    return silent.with_columns(label=settings.default.gather(np.zeros(len(silent), np.int64)))
+
+
+def _stamps(rows: pl.DataFrame) -> Ints:
+    return rows["ts"].to_numpy()
+
+
+def _sliced(terms: Mapping[str, Terms], rows: pl.DataFrame, settings: EngineSettings, keys: Keys) -> Tally:
+    by_feature = [features.coded(rows, each) for each in settings.features]
+    return gather(terms, keys(rows), by_feature, rows["sign"].to_numpy())
 
 
 def _outputs(rows: pl.DataFrame, task: Task) -> dict[str, Terms]:
@@ -118,5 +162,7 @@ def _samples(rows: pl.DataFrame, task: Task) -> dict[str, Terms]:
     return terms
 
 
-def _unsegmented(terms: Mapping[str, Terms], rows: pl.DataFrame, keys: Keys) -> Tally:
-    return gather(terms, keys(rows), [Words([""], np.zeros(len(rows), np.int64))])
+def _unsegmented(
+    terms: Mapping[str, Terms], rows: pl.DataFrame, keys: Keys, sign: Ints | None = None
+) -> Tally:
+    return gather(terms, keys(rows), [Words([""], np.zeros(len(rows), np.int64))], sign)

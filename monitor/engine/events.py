@@ -66,6 +66,9 @@ def no_events(settings: EngineSettings) -> Events:
         **{name: each for name, each in optional.items() if name in settings.fields},
         **{segments.column(name): pl.String() for name in settings.dimensions},
     }
+    for each in settings.features:
+        predictions |= {each.numbers: pl.Float64()} if each.numbers else {}
+        predictions |= {segments.column(each.categories): pl.String()} if each.categories else {}
     return Events(
         pl.DataFrame(schema=predictions), pl.DataFrame(schema={**both, "label": dtype(settings.task.label)})
     )

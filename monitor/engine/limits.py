@@ -6,9 +6,8 @@ import polars as pl
 
 from monitor.base.errors import Notice
 from monitor.base.values import shown
-from monitor.engine import segments
 from monitor.engine.events import Batch, Events
-from monitor.engine.segments import MISSING, OTHER
+from monitor.engine.segments import MISSING, OTHER, column
 from monitor.engine.settings import EngineSettings
 
 LastSeen = dict[str, int]  # the values that have a place, each with its newest stamp
@@ -40,17 +39,23 @@ def release(last_seen: LastSeen, before: int) -> None:
 
 
 def segment_sightings(predictions: pl.DataFrame, dimension: str) -> pl.DataFrame:
-    seen = sightings(predictions[segments.column(dimension)], predictions["ts"])
+    seen = sightings(predictions[column(dimension)], predictions["ts"])
     return seen.filter(pl.col("name") != MISSING)
 
 
 def or_other(dimension: str, admitted: Iterable[str]) -> pl.Expr:
     """A dimension's column, with `(other)` for the values that have no place."""
-    value = pl.col(segments.column(dimension))
-    return pl.when(value.is_in([*admitted, MISSING])).then(value).otherwise(pl.lit(OTHER))
+    value = pl.col(column(dimension))
+    return pl.when(value.is_in([*admitted, MISSING]).fill_null(True)).then(value).otherwise(pl.lit(OTHER))
 
 
-def overflow_warning(dimension: str, limit: int) -> str:
+def overflow_warning(dimension: str, settings: EngineSettings) -> str:
+    limit = settings.limited[dimension]
+    if dimension not in settings.dimensions:
+        return (
+            f"The feature {dimension.removeprefix('feature ')!r} has more than {limit} categories, so "
+            f"the rest share {OTHER}. If it is an id, leave it out; if not, raise limits.categories."
+        )
     return (
         f"{dimension!r} has more than {limit} values, so the rest share the segment {OTHER}. "
         "If it is an id, it makes a poor segment; if not, raise limits.segments."
@@ -64,8 +69,8 @@ def within_segment_limits(
     overflowing = {
         name
         for name, last_seen in segments.items()
-        if len(predictions)
-        and admit(last_seen, segment_sightings(predictions, name), settings.limits.segments)
+        if predictions[column(name)].count()
+        and admit(last_seen, segment_sightings(predictions, name), settings.limited[name])
     }
     return predictions.with_columns(or_other(name, segments[name]) for name in overflowing), overflowing
 

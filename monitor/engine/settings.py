@@ -20,6 +20,7 @@ from monitor.base import values
 from monitor.base.errors import suggest
 from monitor.base.settings import HOUR, Duration, SettingError, Settings, listed
 from monitor.engine import segments as segmenting
+from monitor.engine.features import Features
 from monitor.engine.fields import Fields
 from monitor.engine.segments import VERSION, WHOLE, Cut, Dimension
 from monitor.engine.windows import FOREVER, Span, View, Window, window
@@ -29,6 +30,7 @@ from monitor.tasks.classifier import Classifier
 
 class Limits(Settings):
     segments: PositiveInt = 200
+    categories: PositiveInt = 100
     classes: PositiveInt = 1000
     events_per_id: PositiveInt = 25_000
 
@@ -77,6 +79,7 @@ class EngineSettings(Settings):
         "nowcast",
     )
     segments: Annotated[tuple[Dimension, ...], BeforeValidator(listed)] = ()
+    features: Features = ()
     limits: Limits = Limits()
 
     @model_validator(mode="after")
@@ -90,6 +93,9 @@ class EngineSettings(Settings):
             if name == WHOLE.dimension:
                 problem = "'all' is the whole population. Give the column another name under `fields`"
                 raise SettingError("segments", place, problem=problem)
+        for place, name in enumerate(self.feature_names):
+            if name in self.feature_names[:place]:
+                raise SettingError("features", place, problem=f"{name!r} is listed twice")
         if self.default is not None and self.default.has_nulls():
             problem = f"{values.shown(self.default_label)} {self.task.label.why(self.default_label)}"
             raise SettingError("default_label", problem=problem)
@@ -101,6 +107,16 @@ class EngineSettings(Settings):
     def dimensions(self) -> dict[str, Dimension]:
         """By name, starting with the version."""
         return {VERSION: (Cut(field=VERSION),)} | {segmenting.name(each): each for each in self.segments}
+
+    @cached_property
+    def feature_names(self) -> tuple[str, ...]:
+        return tuple(each.field for each in self.features)
+
+    @cached_property
+    def limited(self) -> dict[str, int]:
+        """The dimensions and the features with categories, each with the most values that it may have."""
+        categories = {each.categories: self.limits.categories for each in self.features if each.categories}
+        return dict.fromkeys(self.dimensions, self.limits.segments) | categories
 
     @cached_property
     def default(self) -> pl.Series | None:

@@ -18,6 +18,8 @@ TIMELINES = {
     "silent": "unlabelled predictions as if they had the default label, by their own time",
     "arrived": "labelled predictions, by the later of the two stamps",
     "samples": "hash samples of the predictions, repeats included, by their own time",
+    "features": "the predictions' inputs, by their own time",
+    "slices": "for causes, how the model did in each slice of a feature, by the prediction's time",
     "cohorts": "for the nowcast, predictions by cohort and their outcomes, by the prediction's time",
     "delays": "for the nowcast, how long each class's labels took, by the prediction's time",
     "feed": "labels received and matched, by their own time",

@@ -31,7 +31,7 @@ class Model:
         [stored] = store.get([_CHECKPOINT])
         self.name, self.settings, self.store = name, settings, store
         self.checkpoint = saved = Checkpoint.restored(json.loads(stored or "{}"))
-        saved.segments = saved.segments or {name: {} for name in settings.dimensions}
+        saved.segments = saved.segments or {name: {} for name in settings.limited}
         self.held = held or Held(store, settings, saved.serial)
         self._stored_runs = {name: StoredRuns(store, name) for name in TIMELINES}
         self.timelines = Timelines(settings, self._stored_runs.__getitem__, saved.timelines)
@@ -104,9 +104,9 @@ class Model:
         spelt = spellings.since(saved.spellings, self.settings.longest.until(self.clock).start)
         snapshot = self._reader.read(self.clock, open_gaps, spelt)
         found = [
-            limits.overflow_warning(name, most.segments)
+            limits.overflow_warning(name, self.settings)
             for name in sorted(self._overflowing)
-            if len(saved.segments[name]) >= most.segments
+            if len(saved.segments[name]) >= self.settings.limited[name]
         ]
         if self._full_ids:
             found.append(limits.full_id_warning(self._full_ids, most.events_per_id))
@@ -133,4 +133,4 @@ class Model:
         """The classes, and each dimension's segments, with what a batch changes in it, and its limit."""
         yield self.checkpoint.classes, joined.classes, self.settings.limits.classes
         for name, last_seen in self.checkpoint.segments.items():
-            yield last_seen, joined.segments[name], self.settings.limits.segments
+            yield last_seen, joined.segments[name], self.settings.limited[name]

@@ -32,8 +32,11 @@ def wanted(settings: EventSettings, roles: Roles) -> Wanted:
     if roles.predictions or not task.outputs:
         names += [*(cut.field for cut in cuts), *({"weight", "user"} & settings.fields.keys())]
         numbers += [*(cut.field for cut in cuts if cut.edges), *({"weight"} & settings.fields.keys())]
+    inputs = settings.features if roles.predictions or not task.outputs else ()
     return Wanted(
-        paths=of(*names) | frozenset(conditions),
+        paths=of(*names, *(each.field for each in inputs)) | frozenset(conditions),
+        features=of(*(each.field for each in inputs if each.numbers)) - of(*names),
+        categories=of(*(each.field for each in inputs if not each.numbers)) - of(*names),
         numbers=of(*numbers),
         times=of("ts", "label_ts"),
         decimal=settings.decimal,
@@ -83,6 +86,8 @@ def needs(settings: EventSettings, roles: Roles, labelled: bool) -> Iterator[Nee
         for dimension in settings.segments:
             for cut in dimension:
                 yield from each_of(cut.field, "It is named as a segment.", of_tables_only=True)
+        for name in settings.feature_names:
+            yield from each_of(name, "It is named as a feature.", of_tables_only=True)
     if roles.labels:
         if (labelled and not settings.is_off("label")) or "label" in fields:
             yield from each_of("label", of_tables_only=not labelled)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -16,13 +16,13 @@ from monitor.analysis.readings import ALL, Block, Snapshot
 from monitor.analysis.segments import versions
 from monitor.base.errors import InputError
 from monitor.base.values import iso
-from monitor.engine.deltas import tally_predictions, within
+from monitor.engine.deltas import in_batches, tally_all, tally_predictions, tally_slices, within
 from monitor.engine.events import Events
 from monitor.engine.join import Changes, join, signed
 from monitor.engine.settings import EngineSettings
 from monitor.engine.windows import FOREVER, Span
+from monitor.offline import edges, joining, splits
 from monitor.offline import inputs as reading
-from monitor.offline import joining, splits
 from monitor.offline.inputs import Inputs, Reader, read_here
 from monitor.offline.options import Chosen
 from monitor.offline.parts import Progress, Tallied, silently
@@ -32,10 +32,11 @@ from monitor.outputs.summary import Summary
 from monitor.stores import references
 from monitor.tally import EMPTY, Tally, merge
 
-_ROWS_AT_ONCE = 2**16
 _TELLING = 200  # rows, from which one piece can show a fault that the whole input hides
 _MOST_DOUBTED = 2**17  # cells, after which further pieces are searched for faults only one by one
 _FIXED = -FOREVER  # a fixed reference is tallied as a piece before all others
+
+Causes = Literal["headline", "every metric"] | None  # what the features' slices are tallied for
 
 
 @dataclass
@@ -58,7 +59,11 @@ class Evaluation:
 
     def whole(self) -> Saved:
         """All the pieces as one."""
-        return Saved(_sum(tally.pooled() for _, tally in self._chunks()), *(self.span or (None, None)))
+        return Saved(self.total(range(_FIXED + 1, FOREVER)), *(self.span or (None, None)))
+
+    def total(self, pieces: range) -> Tally:
+        """The sum of the pieces with these numbers, with the features' slices."""
+        return _sum(part.pooled() for part in self.tallies.parts(pieces.start, pieces.stop))
 
     def snapshots(self) -> Iterator[Snapshot]:
         name, settings = self.model
@@ -83,6 +88,7 @@ class Evaluation:
             judged |= {check for check, rows in verdicts.items() if not np.isnan(rows.value).all()}
             unjudged |= {check: rows.reason[-1] for check, rows in verdicts.items()}
             self.summary.warn(warnings.of_segments(measured.segments, settings))
+            self.summary.warn(warnings.of_features(measured, settings))
             if self.window != ALL:
                 if sum(map(len, wholes)) < _MOST_DOUBTED:
                     wholes = _folded([*wholes, versions(measured.tally.whole).pooled()])
@@ -120,8 +126,8 @@ class Evaluation:
 
     def _chunks(self) -> Iterator[tuple[list[int], Tally]]:
         """The numbers of some pieces, and their tally."""
-        for _, tallies in self.tallies.chunks():
-            if tally := merge(each for name, each in tallies.items() if name != "fixed"):
+        for _, tallies in self.tallies.chunks(without=("fixed", "slices")):
+            if tally := merge(tallies.values()):
                 yield tally.leading(), tally
 
     def _measured(self) -> Iterator[tuple[list[Piece], Measures]]:
@@ -157,6 +163,8 @@ def evaluate(
     progress: Progress = silently,
     in_periods: bool = False,
     reader: Reader = read_here,
+    choose_edges: bool = False,
+    causes: Causes = None,
 ) -> Evaluation:
     """`in_periods` keeps the time of the predictions, for a report, even where there is no split."""
     settings = model.settings
@@ -171,6 +179,8 @@ def evaluate(
     inputs = reading.read(
         settings, (predictions, labels), roles, until, max_rejected, labelled, progress, reader
     )
+    model = edges.chosen(model, inputs.parts) if choose_edges else model
+    settings = model.settings
 
     span = None if inputs.timeless else inputs.spans["prediction"]
     ripe = ripe_span(settings, inputs.span, as_of)
@@ -193,7 +203,7 @@ def evaluate(
 
     def tallied(part: Events) -> Tallied:
         changes, counts = changed(part)
-        return tally_part(changes, settings, cut.numbers), counts
+        return tally_part(changes, settings, cut.numbers, causes), counts
 
     tallies, counts = inputs.parts.tally(tallied, progress)
     joining.conclude(inputs, counts)
@@ -239,17 +249,21 @@ def changes_of(
 
 
 def tally_part(
-    changes: Changes, settings: EngineSettings, numbers: Callable[[pl.DataFrame], np.ndarray]
+    changes: Changes,
+    settings: EngineSettings,
+    numbers: Callable[[pl.DataFrame], np.ndarray],
+    causes: Causes = None,
 ) -> Iterator[dict[str, Tally]]:
-    """Tallies by piece. Slices spare the memory."""
-    for offset in range(0, len(changes.seen), _ROWS_AT_ONCE):
-        seen, made, labelled = (rows.slice(offset, _ROWS_AT_ONCE) for rows in changes[:3])
-        some = changes._replace(seen=seen, made=made, labelled=labelled)
+    """Tallies by piece."""
+    for some in in_batches(changes, settings):
         yield tally_predictions(some, settings, lambda rows: [numbers(rows)])
+        if causes:
+            yield {
+                "slices": tally_slices(some, settings, lambda rows: [numbers(rows)], causes == "every metric")
+            }
         if settings.fixed:
             inside = within(some, settings.fixed)
-            found = tally_predictions(inside, settings, lambda rows: [np.full(len(rows), _FIXED)])
-            yield {"fixed": merge(found.values())}
+            yield {"fixed": tally_all(inside, settings, lambda rows: [np.full(len(rows), _FIXED)])}
 
 
 def _as_they_stand(part: Events, settings: EngineSettings) -> Changes:

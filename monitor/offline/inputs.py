@@ -75,9 +75,9 @@ class Inputs:
         for name, stamps in {"prediction": events.predictions["ts"], "label": events.labels["ts"]}.items():
             if len(known_stamps := stamps.drop_nulls().to_numpy()):
                 self._reach(name, Span(int(known_stamps.min()), int(known_stamps.max()) + 1))
-        for name in self.settings.dimensions:
+        for name in self.settings.limited:
             if self._has_room(name):
-                self.segments[name].update(events.predictions[segments.column(name)].unique())
+                self.segments[name].update(events.predictions[segments.column(name)].drop_nulls().unique())
         self.spellings = spellings.together(self.spellings, batch.spellings)
         self.held.add(events)
 
@@ -106,7 +106,7 @@ class Inputs:
         self.spans[name] = Span(min(start, span.start), max(end, span.end))
 
     def _has_room(self, dimension: str) -> bool:
-        return len(self.segments.setdefault(dimension, set())) <= self.settings.limits.segments + 1
+        return len(self.segments.setdefault(dimension, set())) <= self.settings.limited[dimension] + 1
 
 
 def roles_of(settings: EventSettings, labels_apart: bool, timed: bool) -> list[Roles]:

@@ -25,8 +25,10 @@ Places = Mapping[
 
 def preparation(inputs: Inputs, period: int | None) -> Callable[[Events], Events]:
     """What makes a part ready to join. With a period, segments that fall out of use give up their places."""
-    settings, limit = inputs.settings, inputs.settings.limits.segments
-    crowded = [name for name, seen in inputs.segments.items() if len(seen - {MISSING}) > limit]
+    settings = inputs.settings
+    crowded = [
+        name for name, seen in inputs.segments.items() if len(seen - {MISSING}) > settings.limited[name]
+    ]
     places = {name: _places(inputs, name, period) for name in crowded}
     ready = partial(_prepared, settings=settings) if inputs.joined else _placed
     return partial(ready, places=places, period=period)
@@ -112,7 +114,7 @@ def _period(period: int | None) -> pl.Expr:
 
 def _places(inputs: Inputs, dimension: str, period: int | None) -> list[str]:
     """Give out a dimension's places in the order of the stamps, as a daemon that read them in order would."""
-    settings, limit = inputs.settings, inputs.settings.limits.segments
+    settings, limit = inputs.settings, inputs.settings.limited[dimension]
 
     def sightings(part: Events) -> pl.DataFrame:
         stamp = pl.col("ts").fill_null(0)
@@ -134,7 +136,7 @@ def _places(inputs: Inputs, dimension: str, period: int | None) -> list[str]:
     for (number,), seen in sorted(found.partition_by("period", as_dict=True).items()):
         limits.release(last_seen, (number + 1) * period - held if period else -FOREVER)
         if limits.admit(last_seen, seen, limit):
-            inputs.summary.warn([limits.overflow_warning(dimension, limit)])
+            inputs.summary.warn([limits.overflow_warning(dimension, settings)])
         places += [f"{number} {name}" for name in last_seen]
     return places
 
@@ -143,6 +145,6 @@ def _placed(part: Events, places: Places, period: int | None) -> Events:
     def or_other(dimension: str) -> pl.Expr:
         value = pl.col(segments.column(dimension))
         has_place = pl.concat_str(_period(period), value, separator=" ").is_in(places[dimension])
-        return pl.when(has_place | (value == MISSING)).then(value).otherwise(pl.lit(OTHER))
+        return pl.when((has_place | (value == MISSING)).fill_null(True)).then(value).otherwise(pl.lit(OTHER))
 
     return part._replace(predictions=part.predictions.with_columns(map(or_other, places)))

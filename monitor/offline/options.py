@@ -27,6 +27,7 @@ def choose(
     segments: Sequence[Any] | str = (),
     settings: Mapping[str, Any] | None = None,
     exact: bool = False,
+    features: Sequence[Any] | str = (),
 ) -> Chosen:
     """`exact` keeps every bit of the scores, unless a configuration file says how many to keep."""
     overrides = {**({"task": task} if task else {}), **(settings or {})}
@@ -52,6 +53,10 @@ def choose(
     known: list[Any] = list(listed(given.get("segments")))
     if more := [each for each in listed(segments) if each not in known]:
         given = {**given, "segments": known + more}
+    if more := list(listed(as_written(features))):
+        known = list(listed(given.get("features")))
+        named = [each.get("field") if isinstance(each, dict) else each for each in known]
+        given = {**given, "features": known + [each for each in more if each not in named]}
     # Kafka's settings, and their passwords, are not needed here.
     document.data = {
         **(document.data or {}),

@@ -12,7 +12,7 @@ from monitor.analysis.warnings import Spelt
 from monitor.base.errors import InputError
 from monitor.base.settings import SettingError, spell
 from monitor.base.values import iso
-from monitor.engine.deltas import deltas
+from monitor.engine.deltas import deltas, in_batches
 from monitor.engine.events import Events
 from monitor.engine.history import history
 from monitor.engine.timelines import Timelines
@@ -113,7 +113,8 @@ def replay(
 
     def tallied(part: Events) -> Tallied:
         changes = history(part := prepare(part), settings)
-        return [deltas(changes, settings, step)], joining.counted(part, changes)
+        tallies = (deltas(each, settings, step) for each in in_batches(changes, settings))
+        return tallies, joining.counted(part, changes)
 
     tallies, counts = inputs.parts.tally(tallied, progress)
     joining.conclude(inputs, counts)

@@ -3,7 +3,7 @@
 import io
 import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cached_property, partial
 from typing import IO, NamedTuple
 
@@ -139,7 +139,13 @@ class Sorted:
             for key in keys:
                 yield key, {name: tallies[key] for name, tallies in by_key.items() if key in tallies}
 
-    def chunks(self) -> Iterator[tuple[list[int], dict[str, Tally]]]:
+    def parts(self, start: int, end: int) -> Iterator[Tally]:
+        """Tallies that add up to all the names' cells whose key is in [start, end)."""
+        return (
+            each.load().between(start, end) for each in self._slices if each.start < end and start < each.end
+        )
+
+    def chunks(self, without: Collection[str] = ()) -> Iterator[tuple[list[int], dict[str, Tally]]]:
         """Several values of the key at a time, with the key left in."""
         # A key counts for some cells more, since each has its rows to be made.
         for keys in _grouped(
@@ -148,7 +154,7 @@ class Sorted:
             start, end = keys[0], keys[-1] + 1
             parts = defaultdict(list)
             for each in self._slices:
-                if each.start < end and start < each.end:
+                if each.start < end and start < each.end and each.name not in without:
                     parts[each.name].append(each.load().between(start, end))
             yield keys, {name: found[0] if len(found) == 1 else merge(found) for name, found in parts.items()}
 

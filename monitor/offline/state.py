@@ -101,7 +101,7 @@ def _absorb(model: Model, events: Events, clock: int) -> None:
     in_panes = events.predictions.filter(pl.col("ts") >= model.timelines.start(clock) - settings.wait)
     for dimension, last_seen in model.checkpoint.segments.items():
         seen = limits.segment_sightings(in_panes, dimension).filter(pl.col("name") != OTHER)
-        limits.admit(last_seen, seen, settings.limits.segments)
+        limits.admit(last_seen, seen, settings.limited[dimension])
 
 
 def _advice(folder: Path, model: Model) -> str:

@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from monitor.analysis.catalog import OF_FEATURES
 from monitor.analysis.episodes import Episode
 from monitor.analysis.readings import ALL, CHECK_FAILING
 from monitor.analysis.settings import AnalysisSettings
@@ -20,6 +21,7 @@ from monitor.tasks.task import qualities
 _MOST_ROWS = 40
 _WHOLE = pl.col("dimension") == ALL
 _PLAIN = pl.col("class").is_null()
+_FEATURES = pl.col("metric").is_in(OF_FEATURES)
 
 
 def show(
@@ -71,9 +73,10 @@ def show_evaluation(readings: pl.LazyFrame, settings: AnalysisSettings, model: s
             ([moment(start, zone) if start else str(piece), *rest] for piece, start, *rest in rows),
         )
     else:
-        _show_in_full(settled.filter(_WHOLE).collect(), model)
-    last = keyed.filter(~_WHOLE, pl.col("piece") == pieces)
-    _show_segments(last, metrics, "" if pieces == 1 else ", in the last piece")
+        _show_in_full(settled.filter(_WHOLE, ~_FEATURES).collect(), model)
+    when, last = "" if pieces == 1 else ", in the last piece", pl.col("piece") == pieces
+    _show_segments(keyed.filter(~_WHOLE, last), metrics, when)
+    _show_features(settled.filter(_FEATURES, last).collect(), when)
 
 
 def show_replay(readings: pl.LazyFrame, settings: AnalysisSettings, model: str) -> None:
@@ -96,6 +99,10 @@ def show_replay(readings: pl.LazyFrame, settings: AnalysisSettings, model: str) 
     )
     show(title, [f"at ({zone})", *metrics], ([moment(at, zone), *rest] for at, *rest in rows[::-every][::-1]))
     _show_segments(keyed.filter(~_WHOLE, pl.col("at") == pl.col("at").max()), metrics, ", at the last step")
+    inputs = readings.filter(
+        _FEATURES, view=next(each for each in ("recent", *views) if each in views), window=window
+    )
+    _show_features(inputs.filter(pl.col("at") == pl.col("at").max()).collect(), ", at the last step")
 
 
 def describe(episode: Episode, zone: str, steps: bool) -> str:
@@ -132,6 +139,13 @@ def _show_in_full(rows: pl.DataFrame, title: str) -> None:
 def _show_segments(rows: pl.DataFrame, metrics: list[str], when: str) -> None:
     for (dimension,), own in rows.partition_by("dimension", as_dict=True).items():
         show(f"by {dimension}{when}", [str(dimension), *metrics], _pivoted(own, ["segment"], metrics))
+
+
+def _show_features(rows: pl.DataFrame, when: str) -> None:
+    if len(rows):
+        metrics = rows["metric"].unique(maintain_order=True).to_list()
+        heads = ["feature", *(name.removeprefix("feature_") for name in metrics)]
+        show(f"by feature{when}", heads, _pivoted(rows, ["class"], metrics))
 
 
 def _pivoted(rows: pl.DataFrame, index: list[str], metrics: list[str]) -> list[list[Any]]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from monitor.analysis.catalog import OF_FEATURES
 from monitor.analysis.readings import ALL, CHECK_FAILING, Block, Row, Rows, Snapshot
 from monitor.base.settings import SECOND
 from monitor.outputs.export import Export
@@ -118,7 +119,7 @@ class Exporter:
             if check:
                 text += "," + labels(check=row.class_ or "", severity=self._severities[row.class_ or ""])
             elif row.class_ is not None:
-                text += "," + labels(**{"class": row.class_})
+                text += "," + labels(**{"feature" if row.metric in OF_FEATURES else "class": row.class_})
                 if row.predicted_class is not None:
                     text += "," + labels(predicted_class=row.predicted_class)
             yield Series(name, text, row.value)

@@ -12,6 +12,7 @@ from monitor.base import printed, values
 from monitor.base.values import NUMBER, TEXT, Rule
 from monitor.engine import segments, spellings
 from monitor.engine.events import Batch, Events, Rejection, no_events
+from monitor.engine.features import Feature
 from monitor.engine.fields import Constant, Origin, paths
 from monitor.engine.segments import MISSING, VERSION, Cut
 from monitor.sources.records import Records
@@ -121,7 +122,27 @@ def _content(reader: "_Reader", rows: Bools) -> dict[str, pl.Series]:
     for name, dimension in settings.dimensions.items():
         parts = [_segment(reader, cut, rows).fill_null(MISSING) for cut in dimension]
         content[segments.column(name)] = segments.crossed(parts)
+    for feature in settings.features:
+        content |= _feature(reader, feature)
     return content
+
+
+def _feature(reader: "_Reader", feature: Feature) -> dict[str, pl.Series]:
+    """What is neither a number nor a category is missing, and rejects nothing."""
+    found = {}
+    if feature.numbers:
+        found[feature.numbers] = reader.lenient(feature.field, values.number)
+    if feature.categories:
+        texts = reader.lenient(feature.field, _not_numbers if feature.numbers else values.text)
+        found[segments.column(feature.categories)] = texts
+    return found
+
+
+def _not_numbers(raw: pl.Series) -> pl.Series:
+    if raw.dtype.is_numeric():
+        return pl.Series(dtype=pl.String).clear(len(raw))
+    texts = values.text(raw)
+    return values.only(texts, texts.cast(pl.Float64, strict=False).is_null())
 
 
 def _segment(reader: "_Reader", cut: Cut, rows: Bools) -> pl.Series:
@@ -204,6 +225,10 @@ class _Reader:
     def read(self, name: str, rule: Rule, rows: Bools, reason: str | None = None) -> pl.Series:
         """A field's values, null where it is blank. Among `rows`, those that break its rule are rejected."""
         return self._read(self._origin(name), rule, rows, f"invalid_{reason or name}")
+
+    def lenient(self, name: str, parse: Parse) -> pl.Series:
+        """A field's values, null where it breaks its rule."""
+        return self._parse(self._origin(name), parse)
 
     def spellings(self, name: str, stamps: pl.Series, rows: Bools) -> dict[str, int]:
         return spellings.of_column(self._text(self._origin(name)).filter(rows), stamps.filter(rows))

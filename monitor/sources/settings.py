@@ -83,7 +83,7 @@ class EventSettings(EngineSettings):
     @model_validator(mode="after")
     def _readable(self) -> Self:
         cuts = [cut.field for dimension in self.segments for cut in dimension]
-        known = [*_EVENT_FIELDS, *self.task.outputs, *cuts]
+        known = [*_EVENT_FIELDS, *self.task.outputs, *cuts, *self.feature_names]
         for name, origin in self.fields.items():
             if name not in known:
                 problem = f"a {self.task.name} model has no such field. {suggest(name, known)}"
@@ -93,6 +93,8 @@ class EventSettings(EngineSettings):
             composite = name in ("id", "label_id") and isinstance(origin, list)
             if isinstance(origin, list | dict) and not (composite or name in ("label", *self.task.outputs)):
                 raise SettingError("fields", name, problem="this field is read from one column")
+        if "label" in self.feature_names:
+            raise SettingError("features", problem="the label is not one of the model's inputs")
         for source in (*self.predictions, *self.labels):
             if source.format != self.topics[source.topic]:
                 raise SettingError("labels", problem=f"the topic {source.topic!r} is given two formats")
@@ -111,6 +113,8 @@ class EventSettings(EngineSettings):
             return f"a prediction needs {' or '.join(f'`{each}`' for each in outputs)}"
         if any(cut.field == name for dimension in self.segments for cut in dimension):
             return "it is named in `segments`"
+        if name in self.feature_names:
+            return "it is named in `features`"
         return None
 
     def is_off(self, name: str) -> bool:

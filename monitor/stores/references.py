@@ -3,13 +3,16 @@
 A file is a line that says what it is, a line of JSON, and a tally compressed by zlib.
 """
 
+import contextlib
 import json
+import re
 import zlib
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from monitor.analysis.reader import Saved
 from monitor.base.errors import InputError
+from monitor.engine.features import Feature, slice_of
 from monitor.engine.settings import EngineSettings
 from monitor.tally import codec
 from monitor.tasks import Task
@@ -18,8 +21,11 @@ FORMAT = 1
 
 _MAGIC = b"model-quality-monitor reference"
 
+S = TypeVar("S", bound=EngineSettings)
 
-def encode(reference: Saved, task: Task) -> bytes:
+
+def encode(reference: Saved, settings: EngineSettings) -> bytes:
+    task = settings.task
     header = {
         "format": FORMAT,
         "task": task.name,
@@ -27,6 +33,7 @@ def encode(reference: Saved, task: Task) -> bytes:
         "score_bits": task.score_bits,
         "start": reference.start,
         "end": reference.end,
+        "features": [each.model_dump() for each in settings.features],
     }
     return b"\n".join([_MAGIC, json.dumps(header).encode(), zlib.compress(codec.encode(reference.tally))])
 
@@ -48,10 +55,45 @@ def load(settings: EngineSettings) -> Saved | None:
     else:
         if saved is None:
             problem = "a newer version of monitor saved it. Upgrade, or save it again."
-        elif not (problem := _misfit(header, saved, task)):
+        elif not (problem := _misfit(header, saved, task) or _other_kind(saved, settings)):
             same = header["score_bits"] == task.score_bits
             return saved if same else saved._replace(tally=saved.tally.rebinned(task.score_bits, task.ranked))
     raise InputError(f"reference: {path}: {problem}")
+
+
+def features(settings: EngineSettings) -> dict[str, Feature]:
+    """Those that the model's saved reference holds. `load` says what is wrong with a file."""
+    if settings.features and isinstance(settings.reference, Path):
+        with (
+            contextlib.suppress(OSError, ValueError, KeyError, TypeError),
+            settings.reference.open("rb") as file,
+        ):
+            if file.readline(len(_MAGIC) + 1).strip() == _MAGIC:
+                return {each["field"]: Feature(**each) for each in json.loads(file.readline())["features"]}
+    return {}
+
+
+def with_saved_edges(settings: S) -> S:
+    """A reference cannot be binned again, so its edges win."""
+    saved = features(settings)
+    own = tuple(
+        each.with_edges(saved[each.field].edges) if each.numbers and each.field in saved else each
+        for each in settings.features
+    )
+    return settings.model_copy(update={"features": own}) if saved else settings
+
+
+def _other_kind(saved: Saved, settings: EngineSettings) -> str:
+    """The same numbers as bins on one side and as categories on the other would look like drift."""
+    own = {each.field: each for each in settings.features}
+    for each in (slice_of(word) for word in saved.tally.words if word.startswith("\0")):
+        if (feature := own.get(each.feature)) is None:
+            continue
+        if each.category is None and not feature.numbers:
+            return f"it holds the feature {each.feature!r} as numbers. Save it again with `kind: category`."
+        if feature.numbers and re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", each.category or ""):
+            return f"it holds the feature {each.feature!r} as categories. Give it `kind: category`."
+    return ""
 
 
 def _shaping(task: Task) -> dict[str, Any]:

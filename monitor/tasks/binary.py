@@ -139,6 +139,10 @@ class Binary(Classifier):
         return *self.headlines, "precision", "recall", "average_precision"
 
     @property
+    def sliced(self) -> tuple[str, ...]:
+        return "confusion", "confusion^2", "scores"
+
+    @property
     def class_names(self) -> tuple[str, str]:
         """The negative class, then the positive one."""
         positive = self.positive or "1"

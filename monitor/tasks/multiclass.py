@@ -100,6 +100,10 @@ class Multiclass(Classifier):
         return *self.headlines, "accuracy", "roc_auc_macro", "log_loss"
 
     @property
+    def sliced(self) -> tuple[str, ...]:
+        return "confusion", "confusion^2"
+
+    @property
     def class_names(self) -> tuple[str, ...] | None:
         return self.classes
 

@@ -98,6 +98,10 @@ class Ranking(Task):
     def featured(self) -> tuple[str, ...]:
         return *self.headlines, f"hit_rate_at_{self.k[0]}", f"recall_at_{self.k[0]}", "mrr"
 
+    @property
+    def sliced(self) -> tuple[str, ...]:
+        return "rows", "rows^2", self.headlines[0], f"{self.headlines[0]}^2"
+
     def _graded(self, raw: pl.Series) -> pl.Series:
         """Any form of label as a list of items and grades, with each item once and in order."""
         graded, valid = lists.numbered(raw, _clicked)

@@ -73,6 +73,10 @@ class Regression(Task):
     def featured(self) -> tuple[str, ...]:
         return *self.headlines, "rmse", "r2", "bias"
 
+    @property
+    def sliced(self) -> tuple[str, ...]:
+        return "rows", "rows^2", "miss", "miss^2"
+
     def tally_outputs(self, rows: pl.DataFrame) -> dict[str, Terms]:
         return {"prediction": histogram(rows["prediction"].to_numpy(), self.score_bits, weight=weights(rows))}
 
@@ -112,10 +116,11 @@ class Regression(Task):
             "smape": stats.mean(tally, "smape", "rows", NO_LABELS, high=2),
             "wape": stats.ratio(tally, "miss", "size", "miss*size", "rows", _ALL_ZERO),
             "bias": stats.around(bias, tally.amount("square") / weight - bias * bias, rows),
-            "abs_error_p50": stats.quantile(misses, 0.5, rows, weighted),
-            "abs_error_p95": stats.quantile(misses, 0.95, rows, weighted),
         }
-        empty = (weight == 0) | ~tally.has("misses")
+        for percent in (50, 95):
+            quantile = stats.quantile(misses, percent / 100, rows, weighted)
+            found[f"abs_error_p{percent}"] = quantile.unless(~tally.has("misses"), NO_LABELS)
+        empty = weight == 0
         found = {name: each.unless(empty, NO_LABELS) for name, each in found.items()}
         return found | {"mape_excluded": Estimates(tally.amount("zeros") * ~empty)}
 

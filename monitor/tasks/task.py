@@ -83,6 +83,16 @@ class Task(Settings):
         return qualities(self)[:4]
 
     @property
+    def sliced(self) -> tuple[str, ...]:
+        """The few series of `tally_labelled` that are kept by feature too, for the headline's causes."""
+        return ()
+
+    @property
+    def output(self) -> Distribution | None:
+        """The one number that says most about a prediction."""
+        return next((each for each in self.distributions if each.numeric and not each.labels), None)
+
+    @property
     def class_names(self) -> tuple[str, ...] | None:
         """The classes, if the settings fix them."""
         return None

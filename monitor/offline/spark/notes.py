@@ -58,7 +58,7 @@ def read(share: Share, unread: Inputs, source: Source, held: Held) -> Note:
             note.error = error
         note.logged = [each.getMessage() for each in handler.buffer]
     # One more than `Inputs` needs, to know that a dimension is past its limit.
-    enough = inputs.settings.limits.segments + 2
+    enough = max(inputs.settings.limited.values()) + 2
     note.inputs = replace(inputs, segments={k: set(islice(v, enough)) for k, v in inputs.segments.items()})
     return note
 

@@ -25,6 +25,7 @@ Batch = Table | Documents
 
 log = logging.getLogger("monitor")
 
+_TELLING = 10_000  # cells
 _NAN = {"NaN", "nan"}
 _NEVER_A_CLASS = {"#N/A", "<NA>", "NaT", "NULL", "\\N"}
 _SELDOM_A_CLASS = {"NA", "N/A", "n/a", "null"}
@@ -44,10 +45,12 @@ class Spelling:
     semicolons: bool = False  # the separator of locales with a decimal comma, where 1.234 is in doubt too
     ways: dict[str, str] = field(default_factory=dict)  # how each column that needed deciding was read
     _verdicts: dict[str, _Verdict] = field(default_factory=dict)
+    _numeric: dict[str, bool] = field(default_factory=dict)  # by feature
 
     def __iter__(self) -> Iterator[Batch]:
         wanted = self.wanted
         readers = {
+            **dict.fromkeys(sorted(wanted.features | wanted.categories), self._inputs),
             **dict.fromkeys(sorted(wanted.classes), self._classes),
             **dict.fromkeys(sorted(wanted.numbers), self._numbers),
             **dict.fromkeys(sorted(wanted.times), self._times),
@@ -92,6 +95,19 @@ class Spelling:
         if decimal != "," and cells.cast(pl.Float64, strict=False).null_count() == values.blank(cells).sum():
             return cells
         return numbers.plain_numbers(cells, decimal or ".")
+
+    def _inputs(self, path: str, cells: pl.Series, batch: Batch) -> pl.Series:
+        """Most cells decide whether a feature is written as numbers are. A stray one is no fault."""
+        if path in self.wanted.features and path not in self._numeric:
+            if not len(given := _without(cells, {"", *_NEVER_A_NUMBER, *_NAN}).drop_nulls().head(_TELLING)):
+                return _without(cells, _NEVER_A_NUMBER)
+            counts = {mark: values.number(numbers.plain_numbers(given, mark)).count() for mark in ".,"}
+            self._numeric[path] = 2 * max(counts.values()) > len(given)
+            if numbers.decimal_votes(cells).is_mixed:
+                self._verdicts[path] = _Verdict(max(counts, key=counts.__getitem__))
+        return (
+            self._numbers(path, cells, batch) if self._numeric.get(path) else _without(cells, _NEVER_A_CLASS)
+        )
 
     def _decimal(self, path: str, batch: Batch) -> str:
         own = self._verdict(path, numbers.decimal_votes, batch)

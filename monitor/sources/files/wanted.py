@@ -14,6 +14,8 @@ class Wanted:
     whole: bool = False  # whether any column may be asked for
     outputs: frozenset[str] = frozenset()  # the paths where NaN is a fault to reject, not a missing value
     classes: frozenset[str] = frozenset()  # the paths that hold one class each
+    features: frozenset[str] = frozenset()  # inputs that may hold numbers, where no value is a fault
+    categories: frozenset[str] = frozenset()  # inputs that hold categories
     named: frozenset[str] | None = None  # the classes that the settings name; None if any text may be one
 
     @property
