@@ -1,4 +1,4 @@
-"""`evaluate` and `replay`, for Python and for the commands."""
+"""`evaluate`, `replay` and `explain`, for Python and for the commands."""
 
 import contextlib
 import logging
@@ -10,13 +10,16 @@ from typing import Any
 
 import polars as pl
 
+from monitor.analysis import onset
+from monitor.analysis.explanation import Explanation
 from monitor.analysis.readings import table
 from monitor.base.errors import InputError
 from monitor.base.settings import SECOND, duration
 from monitor.base.values import iso, one_time
 from monitor.config import load_config
+from monitor.daemon import asking
 from monitor.engine.windows import FOREVER
-from monitor.offline import edges
+from monitor.offline import edges, periods
 from monitor.offline import evaluate as evaluating
 from monitor.offline import replay as stepping
 from monitor.offline import spark as sparks
@@ -25,6 +28,7 @@ from monitor.offline.inputs import read_topics
 from monitor.offline.options import Chosen, as_written, choose
 from monitor.offline.parts import Progress, silently
 from monitor.outputs import tables
+from monitor.outputs.summary import Summary
 from monitor.sources.files import paths_of
 from monitor.stores import references
 
@@ -105,6 +109,76 @@ def replay(
             chosen, predictions, labels, step, start, end, state, discard_history, max_rejected, config, spark
         )
     )
+
+
+def explain(
+    predictions: Any = None,
+    labels: Any = None,
+    *,
+    since: Time | None = None,
+    metric: str | None = None,
+    config: str | Path | None = None,
+    model: str | None = None,
+    task: str | None = None,
+    fields: Mapping[str, Any] | None = None,
+    segments: Sequence[Any] = (),
+    features: Sequence[Any] = (),
+    settings: Mapping[str, Any] | None = None,
+    split: str | int | timedelta | date | Iterable[Time] | None = None,
+    as_of: Time | None = None,
+    save_reference: str | Path | None = None,
+    max_rejected: float = 0.01,
+    spark: Any = None,
+) -> pl.DataFrame:
+    """Why a metric has got worse, as `monitor explain` gives it: a table of causes, the likeliest first.
+
+    It compares what came from `since` on with what came before, or with the model's reference. Without
+    `since` it finds the change itself. The other arguments are those of `evaluate`. With no `predictions`,
+    it asks the daemon that `config` describes. The table is empty when chance explains the change.
+
+    >>> rows = pl.DataFrame({"ts": range(400), "shop": ["a", "b"] * 200, "label": [0, 0, 1, 1] * 100})
+    >>> rows = rows.with_columns(prediction=9 * ((pl.col("ts") >= 200) & (pl.col("shop") == "b")))
+    >>> explain(rows, task="regression", segments=["shop"], since=200).select("segment", "kind").rows()
+    [('b', 'worse')]
+    """
+    if predictions is None:
+        found = asking.explanation(asking.listening(config), model, since, metric)
+    else:
+        chosen = choose(config, model, task, fields, segments, settings, exact=True, features=features)
+        given = _split(split, chosen), as_of, save_reference, max_rejected, config, spark
+        found, summary = explanation(chosen, predictions, labels, since, metric, *given)
+        _tell(summary)
+    _log.info("%s", " ".join([found.summary, *found.notes]))
+    return found.table
+
+
+def explanation(
+    chosen: Chosen,
+    predictions: Any,
+    labels: Any,
+    since: Time | None,
+    metric: str | None,
+    split: str | None,
+    as_of: Time | None,
+    save_reference: str | Path | None,
+    max_rejected: float,
+    config: str | Path | None,
+    spark: Any = None,
+    progress: Progress = silently,
+) -> tuple[Explanation, Summary]:
+    wanted = None if metric is None else onset.metric_to_explain(chosen.settings, metric)
+    if (start := _time(since, "--since", chosen)) is not None:
+        split = iso(start)
+    given = predictions, labels, split, as_of, save_reference, max_rejected, config, spark, progress
+    result = evaluation(chosen, *given, in_periods=True, metric=metric)
+    if not (result.span or result.reference or split):
+        raise InputError(
+            "there is nothing to compare. Name the predictions' time with --field ts=COLUMN, "
+            "give a saved reference with --set reference=FILE, or cut the rows with --split ROWS."
+        )
+    history = periods.of_evaluation(result)
+    result.review(history.periods.whole)
+    return onset.why(history, wanted, start), result.summary
 
 
 def evaluation(
@@ -234,6 +308,10 @@ def _time(given: Time | None, flag: str, chosen: Chosen) -> int | None:
 
 def _table(result: evaluating.Evaluation | stepping.Replay) -> pl.DataFrame:
     readings = table(result.snapshots())
-    noteworthy = result.summary.rejected or result.summary.warnings
-    _log.log(logging.WARNING if noteworthy else logging.INFO, "%s", "\n".join(result.summary.lines()))
+    _tell(result.summary)
     return readings
+
+
+def _tell(summary: Summary) -> None:
+    level = logging.WARNING if summary.rejected or summary.warnings else logging.INFO
+    _log.log(level, "%s", "\n".join(summary.lines()))

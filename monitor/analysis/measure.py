@@ -14,7 +14,7 @@ from monitor.engine.deltas import USERS_KEPT
 from monitor.engine.settings import EngineSettings
 from monitor.tally import Floats, Groups, Ints, Runs, Tally
 from monitor.tally.arrays import distinct, picked
-from monitor.tasks import stats
+from monitor.tasks import Task, stats
 from monitor.tasks.metric import Metric, Values
 from monitor.tasks.stats import Estimates
 
@@ -81,6 +81,15 @@ def measure(
     tally = tally.knowing([*(task.class_names or ()), *watched])
     segments = shown(tally, settings, spans)
     groups = segments.groups(tally)
+    values = values_of(groups, task, wanted)
+    if watched:
+        values |= features.of_span(groups, segments, watched)
+    own = {name: values[name] for name in wanted}
+    return Measures(wanted, segments, groups, own, tally.words, features=watched)
+
+
+def values_of(groups: Groups, task: Task, wanted: Mapping[str, Metric]) -> Values:
+    """At least the wanted metrics, for groups of any kind."""
     values = _common(groups, wanted)
     for of_labels, metrics_of in {False: task.output_metrics, True: task.label_metrics}.items():
         if any(metric.labels == of_labels and metric.name in wanted for metric in task.metrics):
@@ -88,10 +97,7 @@ def measure(
     for each in task.distributions:
         if not each.numeric and each.name in wanted:
             values[each.name] = shares(groups, each.name, task.class_names or ())
-    if watched:
-        values |= features.of_span(groups, segments, watched)
-    own = {name: values[name] for name in wanted}
-    return Measures(wanted, segments, groups, own, tally.words, features=watched)
+    return values
 
 
 def as_reference(tally: Tally, settings: EngineSettings, needs_labels: bool) -> Measures:

@@ -10,6 +10,7 @@ import numpy as np
 
 from monitor.analysis.measure import Measures, shares
 from monitor.analysis.periods import Periods
+from monitor.analysis.settings import AnalysisSettings
 from monitor.base.figures import figure, percent
 from monitor.engine.segments import WHOLE, Segment
 from monitor.tally import Floats
@@ -71,6 +72,17 @@ def of_distribution(periods: Periods, of: Distribution) -> list[Signal]:
     ]
 
 
+def of_output(settings: AnalysisSettings) -> list[Signal]:
+    """The mean and the spread of the scores, or of the predicted numbers."""
+    if (of := settings.task.output) is None:
+        return []
+    rows = settings.metrics["predictions"]
+    return [
+        Signal(f"the mean {of.name}", rows, partial(_mean, of)),
+        Signal(f"the {of.name} spread", rows, partial(_spread, of)),
+    ]
+
+
 def largest(weights: Mapping[Cell, float], count: int, side: int = 0) -> list[str]:
     """The heaviest classes on one side of a table, in the order of their names.
 
@@ -91,6 +103,17 @@ def _mean(of: Distribution, measures: Measures) -> Estimates:
     variance = own.runs.sum((own.values - own.runs.spread(mean)) ** 2 * own.counts) / own.whole
     rows = measures.tally.amount("labelled" if of.labels else "predictions")
     return stats.around(mean, variance, rows).unless(own.whole == 0, f"no {of.what}")
+
+
+@np.errstate(all="ignore")
+def _spread(of: Distribution, measures: Measures) -> Estimates:
+    """The standard deviation."""
+    own = measures.tally.histogram(of.name)
+    squares = (own.values - own.runs.spread(_mean(of, measures).value)) ** 2
+    second, fourth = (own.runs.sum(each * own.counts) / own.whole for each in (squares, squares * squares))
+    variance = np.nan_to_num((fourth - second * second) / second / 4)
+    found = stats.around(np.sqrt(second), variance, measures.tally.amount("predictions"))
+    return found.unless(own.whole == 0, f"no {of.what}")
 
 
 @np.errstate(all="ignore")

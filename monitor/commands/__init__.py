@@ -9,7 +9,7 @@ import typer
 
 from monitor.base.errors import InputError, RunError
 from monitor.base.terminal import printable
-from monitor.commands import demo, evaluate, init, inspect, replay, run, send, status
+from monitor.commands import demo, evaluate, explain, init, inspect, replay, run, send, status
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -22,6 +22,7 @@ app = typer.Typer(
 app.command()(run.run)
 app.command()(evaluate.evaluate)
 app.command()(replay.replay)
+app.command()(explain.explain)
 app.command()(demo.demo)
 app.command()(init.init)
 app.command()(send.send)

@@ -103,13 +103,10 @@ def _backfill(result: Evaluation | Replay, output: Path, labels: dict[str, str])
 def _report(
     result: Evaluation | Replay, readings: pl.LazyFrame, failures: list[Episode], output: Path
 ) -> None:
-    from monitor.analysis.periods import Periods
     from monitor.offline import periods
     from monitor.outputs import report
 
     steps = result.steps if isinstance(result, Replay) else None
     found = periods.of_replay(result) if isinstance(result, Replay) else periods.of_evaluation(result)
-    name, settings = result.model
-    report.write(
-        report.Results(name, Periods(settings, found), readings, failures, result.summary, steps), output
-    )
+    name = result.model.name
+    report.write(report.Results(name, found.periods, readings, failures, result.summary, steps), output)

@@ -1,7 +1,6 @@
 """`monitor evaluate`"""
 
 import contextlib
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -23,12 +22,8 @@ def evaluate(
         str | None,
         typer.Option(metavar="1d|1mo|5000|DATE,DATE", help="Judge each period, or each so many rows."),
     ] = None,
-    as_of: Annotated[
-        str | None, typer.Option(metavar="TIME", help="Read only the events stamped before.")
-    ] = None,
-    save_reference: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Save the whole input for a model's `reference`.")
-    ] = None,
+    as_of: flags.AsOf = None,
+    save_reference: flags.SaveReference = None,
     max_rejected: flags.MaxRejected = 0.01,
     spark: flags.Spark = None,
     output: flags.Output = None,

@@ -1,4 +1,4 @@
-"""The flags that `evaluate` and `replay` share."""
+"""The flags that the offline commands share."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -36,6 +36,10 @@ Features = Annotated[
 ]
 Settings = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Any setting of the model, as YAML.")
+]
+AsOf = Annotated[str | None, typer.Option(metavar="TIME", help="Read only the events stamped before.")]
+SaveReference = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Save the whole input for a model's `reference`.")
 ]
 MaxRejected = Annotated[
     float, typer.Option(metavar="FRACTION", help="Stop if more of the rows are rejected.")

@@ -30,7 +30,8 @@ def of_predictions(rows: pl.DataFrame, task: Task) -> dict[str, Terms]:
     kind, _, bins, _, own = task.tally_outputs(rows)[task.output.name]
     assert bins is not None and kind.bits is not None  # noqa: PT018
     own = np.arange(len(rows)) if own is None else own
-    return _marked(at(own, {OUTPUT: total(floats.from_bins(bins, kind.bits))}))
+    values = floats.from_bins(bins, kind.bits)
+    return _marked(at(own, {OUTPUT: total(values), f"{OUTPUT}^2": total(values * values)}))
 
 
 def within(tally: Tally) -> Tally:
@@ -39,6 +40,13 @@ def within(tally: Tally) -> Tally:
         name.removeprefix(_PREFIX): each for name, each in tally.series.items() if name.startswith(_PREFIX)
     }
     return Tally(tally.words, own)
+
+
+def unlabelled(tally: Tally) -> Tally:
+    """Only what `of_predictions` made."""
+    return Tally(
+        tally.words, {name: each for name, each in tally.series.items() if name.startswith(_PREFIX + OUTPUT)}
+    )
 
 
 def _marked(terms: Mapping[str, Terms]) -> dict[str, Terms]:

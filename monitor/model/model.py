@@ -21,6 +21,7 @@ from monitor.stores.held import Held
 from monitor.stores.letters import DeadLetter
 from monitor.stores.runs import StoredRuns
 from monitor.stores.store import Store
+from monitor.tally import Tally
 
 _CHECKPOINT = b"m"
 
@@ -35,7 +36,8 @@ class Model:
         self.held = held or Held(store, settings, saved.serial)
         self._stored_runs = {name: StoredRuns(store, name) for name in TIMELINES}
         self.timelines = Timelines(settings, self._stored_runs.__getitem__, saved.timelines)
-        self._reader = Reader(name, settings, self.timelines, references.load(settings))
+        self._saved = references.load(settings)
+        self._reader = Reader(name, settings, self.timelines, self._saved)
         self._overflowing: set[str] = set()
         self._full_ids: dict[str, int] = {}  # each is closed until the horizon passes its stamp
         self._saved_horizon = self.horizon
@@ -51,6 +53,11 @@ class Model:
     @property
     def newest(self) -> int | None:
         return self.timelines.newest
+
+    @property
+    def reference(self) -> Tally | None:
+        """A saved or a fixed one."""
+        return self._saved.tally if self._saved else self.timelines.fixed() if self.settings.fixed else None
 
     def take(self, batch: Batch, records: Records, wall: int) -> Taken:
         joined = self.join(batch, wall)

@@ -1,7 +1,7 @@
 """Judging in hindsight: the whole input, or each piece of it, with every label that it will ever have."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -30,7 +30,8 @@ from monitor.offline.spill import Sorted
 from monitor.offline.splits import Piece, Split
 from monitor.outputs.summary import Summary
 from monitor.stores import references
-from monitor.tally import EMPTY, Tally, merge
+from monitor.tally import EMPTY, Tally, merge, summed
+from monitor.tally.table import folded
 
 _TELLING = 200  # rows, from which one piece can show a fault that the whole input hides
 _MOST_DOUBTED = 2**17  # cells, after which further pieces are searched for faults only one by one
@@ -51,11 +52,11 @@ class Evaluation:
     spelt: warnings.Spelt
     progress: Progress = silently
 
-    def periods(self) -> Iterator[tuple[Piece, Tally]]:
-        """The pieces of a split. Without one, they are parts of the only piece."""
+    def periods(self) -> Iterator[tuple[int, Tally]]:
+        """The pieces of a split, by number. Without one, they are parts of the only piece."""
         for numbers, tally in self._chunks():
             parts = tally.split()
-            yield from ((self.split.piece(number), merge([parts[number]])) for number in numbers)
+            yield from ((number, merge([parts[number]])) for number in numbers)
 
     def whole(self) -> Saved:
         """All the pieces as one."""
@@ -63,7 +64,7 @@ class Evaluation:
 
     def total(self, pieces: range) -> Tally:
         """The sum of the pieces with these numbers, with the features' slices."""
-        return _sum(part.pooled() for part in self.tallies.parts(pieces.start, pieces.stop))
+        return summed(part.pooled() for part in self.tallies.parts(pieces.start, pieces.stop))
 
     def snapshots(self) -> Iterator[Snapshot]:
         name, settings = self.model
@@ -91,7 +92,7 @@ class Evaluation:
             self.summary.warn(warnings.of_features(measured, settings))
             if self.window != ALL:
                 if sum(map(len, wholes)) < _MOST_DOUBTED:
-                    wholes = _folded([*wholes, versions(measured.tally.whole).pooled()])
+                    wholes = folded([*wholes, versions(measured.tally.whole).pooled()])
                 signs = signs or _signs_in_pieces(measured, settings, self.spelt)
             values = zip(*(each.rows.by_span(len(pieces)) for each in both), strict=True)
             for place, (piece, own) in enumerate(zip(pieces, values, strict=True)):
@@ -117,6 +118,14 @@ class Evaluation:
                 if each not in judged
             ]
         )
+
+    def review(self, whole: Measures) -> None:
+        """The warnings of `snapshots`, for a caller that has measured the whole input itself."""
+        settings = self.model.settings
+        self.summary.warn(
+            warnings.of_segments(whole.segments, settings) + warnings.of_features(whole, settings)
+        )
+        self._doubt(whole, [])
 
     def _doubt(self, whole: Measures, signs: list[str]) -> None:
         settings = self.model.settings
@@ -278,16 +287,3 @@ def _as_they_stand(part: Events, settings: EngineSettings) -> Changes:
     labelled = made.hstack(own.drop("row")) if made["row"].equals(own["row"]) else made.join(own, on="row")
     labelled = labelled.with_columns(pl.col("label_ts").fill_null(pl.col("ts")))
     return Changes(made, made, labelled, labels, labelled)
-
-
-def _sum(tallies: Iterable[Tally]) -> Tally:
-    """`merge`, without holding all the parts at once."""
-    parts: list[Tally] = []
-    for tally in tallies:
-        parts = _folded([*parts, tally])
-    return merge(parts)
-
-
-def _folded(parts: list[Tally]) -> list[Tally]:
-    crowded = len(parts) > 1000 or sum(map(len, parts[1:])) > max(len(parts[0]), 2**20)
-    return [merge(parts)] if crowded else parts

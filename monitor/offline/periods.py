@@ -1,42 +1,51 @@
-"""Predictions in hindsight, in consecutive periods, for a report."""
+"""Predictions in hindsight, in consecutive periods, for a report and for causes."""
 
 import math
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Collection, Iterator
 
 import numpy as np
 import polars as pl
 
-from monitor.analysis.periods import Period
+from monitor.analysis.onset import History
+from monitor.analysis.periods import Period, Periods
 from monitor.analysis.views import TIMELINES
 from monitor.base.settings import MINUTE, SECOND
 from monitor.engine.windows import Span
 from monitor.offline import splits
 from monitor.offline.evaluate import Evaluation
 from monitor.offline.replay import Replay
-from monitor.tally import Tally, merge
+from monitor.tally import EMPTY, Tally, merge, summed
 
 _MOST = 400
 
 
-def of_evaluation(result: Evaluation) -> list[Period]:
+def of_evaluation(result: Evaluation) -> History:
     """Its pieces. Where there are too many to draw, neighbours are put together."""
     pieces = list(result.periods())
-    size = math.ceil(len(pieces) / _MOST)
-    groups = (pieces[at : at + size] for at in range(0, len(pieces), size))
-    found = [Period(each[0][0].start, each[-1][0].end, merge(tally for _, tally in each)) for each in groups]
-    return _within(found, result.span) if result.span else found
+    size, piece = math.ceil(len(pieces) / _MOST), result.split.piece
+    groups = [pieces[at : at + size] for at in range(0, len(pieces), size)]
+    found = [
+        Period(piece(each[0][0]).start, piece(each[-1][0]).end, merge(tally for _, tally in each))
+        for each in groups
+    ]
+    numbers = [*(each[0][0] for each in groups), pieces[-1][0] + 1]
+    return History(
+        Periods(result.model.settings, _within(found, result.span) if result.span else found),
+        lambda start, end: result.total(range(numbers[start], numbers[end])),
+        result.reference.tally if result.reference else None,
+    )
 
 
-def of_replay(result: Replay) -> list[Period]:
+def of_replay(result: Replay) -> History:
     """The predictions that its windows held, with the labels that had come by the last step."""
-    settings, steps, grain = result.model.settings, result.steps, result.model.settings.grain
+    settings, steps = result.model.settings, result.steps
+    grain = settings.longest.pane if settings.features else settings.grain  # slices have no finer panes
     # With a default label, a prediction says nothing until its wait is over.
     until = steps[-1] if settings.default is None else settings.horizon(steps[-1]) // grain * grain
     since = (steps[0] - max(steps.step, settings.longest.size)) // grain * grain
     span = Span(max(result.span.start, since), min(result.span.end, until))
     if span.start >= span.end:
-        return []
+        return History(Periods(settings, []), lambda start, end: EMPTY)
     # Panes are aligned to the epoch, and only the short ones to every local midnight.
     split = splits.automatic(
         span, result.summary.rows, settings.timezone if grain <= 15 * MINUTE else "UTC", grain
@@ -45,18 +54,24 @@ def of_replay(result: Replay) -> list[Period]:
     edges = [(each.start or 0, each.end or 0) for each in map(split.piece, range(first, last + 1))]
     common = int(np.gcd.reduce(np.ravel(edges))) // SECOND
 
-    def known() -> Iterator[Tally]:
+    def known(names: Collection[str], start: int, end: int) -> Iterator[Tally]:
         for step, tallies in result.deltas:
             if step * steps.step <= steps[-1]:
-                for name in tallies.keys() & TIMELINES["settled"]:
-                    yield tallies[name].between(since // SECOND, until // SECOND).floored(common)
+                for name in tallies.keys() & set(names):
+                    yield tallies[name].between(max(start, since) // SECOND, min(end, until) // SECOND)
 
-    deltas, sums = known(), []
-    while batch := list(islice(deltas, 1000)):
-        sums.append(merge(batch))
-    total = merge(sums)
+    def sliced(start: int, end: int) -> Tally:
+        times = found[start].start or 0, found[end - 1].end or 0
+        return summed(
+            [*(each.tally for each in found[start:end]), summed(map(Tally.pooled, known(["slices"], *times)))]
+        )
+
+    total = summed(each.floored(common) for each in known(TIMELINES["settled"], since, until))
     found = [Period(*each, merge([total.between(*(at // SECOND for at in each)).pooled()])) for each in edges]
-    return _within([each for each in found if "predictions" in each.tally], span)
+    found = [each for each in found if "predictions" in each.tally]
+    return History(
+        Periods(settings, _within(found, span)), sliced, result.reference.tally if result.reference else None
+    )
 
 
 def _within(periods: list[Period], span: Span) -> list[Period]:

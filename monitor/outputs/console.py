@@ -11,9 +11,10 @@ from rich.text import Text
 
 from monitor.analysis.catalog import OF_FEATURES
 from monitor.analysis.episodes import Episode
+from monitor.analysis.explanation import Explanation
 from monitor.analysis.readings import ALL, CHECK_FAILING
 from monitor.analysis.settings import AnalysisSettings
-from monitor.base.figures import moment, number
+from monitor.base.figures import moment, number, percent
 from monitor.base.terminal import printable
 from monitor.outputs.wording import interval, segment
 from monitor.tasks.task import qualities
@@ -103,6 +104,34 @@ def show_replay(readings: pl.LazyFrame, settings: AnalysisSettings, model: str) 
         _FEATURES, view=next(each for each in ("recent", *views) if each in views), window=window
     )
     _show_features(inputs.filter(pl.col("at") == pl.col("at").max()).collect(), ", at the last step")
+
+
+def show_explanation(found: Explanation) -> None:
+    def say(text: str) -> None:
+        print(printable(text).replace("\n", "\\n"))
+
+    say(found.summary)
+    if found.rows:
+        heads = (
+            "rank",
+            "dimension",
+            "segment",
+            "kind",
+            "share",
+            "was",
+            found.rows[0].metric,
+            "was",
+            "explained",
+        )
+        cells = (
+            (str(rank), *row[1:4], *map(percent, row[4:6]), row.value, row.reference, f"{row.explained:.0%}")
+            for rank, row in enumerate(found.rows, 1)
+        )
+        show("", heads, cells, texts=(1, 2, 3))
+    for rank, row in enumerate(found.rows, 1):
+        say(f"{rank}. {row.sentence}")
+    for note in found.notes:
+        say(note)
 
 
 def describe(episode: Episode, zone: str, steps: bool) -> str:

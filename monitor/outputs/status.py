@@ -1,16 +1,10 @@
 """A daemon's page, in a terminal."""
 
-from collections.abc import Mapping, Sequence
-from http.client import HTTPException
-from urllib.error import HTTPError
-from urllib.parse import urlencode, urlsplit
-from urllib.request import ProxyHandler, build_opener
+from collections.abc import Sequence
 
-from pydantic import TypeAdapter, ValidationError
 from rich.console import Console
 from rich.text import Text
 
-from monitor.base.errors import InputError, RunError
 from monitor.base.figures import number
 from monitor.base.terminal import printable
 from monitor.outputs.console import show
@@ -21,47 +15,6 @@ from monitor.outputs.wording import interval
 _BARS = "▁▂▃▄▅▆▇█"
 _SPARK = 16
 _STATES = {"failing": ("FAIL", "bold red"), "passing": ("ok", "green"), "undefined": ("?", "dim")}
-
-
-def fetch(address: str, query: Mapping[str, str]) -> list[Details]:
-    url = _url(address)
-    try:
-        with build_opener(ProxyHandler({})).open(
-            f"{url}?{urlencode({'format': 'json', **query})}", timeout=30
-        ) as answer:
-            return TypeAdapter(list[Details]).validate_json(answer.read())
-    except HTTPError as error:
-        with error:
-            if error.code == 400:
-                raise InputError(error.read(2000).decode(errors="replace").strip()) from None
-        raise RunError(f"{url} answers with status {error.code}. Is it the daemon's address?") from None
-    except (OSError, HTTPException) as error:
-        cause = getattr(error, "reason", error)
-        raise RunError(
-            f"no daemon answers at {url}: {getattr(cause, 'strerror', None) or cause}. "
-            "Start one with `monitor run`, or give its address."
-        ) from None
-    except ValidationError:
-        raise RunError(f"{url} is not a daemon of this version. Open it in a browser instead.") from None
-
-
-def _url(address: str) -> str:
-    """
-    >>> [_url(each) for each in ("9108", "box:80", "https://box/monitor")]
-    ['http://127.0.0.1:9108/', 'http://box:80/', 'https://box/monitor/']
-    """
-    hosted = f"127.0.0.1:{address}" if address.isdigit() else address
-    try:
-        parts = urlsplit(hosted if "://" in hosted else f"http://{hosted}")
-        plain = (
-            address.isascii() and " " not in address and not (parts.username or parts.query or parts.fragment)
-        )
-        if plain and parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
-            parts.hostname.encode("idna")
-            return parts.geturl().rstrip("/") + "/"
-    except ValueError:
-        pass
-    raise InputError("ADDRESS: write HOST:PORT, as in 127.0.0.1:9108, or an http(s) URL without a password.")
 
 
 def show_model(shown: Details) -> None:

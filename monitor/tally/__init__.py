@@ -3,7 +3,7 @@
 from monitor.tally.arrays import Bools, Floats, Ints
 from monitor.tally.groups import Groups, Histogram
 from monitor.tally.runs import Runs
-from monitor.tally.table import EMPTY, Tally, merge
+from monitor.tally.table import EMPTY, Tally, merge, summed
 from monitor.tally.terms import (
     Terms,
     Words,
@@ -37,6 +37,7 @@ __all__ = [
     "means",
     "merge",
     "sample",
+    "summed",
     "total",
     "weighed",
     "weights",

@@ -189,6 +189,20 @@ def merge(tallies: Iterable[Tally]) -> Tally:
     return _pruned(Tally(words, {name: series for name, series in merged.items() if series.n.size}))
 
 
+def summed(tallies: Iterable[Tally]) -> Tally:
+    """`merge`, without holding all the parts at once."""
+    parts: list[Tally] = []
+    for tally in tallies:
+        parts = folded([*parts, tally])
+    return merge(parts)
+
+
+def folded(parts: list[Tally]) -> list[Tally]:
+    """The parts, or their sum once they are many."""
+    crowded = len(parts) > 1000 or sum(map(len, parts[1:])) > max(len(parts[0]), 2**20)
+    return [merge(parts)] if crowded else parts
+
+
 def _owned(series: Series) -> Series:
     """A slice would keep all of a larger tally in memory."""
     if series.keys.base is None:

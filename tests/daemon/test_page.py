@@ -11,8 +11,8 @@ from typer.testing import CliRunner
 
 from monitor.base.errors import InputError, RunError
 from monitor.commands import app
-from monitor.commands.status import listening
 from monitor.daemon import history
+from monitor.daemon.asking import listening
 from monitor.daemon.web.http import Response, Server
 from tests.daemon.scenes import START, Bench, events, model, send
 from tests.services import PATIENCE

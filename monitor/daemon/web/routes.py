@@ -18,6 +18,7 @@ from monitor.daemon.loop import Loop, Status
 from monitor.daemon.pauses import Cause
 from monitor.daemon.runner import Report
 from monitor.daemon.web import gauges
+from monitor.daemon.web.causes import Causes
 from monitor.daemon.web.http import Response, Route
 from monitor.daemon.web.page import Page
 from monitor.outputs.overview import featured
@@ -51,6 +52,7 @@ def routes(loop: Loop, config: Config) -> dict[str, Route]:
         "/": Page(loop, config, unready),
         "/metrics": Metrics(loop, config),
         "/api/readings": readings,
+        "/api/explain": Causes(loop, config),
         "/healthz": healthz,
         "/readyz": readyz,
     }

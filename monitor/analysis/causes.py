@@ -1,0 +1,245 @@
+"""Why a metric differs between two sets of rows.
+
+Each slice is taken out of both sides, and `explained` is the part of the change that goes with it. That
+serves any metric, and anybody can check it by filtering those rows out.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from monitor.analysis import candidates
+from monitor.analysis.candidates import Candidate, Read, Rows
+from monitor.analysis.settings import MIN_LABELLED
+from monitor.tally import Tally
+from monitor.tasks import stats
+from monitor.tasks.metric import Metric
+from monitor.tasks.stats import Z95, Estimates
+
+Kind = Literal["worse", "mix", "new", "everywhere"]
+
+MOST_CAUSES = 10
+
+_FALSE_CAUSES = 0.02  # the chance that one search blames a slice for a change that is everywhere
+_PROMISING = 5  # features, whose every range is tried
+_SOME, _MOST = 0.25, 0.75  # of a change
+_SWEEPING = 0.5  # a rise in share that leaves too few other rows to go by
+_ALIKE = 0.2
+
+
+class Level(NamedTuple):
+    """A value with its standard error, before and now."""
+
+    before: float
+    now: float
+    errors: tuple[float, float]
+
+    @property
+    def change(self) -> float:
+        return self.now - self.before
+
+    @property
+    def error(self) -> float:
+        return float(np.hypot(*self.errors))
+
+
+@dataclass(frozen=True)
+class Sides:
+    """Two tallies that are keyed by segment, or by the slices of features."""
+
+    before: Tally
+    now: Tally
+    rows: Rows
+    read: Read
+    candidates: Sequence[Candidate]
+    whole: Level  # from tallies that are not coarse
+
+    @cached_property
+    def offsets(self) -> list[float]:
+        """What coarse scores move the whole population's value by. Every slice is corrected for it."""
+        everything = [self.candidates[0].among]
+        coarse = [
+            candidates.measured(side, everything, self.read).value[0] for side in (self.before, self.now)
+        ]
+        return [self.whole.before - float(coarse[0]), self.whole.now - float(coarse[1])]
+
+    def levels(self, populations: Sequence[frozenset[str]]) -> list[Level]:
+        before, now = (candidates.measured(side, populations, self.read) for side in (self.before, self.now))
+        earlier, later = self.offsets
+        return [Level(each.before + earlier, each.now + later, each.errors) for each in levels(before, now)]
+
+    def count(self, words: Iterable[str]) -> tuple[float, float]:
+        before, now = map(sum, zip((0.0, 0.0), *map(self.rows.__getitem__, words), strict=True))
+        return before, now
+
+
+@dataclass(frozen=True)
+class Cause:
+    candidate: Candidate
+    sides: Sides
+    rest: Level  # without the slice
+    shares: tuple[float, float]  # before and now
+    rows: tuple[float, float]  # of the whole population
+    within: Level | None = None
+    twins: tuple[Candidate, ...] = ()  # others that are nearly the same rows
+
+    @property
+    def share(self) -> float:
+        return self.shares[1]
+
+    @property
+    def leaves_enough(self) -> bool:
+        left = min(rows * (1 - share) for rows, share in zip(self.rows, self.shares, strict=True))
+        return left >= MIN_LABELLED and not np.isnan(self.rest.change + self.rest.error)
+
+    @property
+    def explained(self) -> float:
+        """A slice that has taken over all the rows holds all of the change."""
+        return 1 - self.rest.change / self.sides.whole.change if self.leaves_enough else 1.0
+
+    @property
+    def score(self) -> float:
+        return min(self.explained, 1) - self.share
+
+    @property
+    def clarity(self) -> float:
+        """How many standard errors what goes with the slice is from nothing.
+
+        On each side, the whole's variance is the slice's own part and (1 - share)² of the rest's.
+        """
+        if not self.leaves_enough:
+            return 0.0
+        variance = sum(
+            max(whole**2 + (2 * share - 1) * rest**2, whole**2 * share / (1 - share))
+            for whole, rest, share in zip(self.sides.whole.errors, self.rest.errors, self.shares, strict=True)
+        )
+        return float(self.explained * abs(self.sides.whole.change) / max(np.sqrt(variance), 1e-300))
+
+    @property
+    def moved(self) -> bool:
+        """Whether chance does not explain the change in its share."""
+        pooled = np.average(self.shares, weights=self.rows)
+        error = np.sqrt(pooled * (1 - pooled) * (1 / self.rows[0] + 1 / self.rows[1]))
+        return bool(abs(self.shares[1] - self.shares[0]) > 4 * error)
+
+    @property
+    def is_all(self) -> bool:
+        """Whether chance explains what is left."""
+        return not self.leaves_enough or abs(self.rest.change) <= Z95 * self.rest.error
+
+    @property
+    def kind(self) -> Kind:
+        """Kitagawa's split: the slice's own change counts for its mean share, and the rest is mix."""
+        unseen = self.sides.count(word for word in self.candidate.words if not self.sides.rows[word][0])[1]
+        if unseen > _MOST * self.share * self.rows[1]:
+            return "new"
+        if not self.moved:
+            return "worse"
+        assert self.within is not None
+        own = np.mean(self.shares) * (self.within.change - np.nan_to_num(self.rest.change))
+        return "worse" if own / self.sides.whole.change > self.explained / 2 else "mix"
+
+
+def levels(before: Estimates, now: Estimates) -> list[Level]:
+    errors = [(upper / 2 - lower / 2) / Z95 for lower, upper in (each.bounds() for each in (before, now))]
+    return list(
+        map(
+            Level,
+            before.value.tolist(),
+            now.value.tolist(),
+            zip(*(each.tolist() for each in errors), strict=True),
+        )
+    )
+
+
+@np.errstate(all="ignore")
+def find(searched: Sequence[Sides], metric: Metric, outputs_moved: bool) -> list[Cause]:
+    """The causes of a change that chance does not explain, in the order of their rank."""
+    tried = [cause for sides in searched for cause in _tried(sides)]
+    z = stats.deviate(_FALSE_CAUSES / max(1, sum(len(each.candidates) for each in searched)))
+    found = _apart(each for each in tried if each.clarity > z and _stands_out(each, metric))
+    found.sort(key=lambda each: -each.score)
+    sweeping = _sweeping(tried, outputs_moved)
+    if full := [each for each in found if each.explained >= _MOST and (each is found[0] or each.moved)]:
+        # Once one slice holds the change, the smaller parts only show where it is felt.
+        found = [each for each in found if each.explained >= _MOST and each.score >= full[0].score / 2]
+    elif sweeping and all(each.explained < sweeping[0].explained for each in found):
+        found = sweeping
+    found = [
+        replace(each, within=each.sides.levels([each.candidate.words])[0]) for each in found[:MOST_CAUSES]
+    ]
+    return [
+        replace(each, twins=tuple(other.candidate for other in found if _alike(each, other)))
+        for each in found
+    ]
+
+
+def _tried(sides: Sides) -> list[Cause]:
+    def taken_out(own: Sequence[Candidate]) -> list[Cause]:
+        totals = {among: sides.count(among) for among in {each.among for each in own}}
+        rests = sides.levels([each.rest for each in own]) if own else []
+        return [
+            Cause(each, sides, rest, (inside[0] / rows[0], inside[1] / rows[1]), rows)
+            for each, rest in zip(own, rests, strict=True)
+            for inside, rows in [(sides.count(each.words), totals[each.among])]
+        ]
+
+    first = taken_out([each for each in sides.candidates if each.screens])
+    clearest: dict[str, float] = defaultdict(float)
+    for each in first:
+        name = each.candidate.dimension
+        clearest[name] = max(
+            clearest[name], each.clarity, np.inf * (each.share - each.shares[0] > _SWEEPING) or 0
+        )
+    promising = sorted(clearest, key=lambda name: -clearest[name])[:_PROMISING]
+    return first + taken_out(
+        [each for each in sides.candidates if not each.screens and each.dimension in promising]
+    )
+
+
+def _stands_out(cause: Cause, metric: Metric) -> bool:
+    """Where all errors have grown by one factor, the slices with large errors hold more, and are no cause."""
+    whole, rest = cause.sides.whole, cause.rest
+    if metric.better == "lower" and min(*whole[:2], *rest[:2]) > 0:
+        left = np.log(rest.now / rest.before) / np.log(whole.now / whole.before)
+        return bool(min(cause.explained, 1 - left) >= _SOME)
+    return cause.explained >= _SOME
+
+
+def _apart(causes: Iterable[Cause]) -> list[Cause]:
+    """In each dimension, the best slices that do not overlap. One that grew goes before what it displaced."""
+    found, taken, explained = [], defaultdict[str, set[str]](set), Counter[str]()
+    for each in sorted(causes, key=lambda each: max(each.shares) - min(each.explained, 1)):
+        name = each.candidate.dimension
+        if explained[name] < _MOST and taken[name].isdisjoint(each.candidate.words):
+            found.append(each)
+            taken[name] |= each.candidate.words
+            explained[name] += each.explained  # type: ignore[assignment]
+    return found
+
+
+def _sweeping(tried: Sequence[Cause], outputs_moved: bool) -> list[Cause]:
+    """Slices that have taken over most rows, and that the few others do not clear.
+
+    Taking them out proves little, so they are blamed only if the model's outputs moved as well.
+    """
+    found: dict[str, Cause] = {}
+    for each in sorted(tried, key=lambda each: each.shares[0] - each.share):
+        if each.share - each.shares[0] > _SWEEPING and outputs_moved:
+            found.setdefault(each.candidate.dimension, each)
+    return [
+        each
+        for each in found.values()
+        if each.explained >= _MOST or (each.is_all and each.explained >= _SOME)
+    ]
+
+
+def _alike(one: Cause, other: Cause) -> bool:
+    """Tallies do not cross two dimensions. But slices of one size that both hold the change must overlap."""
+    apart = np.abs(np.subtract(one.shares, other.shares)).max() / max(*one.shares, *other.shares)
+    both = min(one.explained, other.explained) >= _MOST
+    return one.candidate.dimension != other.candidate.dimension and both and bool(apart < _ALIKE)

@@ -1,0 +1,290 @@
+"""What changed between two tallies and why, as one table and in sentences."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from monitor.analysis import candidates, catalog, causes, drift, signals
+from monitor.analysis.candidates import Read
+from monitor.analysis.causes import Cause, Kind, Level, Sides
+from monitor.analysis.checks import least_difference
+from monitor.analysis.measure import Measures, measure, values_of
+from monitor.analysis.readings import ALL
+from monitor.analysis.segments import versions
+from monitor.analysis.settings import MIN_LABELLED, AnalysisSettings
+from monitor.base.figures import figure, percent
+from monitor.engine import slices
+from monitor.engine.features import BINS
+from monitor.tally import Groups, Tally
+from monitor.tasks import stats
+from monitor.tasks.metric import Metric
+from monitor.tasks.stats import Estimates
+
+_FALSE_CHANGES = 0.005
+_SEGMENT_BITS = 7
+_FAITHFUL = 0.03  # how far coarse scores may move the whole population's value, as a part of it
+_SHOWN = 10  # inputs in a sentence
+
+
+class Row(NamedTuple):
+    metric: str
+    dimension: str
+    segment: str
+    kind: Kind
+    share: float
+    reference_share: float
+    value: float | None
+    reference: float | None
+    explained: float
+    sentence: str
+
+
+COLUMNS = pl.Schema(
+    [("rank", pl.Int64)]
+    + [(name, pl.String if kind in (str, Kind) else pl.Float64) for name, kind in Row.__annotations__.items()]
+)
+
+
+class Explanation(NamedTuple):
+    summary: str  # what changed, or that nothing did
+    rows: Sequence[Row] = ()
+    notes: Sequence[str] = ()
+    first: Cause | None = None
+
+    @property
+    def table(self) -> pl.DataFrame:
+        return pl.DataFrame([(rank, *row) for rank, row in enumerate(self.rows, 1)], COLUMNS, orient="row")
+
+
+class Comparison(NamedTuple):
+    """The tallies of two sets of predictions, with their features' slices."""
+
+    before: Tally
+    now: Tally
+    since: str = ""  # such as " since 2026-03-21"
+    earlier: str = "before"  # or "in the reference"
+
+
+@np.errstate(all="ignore")
+def explain(of: Comparison, settings: AnalysisSettings, metric: Metric) -> Explanation:
+    """Why the metric is worse. Until labels can show that, which inputs moved with the model's outputs."""
+    wanted = [metric, *catalog.FEATURES[: 2 * bool(settings.features)]]
+    both = [measure(side, settings, wanted) for side in of[:2]]
+    found = _of_quality(of, both, settings, metric)
+    if not found.rows and labels_are_out(*both):
+        early = _of_outputs(of, both, settings)
+        found = early._replace(summary=f"{found.summary} {early.summary}", notes=found.notes)
+    if drifted := _drifted(*both):
+        names = ", ".join(drifted[:_SHOWN]) + f" and {len(drifted) - _SHOWN:,} more" * (len(drifted) > _SHOWN)
+        found = found._replace(notes=[*found.notes, f"Inputs that drifted, harmful or not: {names}."])
+    return found
+
+
+def labels_are_out(before: Measures, now: Measures) -> bool:
+    """Whether the later predictions have under half of the labels that they can expect, or next to none."""
+    made, labelled, defaulted = (
+        np.array([each.tally.amount(name)[0] for each in (before, now)])
+        for name in ("predictions", "labelled", "defaulted")
+    )
+    coverage = (labelled + defaulted) / np.maximum(made, 1)
+    return bool(made.all() and (coverage[1] < coverage[0] / 2 or (labelled + defaulted).min() < MIN_LABELLED))
+
+
+def _of_quality(
+    of: Comparison, both: Sequence[Measures], settings: AnalysisSettings, metric: Metric
+) -> Explanation:
+    def read(tally: Groups) -> Estimates:
+        found = values_of(tally, settings.task, {metric.name: metric})[metric.name]
+        rows = sum(map(tally.amount, _rows(metric)))
+        return (
+            found
+            if metric.interval
+            else stats.fraction(found.value, 0.0, np.asarray(rows))._replace(reason=found.reason)
+        )
+
+    before, now = (read(each.tally.only(0)) for each in both)
+    for side, when, each in zip((before, now), (of.earlier, of.since.strip() or "now"), both, strict=True):
+        if np.isnan(side.value[0]) or each.size(metric)[0] < MIN_LABELLED:
+            why = side.reasons[0] or f"it needs {MIN_LABELLED} rows, and has {each.size(metric)[0]:,.0f}"
+            return Explanation(f"{metric.name} cannot be judged {when}: {why}.")
+    [whole] = causes.levels(before, now)
+    told = _told(metric.name, whole, of)
+    if not _is_clear(before, now):
+        return Explanation(f"{told} Chance could explain that.")
+    if metric.better == ("higher" if whole.change > 0 else "lower"):
+        return Explanation(f"{told} It has got better.")
+    by_feature, notes = _by_feature(
+        of, settings, metric, read, whole, [each.size(metric)[0] for each in both]
+    )
+    searched = [_by_segment(of, settings, metric, read, whole), by_feature]
+    moved = settings.task.output is None or _moved_output(both, settings) is not None
+    found = causes.find([each for each in searched if each.candidates], metric, moved)
+    rows = [_row(each, metric.name, of, _sentence(each, metric.name, of)) for each in found]
+    if not rows:
+        what = "segment or input" if by_feature.candidates else "segment"
+        sentence = f"{told} No one {what} explains that."
+        rows = [Row(metric.name, ALL, ALL, "everywhere", 1.0, 1.0, whole.now, whole.before, 1.0, sentence)]
+    return Explanation(f"{told} Chance does not explain that.", rows, notes, next(iter(found), None))
+
+
+def _told(name: str, level: Level, of: Comparison) -> str:
+    return f"{name} is {figure(level.now)}{of.since}, against {figure(level.before)} {of.earlier}."
+
+
+def _rows(metric: Metric) -> tuple[str, ...]:
+    return ("labelled", "defaulted") if metric.labels else ("predictions",)
+
+
+def _is_clear(before: Estimates, now: Estimates) -> bool:
+    z = stats.deviate(_FALSE_CHANGES)
+    return bool(least_difference(now, before, z)[0] > 0 or least_difference(before, now, z)[0] > 0)
+
+
+def _by_segment(
+    of: Comparison, settings: AnalysisSettings, metric: Metric, read: Read, whole: Level
+) -> Sides:
+    task, rows = settings.task, candidates.rows_by_word(*of[:2], _rows(metric))
+    own = list(candidates.of_segments(rows))
+    sides = [
+        Tally(each.words, {name: series for name, series in each.series.items() if name not in task.ranked})
+        for each in map(partial(_of_segments, settings), of[:2])
+    ]
+    found = Sides(sides[0], sides[1], rows, read, own, whole)
+    if not own or not any(found.offsets):  # the scores are most of a tally, and few metrics need them
+        return found
+    sides = [
+        _of_segments(settings, each).rebinned(min(_SEGMENT_BITS, task.score_bits), task.ranked)
+        for each in of[:2]
+    ]
+    return replace(found, before=sides[0], now=sides[1])
+
+
+def _of_segments(settings: AnalysisSettings, tally: Tally) -> Tally:
+    own = {name: each for name, each in versions(tally).series.items() if each.n.size}
+    return Tally(tally.words, {name: tally.series[name] for name in own}).knowing(
+        settings.task.class_names or ()
+    )
+
+
+def _by_feature(
+    of: Comparison, settings: AnalysisSettings, metric: Metric, read: Read, whole: Level, sizes: list[float]
+) -> tuple[Sides, list[str]]:
+    before, now = (slices.within(each).knowing(settings.task.class_names or ()) for each in of[:2])
+    rows = candidates.rows_by_word(before, now, [slices.ROWS])
+    found = Sides(before, now, rows, read, [], whole)
+    own = [each for each in candidates.of_features(rows) if each.dimension in settings.feature_names]
+    lacking = {
+        each.dimension
+        for each in {each.among: each for each in own}.values()
+        if list(found.count(each.among)) != sizes
+    }
+    found = replace(found, candidates=[each for each in own if each.dimension not in lacking])
+    if not settings.features or (rows and not found.candidates and not lacking):
+        return found, []
+    if not settings.task.sliced:
+        return found, [f"A {settings.task.name} model has causes by segment only."]
+    if found.candidates and not (np.abs(found.offsets) <= _FAITHFUL * np.abs(whole[:2]).max()).all():
+        return replace(found, candidates=[]), [
+            f"The inputs were not searched: what is kept for them cannot give {metric.name}."
+        ]
+    names = ", ".join(sorted(lacking) or settings.feature_names)
+    return found, [f"Not searched, since the earlier rows lack them: {names}."] * bool(lacking or not rows)
+
+
+def _row(cause: Cause, metric: str, of: Comparison, sentence: str) -> Row:
+    assert cause.within is not None
+    before, now = (None if np.isnan(each) else each for each in cause.within[:2])
+    where = cause.candidate.dimension, cause.candidate.segment
+    return Row(
+        metric, *where, cause.kind, cause.share, cause.shares[0], now, before, cause.explained, sentence
+    )
+
+
+def _sentence(cause: Cause, name: str, of: Comparison) -> str:
+    return " ".join(_sentences(cause, name, of))
+
+
+def _sentences(cause: Cause, name: str, of: Comparison) -> Iterator[str]:
+    assert cause.within is not None
+    where, within, rest = f"{cause.candidate.dimension} {cause.candidate.phrase}", cause.within, cause.rest
+    before, now = (percent(each) if each else "none" for each in cause.shares)
+    if cause.moved or np.isnan(within.change):
+        yield f"{where} in {now} of rows{of.since}, against {before} {of.earlier}."
+        if cause.kind == "worse" and not np.isnan(within.change):
+            yield f"There {name} is {figure(within.now)}, and was {figure(within.before)}."
+    else:
+        yield (
+            f"Where {where}, in {now} of rows, {name} is {figure(within.now)}{of.since}, "
+            f"against {figure(within.before)} {of.earlier}."
+        )
+    if not cause.leaves_enough:
+        yield "Too few other rows are left to compare."
+    elif figure(rest.now) == figure(rest.before):
+        yield f"Without them {name} is {figure(rest.now)}, as it was."
+    else:
+        yield (
+            f"Without them {name} is {figure(rest.now)}, {'much as it was' if cause.is_all else 'and was'}"
+            + (f" ({figure(rest.before)})." if cause.is_all else f" {figure(rest.before)}.")
+        )
+    if cause.twins:
+        others = ", or ".join(f"{each.dimension} {each.phrase}" for each in cause.twins[:3])
+        yield f"They are nearly the same rows as those where {others}."
+
+
+# While the labels are out.
+
+
+def _moved_output(
+    both: Sequence[Measures], settings: AnalysisSettings
+) -> tuple[signals.Signal, Level] | None:
+    """The mean or the spread of the model's outputs, whichever has moved more clearly."""
+    found = []
+    for signal in signals.of_output(settings):
+        before, now = (signal.read(each).take(np.array([0])) for each in both)
+        if _is_clear(before, now):
+            found.append((signal, causes.levels(before, now)[0]))
+    return max(found, key=lambda each: abs(each[1].change) / (each[1].error or 1e-300), default=None)
+
+
+def _of_outputs(of: Comparison, both: Sequence[Measures], settings: AnalysisSettings) -> Explanation:
+    if (moved := _moved_output(both, settings)) is None:
+        return Explanation("Labels are still out.")
+    (signal, whole), sides = moved, []
+    for each in of[:2]:
+        rows = {slices.ROWS: each.series[BINS]} if BINS in each else {}
+        sides.append(Tally(each.words, {**slices.within(each).series, **rows}))
+    sizes = [each.tally.amount("predictions")[0] for each in both]
+    variance = max(error**2 * size for error, size in zip(whole.errors, sizes, strict=True))
+
+    def read(tally: Groups) -> Estimates:
+        rows = tally.amount(slices.ROWS)
+        mean, square = (tally.amount(name) / rows for name in (slices.OUTPUT, f"{slices.OUTPUT}^2"))
+        value = np.sqrt(np.maximum(square - mean * mean, 0)) if "spread" in signal.name else mean
+        return stats.around(value, np.full(len(rows), variance), rows)
+
+    counts = candidates.rows_by_word(sides[0], sides[1], [slices.ROWS])
+    searched = Sides(sides[0], sides[1], counts, read, [], whole)
+    own = [each for each in candidates.of_features(counts) if list(searched.count(each.among)) == sizes]
+    found = causes.find([replace(searched, candidates=own)] * bool(own), signal.metric, outputs_moved=True)
+    found, name = [each for each in found if each.moved], signal.name.removeprefix("the ")
+    unknown = "Labels are still out, so it is not yet known to matter."
+    rows_ = [
+        _row(each, name.replace(" ", "_"), of, f"{_sentence(each, signal.name, of)} {unknown}")
+        for each in found
+    ]
+    told = _told(signal.name.capitalize(), whole, of)
+    return Explanation(f"{told} {unknown}", rows_, first=next(iter(found), None))
+
+
+def _drifted(before: Measures, now: Measures) -> list[str]:
+    if not now.features:
+        return []
+    both, _ = drift.compared(now, before)
+    rows = [both.runs.sum(side) for side in (both.window, both.reference)]
+    psi = drift.psi(both)
+    beyond = psi > 0.1 + drift.chance_psi(both.runs.lengths, rows[0], rows[1], 1e-4 / len(psi))
+    return [f"{now.features[each]} (PSI {figure(psi[each])})" for each in np.argsort(-psi) if beyond[each]]
