@@ -9,6 +9,7 @@ import yaml
 
 from monitor.base.settings import DAY, HOUR
 from monitor.config import load_config
+from monitor.offline.options import choose
 from tests.commands.cli import refusal, succeeds
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -22,7 +23,7 @@ def _in_a_folder_of_its_own(tmp_path, monkeypatch):
 
 def proposed(*arguments, **options):
     succeeds("init", *arguments, **options)
-    return load_config("monitor.yaml").models["model"]
+    return choose("monitor.yaml", None, None).settings
 
 
 def values(*arguments):
@@ -175,16 +176,16 @@ def test_sensors_are_recurring_and_a_label_is_the_next_one():
 
 
 @pytest.mark.parametrize(
-    ("file", "flags", "metric", "known"),
+    ("file", "metric", "known"),
     [
-        ("nba/nba_games.csv", [], "brier", 0.214653986),
-        ("soccer/club_soccer_matches.csv", [], "log_loss", 1.002064598),
-        ("yardstick/solubility_test.csv", ["--set", "label_wait=null"], "mae", 0.545070906),
+        ("nba/nba_games.csv", "brier", 0.214653986),
+        ("soccer/club_soccer_matches.csv", "log_loss", 1.002064598),
+        ("yardstick/solubility_test.csv", "mae", 0.545070906),
     ],
 )
-def test_public_data_needs_no_flags(public_data, file, flags, metric, known):
+def test_public_data_needs_no_flags(public_data, file, metric, known):
     proposed(public_data / file)
-    assert values(public_data / file, *flags)[metric] == pytest.approx(known, abs=1e-9)
+    assert values(public_data / file)[metric] == pytest.approx(known, abs=1e-9)
 
 
 def daily(rows=300):
@@ -284,6 +285,13 @@ def test_prices_that_all_differ_are_no_id():
     daily().select("date", price=price, prediction=price + 0.5).write_csv("both.csv")
     proposed("both.csv")
     assert values("both.csv")["mae"] == 0.5
+
+
+def test_a_sample_with_no_times_gets_no_wait():
+    daily().drop("date").with_columns(id=ROW).write_csv("both.csv")
+    assert proposed("both.csv").label_wait is None
+    assert "# label_wait: 1d" in Path("monitor.yaml").read_text()
+    assert values("both.csv")["labelled"] == 300
 
 
 def test_a_refusal_gives_the_share_of_rejected_rows():

@@ -9,8 +9,8 @@ import pytest
 from sklearn import metrics
 
 from monitor.base.settings import DAY
-from monitor.config import load_config
-from tests.commands.cli import succeeds
+from monitor.offline.options import choose
+from tests.commands.cli import refusal, succeeds
 
 ROWS, START = 120, 1_770_000_000
 RNG = np.random.default_rng(0)
@@ -32,10 +32,10 @@ def _in_a_folder_of_its_own(tmp_path, monkeypatch):
 class Run:
     """`init`, and then `evaluate` with what it wrote."""
 
-    def __init__(self, *files, flags=(), later=()):
+    def __init__(self, *files, flags=()):
         self.said = succeeds("init", *files, *flags).err
-        self.model = load_config("monitor.yaml").models["model"]
-        self.warned = succeeds("evaluate", *files, "--config", "monitor.yaml", "-o", "out.jsonl", *later).err
+        self.model = choose("monitor.yaml", None, None).settings
+        self.warned = succeeds("evaluate", *files, "--config", "monitor.yaml", "-o", "out.jsonl").err
         rows = pl.read_ndjson("out.jsonl", infer_schema_length=None).filter(dimension="all", view="settled")
         self.values = dict(rows["metric", "value"].rows())
 
@@ -68,7 +68,7 @@ def sound(name="a.csv", flags=(), **columns):
 def test_two_series_are_joined_on_their_index(index_name):
     pd.Series([2.5, 3.5, 9.5], pd.Index([7, 3, 5], name=index_name), name="y_pred").to_csv("p.csv")
     pd.Series([4.0, 2.0], pd.Index([3, 7], name=index_name), name="y_true").to_csv("y.csv")
-    run = Run("p.csv", "y.csv", later=["--set", "label_wait=null"])
+    run = Run("p.csv", "y.csv")
     assert (run.values["labelled"], run.values["mae"]) == (2, 0.5)
     assert "CHECK" in run.line("id")
 
@@ -165,15 +165,24 @@ def test_no_constant_is_chosen():
     assert "'model_version' has one value so far" in Path("monitor.yaml").read_text()
 
 
-def test_a_label_that_is_constant_so_far_beats_a_column_of_chance():
-    run = Run(saved(score=CHANCE, label=0, mobile=TAGS[:, 0]))
-    assert run.model.fields["label"] == "label"
-    assert "CHECK" in run.line("label")
+def test_a_label_that_is_constant_so_far_is_asked_about_and_no_column_of_chance_taken():
+    assert "--field label=label" in refusal("init", saved(score=CHANCE, label=0, mobile=TAGS[:, 0]))
 
 
-def test_a_broken_model_is_still_read_and_its_warning_shown():
-    run = Run(saved(score=0.3, label=TRUTH))
-    assert "CHECK" in run.line("score")
+def test_a_constant_time_is_not_taken():
+    run = sound(ts=START, score=CHANCE, label=TRUTH)
+    assert (run.model.fields["ts"], run.model.label_wait) == (None, None)
+    assert "--field ts=ts" in Path("monitor.yaml").read_text()
+
+
+def test_a_list_of_positives_may_say_so_in_every_row():
+    run = Run(saved("p.csv", score=CHANCE), saved("y.csv", fraud=[1] * 30))
+    assert (run.model.fields["label"], run.model.default_label) == ("fraud", 0)
+
+
+def test_a_broken_model_is_read_once_its_score_is_named_and_its_warning_shown():
+    assert "--field score=score" in refusal("init", saved(score=0.3, label=TRUTH))
+    run = Run("a.csv", flags=["--field", "score=score"])
     assert "warning: The model's output is constant" in run.said
 
 

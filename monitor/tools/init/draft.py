@@ -1,5 +1,6 @@
 """A model's settings while they are being guessed."""
 
+import shlex
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
@@ -33,6 +34,8 @@ class Draft:
     labels: list[Column]  # the same list, where one source serves both
     guesses: dict[str, Guess] = field(default_factory=dict)
     hints: list[str] = field(default_factory=list)  # of what the sample is too narrow to show
+    features: dict[str, Guess] = field(default_factory=dict)  # by name
+    left_out: dict[str, list[str]] = field(default_factory=dict)  # the columns that are no features, by why
 
     @property
     def apart(self) -> bool:
@@ -44,6 +47,10 @@ class Draft:
     def value(self, key: str) -> Any:
         return self.guesses[key].value if key in self.guesses else None
 
+    def leave_out(self, name: str, reason: str) -> None:
+        self.features.pop(name, None)
+        self.left_out.setdefault(reason, []).append(name)
+
     def choose(
         self,
         name: str,
@@ -54,11 +61,11 @@ class Draft:
     ) -> Column | None:
         """The field's column: the one that the user named, or the best free one that ranks above 0.
 
-        A rank below 1 says that only its values speak for a column. One that is constant says nothing, and
-        is taken only where a field is `needed` and no other column has a telling name.
+        A rank below 1 says that only its values speak for a column. One that is constant is never taken.
+        Where a field is `needed` and no other column has a telling name, the user is asked about it.
         """
         if (key := f"fields.{name}") in self.guesses:
-            return self._named(key, among)
+            return self.named(self.value(key), among, f"--field {name}")
         free = self.free(among)
         ranks = {each: rank(each) / (100 if _is_about(each) else 1) for each in free}
         fit = [each for each in free if ranks[each] > 0]
@@ -74,16 +81,26 @@ class Draft:
             return is_exact and name != "id", ranks[column], is_exact
 
         best, *others = sorted(fit, key=merit, reverse=True)
-        self.put(key, best.name, why)
         if best.is_constant:
-            self.doubt(key, "it has one value throughout the sample, but no other column fits")
-        elif namesake and namesake.is_constant:
+            self._ask_about(best, name)
+            return None
+        self.put(key, best.name, why)
+        if namesake and namesake.is_constant:
             self.doubt(key, f"{shown(namesake.name)} has one value throughout")
         elif others and ranks[others[0]] > (1 if any(merit(best)[::2]) else _CLOSE) * ranks[best]:
             self.doubt(key, f"{shown(others[0].name)} would fit too")
         elif ranks[best] < 1 and len(free) > 1 and folded(best.name) != folded(name):
             self.doubt(key, "its name does not say so")
         return best
+
+    def _ask_about(self, constant: Column, name: str) -> None:
+        doubt = (
+            f"{shown(constant.name)} has one value throughout. If it is the {name} all the same, "
+            f"say so with --field {name}={shlex.quote(constant.name)}."
+        )
+        if name != "ts":  # which a model can go without
+            raise InputError(f"no column seems to hold the {name}. {doubt}")
+        self.hints.append(doubt)
 
     def doubt(self, key: str, reason: str) -> None:
         value, why = self.guesses[key]
@@ -110,8 +127,8 @@ class Draft:
         taken = {folded(path) for name in names for path in _paths(self.value(f"fields.{name}"))}
         return [each for each in among if folded(each.name) in taken]
 
-    def _named(self, key: str, among: list[Column]) -> Column | None:
-        name = self.value(key)
+    @staticmethod
+    def named(name: Any, among: list[Column], flag: str) -> Column | None:
         if not isinstance(name, str) or name.startswith("$"):
             return None
         for each in among:
@@ -120,7 +137,7 @@ class Draft:
         if any(each.kind in ("list", "vector") and name.startswith(f"{each.name}.") for each in among):
             return None  # an item of a list
         names = [each.name for each in among]
-        raise InputError(f"--field {key[7:]}: the sample has no column {name!r}. {suggest(name, names)}")
+        raise InputError(f"{flag}: the sample has no column {name!r}. {suggest(name, names)}")
 
 
 def _is_about(column: Column) -> bool:

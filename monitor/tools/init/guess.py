@@ -128,7 +128,7 @@ def _ids(draft: Draft) -> None:
         is_answer = column.says(*words.LABEL, *words.RATING, *words.PREDICTION)
         if not column.is_discrete or (is_answer and not (named and column.uniqueness > 0.5)):
             return 0
-        if _is_index(column):  # any true id is better
+        if column.is_index:  # any true id is better
             return (column.uniqueness > 0.95) * (0.6 if column.is_unnamed else 0.15 * draft.apart)
         return column.uniqueness + named / 2 if column.uniqueness > 0.95 or named else 0
 
@@ -177,14 +177,10 @@ def _ids(draft: Draft) -> None:
         theirs = draft.choose("label_id", draft.labels, refers, why, needed=True) or theirs
     elif rivals := [each for each in draft.free(draft.labels) if shared(id, each) > 0.6 * shared(id, theirs)]:
         draft.doubt("fields.id", f"the labels' {values.shown(rivals[0].name)} would fit too, as label_id")
-    if _is_index(id) or _is_index(theirs):
+    if id.is_index or theirs.is_index:
         draft.doubt("fields.id", "it is a table's index, so both files must number their rows alike")
     if (found := overlap(id.texts, theirs.texts)) < 0.5:
         draft.doubt("fields.id", f"only {found:.0%} of the sample's labels find a prediction by it")
-
-
-def _is_index(column: Column) -> bool:
-    return column.is_unnamed or column.says("unnamed", "index", "row") > 0 or not column.words
 
 
 def _is_name(column: Column) -> bool:

@@ -114,6 +114,10 @@ class Column:
         """As is the index that pandas and R write first, or that pandas adds to Parquet."""
         return self.name in ("column (1)", "__index_level_0__")
 
+    @property
+    def is_index(self) -> bool:
+        return self.is_unnamed or self.says("unnamed", "index", "row") > 0 or not self.words
+
     @cached_property
     def is_thumbs(self) -> bool:
         return self.kind == "class" and Feedback().label.parse(self.given).count() >= _NEARLY_ALL * len(

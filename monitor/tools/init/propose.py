@@ -1,22 +1,27 @@
 """Reads a sample twice: to guess its fields, and then with those fields, as `evaluate` or `run` would."""
 
+import os
 import time
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from monitor.base.errors import InputError
 from monitor.base.settings import DAY, spell
 from monitor.config import ModelConfig
+from monitor.offline import edges
 from monitor.offline import inputs as reading
 from monitor.offline.inputs import Inputs
-from monitor.offline.options import choose
+from monitor.offline.options import Chosen, choose
 from monitor.offline.parts import Progress
 from monitor.outputs.summary import Summary
 from monitor.sources.events import read_events
 from monitor.sources.files import Wanted, read_files
 from monitor.sources.kafka.settings import KafkaSettings
 from monitor.tools.init.draft import Draft, Guess
+from monitor.tools.init.features import guess_features
 from monitor.tools.init.guess import guess
+from monitor.tools.init.leaks import leaks
 from monitor.tools.init.profile import Column, profile
 from monitor.tools.init.rhythm import measure
 from monitor.tools.init.trial import other_positive, try_out
@@ -27,15 +32,14 @@ _OFFSET = r"(?i)(?:z|utc|gmt|:[0-9.]+ ?[+-][0-9]{2}(?::?[0-9]{2})?)$"
 
 
 class Proposal(NamedTuple):
-    model: dict[str, Guess]  # by dotted name
+    draft: Draft
     clock: Guess | None
     summary: Summary
-    hints: list[str]
 
 
 def from_files(sources: Sequence[str], name: str, given: Mapping[str, Any], progress: Progress) -> Proposal:
     samples = [profile(read_files(each, Wanted(whole=True))) for each in sources]
-    draft = _draft(samples, sources, given)
+    draft = _draft(samples, sources, given, of_files=True)
     _name_topics(draft, [f"{name}.predictions", f"{name}.labels"][: len(sources)], "change it to your topic")
 
     def read(settings: ModelConfig) -> Inputs:
@@ -50,8 +54,8 @@ def from_files(sources: Sequence[str], name: str, given: Mapping[str, Any], prog
         )
         return inputs
 
-    inputs = _measured(draft, read)
-    return Proposal(draft.guesses, None, inputs.summary, draft.hints)
+    inputs = _measured(draft, read, "features" not in given)
+    return Proposal(draft, None, inputs.summary)
 
 
 def from_topics(topics: Sequence[str], kafka: KafkaSettings, given: Mapping[str, Any]) -> Proposal:
@@ -60,7 +64,7 @@ def from_topics(topics: Sequence[str], kafka: KafkaSettings, given: Mapping[str,
     form = "avro" if kafka.schema_registry else "json"
     batches = list(backlog(kafka, dict.fromkeys(topics, form), _RECORDS))
     samples = [profile(records for own, records, _ in batches if own == topic) for topic in topics]
-    draft = _draft(samples, [f"topic {each}" for each in topics], given)
+    draft = _draft(samples, [f"topic {each}" for each in topics], given, of_files=False)
     _name_topics(draft, [each if form == "json" else {"topic": each, "format": form} for each in topics], "")
 
     def read(settings: ModelConfig) -> Inputs:
@@ -69,17 +73,40 @@ def from_topics(topics: Sequence[str], kafka: KafkaSettings, given: Mapping[str,
             inputs.add(read_events(records, settings, settings.roles(topic)), records)
         return inputs
 
-    inputs = _measured(draft, read)
+    inputs = _measured(draft, read, "features" not in given)
     age = time.time_ns() // 1000 - (inputs.span.end if inputs.span else 0)
     old = Guess("events", f"the newest event is {spell(age)} old. For live topics, use wall")
-    return Proposal(draft.guesses, old if age > 7 * DAY else None, inputs.summary, draft.hints)
+    return Proposal(draft, old if age > 7 * DAY else None, inputs.summary)
 
 
-def _draft(samples: Sequence[list[Column]], names: Sequence[str], given: Mapping[str, Any]) -> Draft:
+def save_reference(
+    proposal: Proposal, sources: Sequence[str], target: Path, config: Path, progress: Progress
+) -> None:
+    """Saves the files as `evaluate` would under the proposed settings, and names them there."""
+    from monitor import api
+
+    draft, labels = proposal.draft, sources[1] if len(sources) > 1 else None
+    chosen = Chosen("model", _settings(draft, waits=bool(draft.value("fields.ts"))))
+    try:
+        result = api.evaluation(
+            chosen, sources[0], labels, None, None, target, _MAX_REJECTED, None, None, progress
+        )
+    except InputError as error:
+        raise InputError(f"--save-reference: {error}") from None
+    proposal.summary.warn(result.summary.warnings)
+    path = os.path.relpath(target.resolve(), config.parent.resolve())
+    draft.put("reference", f"./{path}" if path.startswith("~") else path, "the sample, as it was saved")
+
+
+def _draft(
+    samples: Sequence[list[Column]], names: Sequence[str], given: Mapping[str, Any], of_files: bool
+) -> Draft:
     for sample, name in zip(samples, names, strict=True):
         if not sample:
             raise InputError(f"{name}: it holds no records that can be read.")
-    draft = guess(samples[0], samples[1] if len(samples) > 1 else None, given)
+    settings = {key: each for key, each in given.items() if key != "features"}
+    draft = guess(samples[0], samples[1] if len(samples) > 1 else None, settings)
+    guess_features(draft, given.get("features"), of_files)
     stamps = draft.columns(draft.predictions, "ts")
     for each in stamps + draft.columns(draft.labels, "ts", "label_ts"):
         if each.time_format:
@@ -102,23 +129,38 @@ def _name_topics(draft: Draft, topics: Sequence[Any], why: str) -> None:
 def _settings(draft: Draft, waits: bool = False) -> ModelConfig:
     """At first with no wait, so that no label is out of reach."""
     found = {key: each.value for key, each in draft.guesses.items()}
+    found["features"] = [each.value for each in draft.features.values()]
     choose(None, None, None, settings=found)  # which refuses a bad wait
     if not waits:
         found.pop("label_wait", None)
     return choose(None, None, None, settings=found).settings
 
 
-def _measured(draft: Draft, read: Callable[[ModelConfig], Inputs]) -> Inputs:
+def _measured(draft: Draft, read: Callable[[ModelConfig], Inputs], vets_features: bool) -> Inputs:
     inputs = read(_settings(draft))
     _require_readable(draft, inputs)
     if positive := other_positive(draft, next(iter(inputs.held))):
         is_stale = positive.value != draft.value("positive")
         draft.guesses["positive"] = positive
         inputs = read(_settings(draft)) if is_stale else inputs
-    measure(draft, next(iter(inputs.held)), inputs.predictions)
+    events = next(iter(inputs.held))
+    measure(draft, events, inputs.predictions)
     inputs.settings = _settings(draft, waits=inputs.joined and not inputs.timeless)
     inputs.summary.warn(try_out(draft, inputs.settings, inputs))
+    if vets_features:
+        for name, reason in leaks(events, inputs.settings, "id" if inputs.joined else "row"):
+            draft.leave_out(name, reason)
+    _give_edges(draft, inputs)
     return inputs
+
+
+def _give_edges(draft: Draft, inputs: Inputs) -> None:
+    found = edges.chosen(Chosen("model", _settings(draft)), inputs.parts).settings.features
+    for each, (value, _) in zip(found, draft.features.values(), strict=True):
+        if each.kind == "number" and each.edges:
+            value["edges"] = [
+                int(edge) if edge.is_integer() and abs(edge) < 1e15 else edge for edge in each.edges
+            ]
 
 
 def _require_readable(draft: Draft, inputs: Inputs) -> None:

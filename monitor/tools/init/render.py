@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from monitor.base.terminal import printable
+from monitor.base.values import shown
 from monitor.tasks import TASKS
-from monitor.tools.init.draft import Guess
+from monitor.tools.init.draft import Draft, Guess
 from monitor.tools.init.propose import Proposal
 
 _ORDER = ("task", "predictions", "labels", "fields", "time_format", "timezone", "label_wait")
 _COMMENTS_AT = 40
+_NAMED = 8  # columns, of those that are left out for one reason
 _PLAIN = re.compile(r"(?!(?:true|false|null|yes|no|on|off|y|n)$)(?:[a-z_][\w.-]*|\d+[wdhms])", re.I | re.A)
 
 
@@ -24,9 +26,10 @@ def render(proposal: Proposal, name: str, kafka: str) -> str:
         _line("clock", proposal.clock or Guess("wall", "or `events`, for topics that hold old data"), 0),
         "models:",
         f"  {_yaml(name)}:",
-        *_model(proposal.model),
-        *_suggestions(proposal.model),
-        *(f"    # {printable(each)}" for each in proposal.hints),
+        *_model(proposal.draft.guesses),
+        *_features(proposal.draft),
+        *_suggestions(proposal.draft.guesses),
+        *(f"    # {printable(each)}".replace("\n", " ") for each in proposal.draft.hints),
     ]
     return "\n".join(lines) + "\n"
 
@@ -45,11 +48,24 @@ def _model(guesses: dict[str, Guess]) -> Iterator[str]:
         yield _line(rest or head, guesses[key], 6 if dot else 4)
 
 
+def _features(draft: Draft) -> Iterator[str]:
+    if draft.features:
+        yield _commented("    features:", "the model's inputs. Remove any column that is not one")
+    for each in draft.features.values():
+        yield _commented(f"      - {_yaml(each.value)}", each.why)
+    for reason, names in draft.left_out.items():
+        more = f" and {len(names) - _NAMED:,} more" if names[_NAMED:] else ""
+        yield f"    # Left out of the features, as {reason}: {', '.join(map(shown, names[:_NAMED]))}{more}"
+
+
 def _suggestions(guesses: dict[str, Guess]) -> Iterator[str]:
     if "grace" not in guesses:
         yield _line(
             "grace", Guess("1h", "how long an event may take to reach Kafka; 26h for a nightly loader"), 4
         )
+    if "reference" not in guesses:
+        yield "    # The model is compared with its recent past, so a lasting fall becomes the new normal."
+        yield "    # To hold it to good data, run `monitor init` on those files with --save-reference FILE."
     if "checks" not in guesses:
         kind = TASKS[guesses["task"].value]
         task = kind(**{key: each.value for key, each in guesses.items() if key in kind.model_fields})
@@ -61,8 +77,11 @@ def _suggestions(guesses: dict[str, Guess]) -> Iterator[str]:
 
 
 def _line(key: str, guess: Guess, indent: int) -> str:
-    setting = f"{' ' * indent}{_yaml(key)}: {_yaml(guess.value)}"
-    why = printable(guess.why).replace("\n", " ")
+    return _commented(f"{' ' * indent}{_yaml(key)}: {_yaml(guess.value)}", guess.why)
+
+
+def _commented(setting: str, why: str) -> str:
+    why = printable(why).replace("\n", " ")
     return f"{setting:{_COMMENTS_AT}}  # {why}" if why else setting
 
 

@@ -31,8 +31,13 @@ def measure(draft: Draft, events: Events, predictions: int) -> None:
     ).drop_nulls("label_ts")
     stamps = made["ts"].to_numpy()
     span = int(np.subtract(*np.quantile(stamps, [0.99, 0.01]))) if len(stamps) else 0
-    if draft.value("task") != "feedback":
+    if draft.value("task") != "feedback" and len(stamps):
         draft.put("label_wait", *wait_for((pairs["label_ts"] - pairs["ts"]).to_numpy(), span))
+    elif draft.value("task") != "feedback" and "label_wait" not in draft.guesses:
+        draft.hints += [
+            "The sample has no times. `run` takes Kafka's, and needs to know how long a label may take:",
+            "label_wait: 1d",
+        ]
     if span:
         daily = predictions * DAY / span
         labelled = overlap(events.labels["id"], made["id"])

@@ -46,6 +46,19 @@ def _label(draft: Draft) -> Column | None:
         draft.put("fields.label", hot, "1 in the column of the true class")
     if "fields.label" not in draft.guesses:
         _dummies(draft)
+    best = max(draft.free(draft.labels), key=rank, default=None)
+    if (
+        draft.apart
+        and best
+        and rank(best)
+        and best.is_constant
+        and values.truth(best.given).all(ignore_nulls=False)
+    ):
+        draft.put(
+            "fields.label",
+            best.name,
+            "CHECK: it is positive throughout, so only positives seem to be reported",
+        )
     label = draft.choose("label", draft.labels, rank, "what really happened", needed=True)
     if "fields.label" not in draft.guesses and draft.apart:
         draft.put("fields.label", {"value": 1}, "a label has no value: that it comes is the news")

@@ -46,3 +46,19 @@ SCORE = ("score", "scores", "probability", "probabilities", "proba", "probs", "p
 ABOUT = ("source", "by", "method", "reason", "comment", "threshold", "cutoff", "latency", "ms")
 BOUND = ("lower", "upper", "lo", "hi", "std")
 SEGMENT = ("country", "region", "market", "device", "platform", "channel", "segment", "type", "category")
+INPUT = ("feature", "features", "feat", "input", "inputs")
+OUTPUT = (
+    *("output", "outputs", "logit", "logits", "proba", "probs", "decision", "shap"),
+    *("threshold", "cutoff", "latency"),
+)
+# These count as a name's last word.
+ERROR = ("error", "err", "residual", "correct")
+CALENDAR = ("ts", "date", "dt", "hour", "day", "weekday", "dow", "week", "month", "quarter", "season")
+CODE = (
+    *("zip", "zipcode", "postcode", "plz", "code", "mcc", "sku", "class", "group", "status", "state"),
+    *("store", "shop", "branch", "zone", "district", "currency", *SEGMENT),
+)
+AMOUNT = (
+    *("n", "num", "number", "count", "total", "amount", "value", "price", "income", "quantity", "qty"),
+    *("age", "length", "size", "duration", "tenure", "years", "months", "days", "hours", "minutes"),
+)
