@@ -2,20 +2,42 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from monitor.analysis import drift
+from monitor.analysis.margins import Gauge, Subjects
 from monitor.analysis.measure import Measures, Reference, like
 from monitor.analysis.readings import CHECK_FAILING, Rows
 from monitor.analysis.segments import Segments
 from monitor.analysis.settings import Check
-from monitor.tally import Bools, Floats, Groups, Ints
-from monitor.tasks import Task, stats
+from monitor.analysis.stretches import Failures, Past, Review
+from monitor.base.settings import spell
+from monitor.tally import Bools, Floats, Ints
+from monitor.tasks import Task
 from monitor.tasks.metric import Metric
 from monitor.tasks.stats import Estimates, undefined
 
-_DRIFT_TAIL = 1e-4  # windows overlap, so a day brings several chances of a false alarm
+_MOST_NAMED = 10  # features, in one reason
+
+
+class Verdicts(NamedTuple):
+    """A check's rows, and what is known of the first if it fails."""
+
+    rows: Rows
+    metric: Metric  # the one that was judged, which may be a stand-in
+    view: str
+    began: int | None = None  # only a change that the panes show has a start
+
+
+class _Found(NamedTuple):
+    """One metric's verdicts on some subjects, with no reasons yet for those that are defined."""
+
+    verdicts: Estimates
+    value: Floats  # that which failed
+    severity: Floats
+    why: Callable[[int], str]
+    review: Review | None = None
 
 
 @np.errstate(all="ignore")
@@ -25,42 +47,58 @@ def judge(
     reference: Reference | None,
     task: Task,
     lost: str | None = None,
-) -> Rows:
+    past: Past | None = None,
+) -> Verdicts:
     """A row for each span and segment of the check's dimension, given the measures of its view and window.
 
-    `lost` is the reason, if it rests on events that may have been lost.
+    `lost` is the reason, if it rests on events that may have been lost. Without a `past`, each span is
+    judged alone, and as a whole.
     """
-    now = next((each for each in measured if check.metrics[0].name in each.metrics), None)
+    metric, began = check.metrics[0], None
+    now = next((each for each in measured if metric.name in each.metrics), None)
     segments = (now or measured[0]).segments
     own = segments.of_dimension(check.dimension) & (now is not None)
     in_span = np.bincount(segments.span[own], minlength=segments.wholes)
     lacking = (segments.word < 0) & (in_span == 0)[segments.span]
     groups = segments.order[(own | lacking)[segments.order]]
     if now is None or lost:
-        why = lost if now else f"{check.metrics[0].name} is not measured here"
-        return rows(check, undefined(len(groups), why or ""), segments, groups)
-    z = stats.deviate((1 - check.confidence) / np.maximum(in_span, 1))[segments.span[groups]]
-    verdicts, *stand_ins = (
-        _verdicts(check, metric, now, groups, reference, z, task) for metric in check.metrics
-    )
-    for other in stand_ins:
-        verdicts = _replaced(verdicts, np.isnan(verdicts.value) & ~np.isnan(other.value), other)
-    return rows(
-        check, verdicts.unless(lacking[groups], f"no predictions have a {check.dimension}"), segments, groups
-    )
+        verdicts = undefined(len(groups), (now and lost) or f"{metric.name} is not measured here")
+        return Verdicts(rows(check, verdicts, segments, groups), metric, check.view)
+    classes = max(len(check.classes), 1)
+    subjects = Subjects(groups.repeat(classes), np.tile(np.arange(classes), len(groups)))
+    tail = (1 - check.confidence) / classes / np.maximum(in_span, 1)[segments.span[subjects.group]]
+    past = None if lacking.any() else past
+    for place, each in enumerate(check.metrics):
+        gauge = Gauge(check, each, task)
+        if check.rule in ("min", "max"):
+            found = _bounded(gauge, now, subjects)
+        else:
+            found = _compared(gauge, now, subjects, reference, tail, past)
+        told, start = _told(gauge, found, classes)
+        if not place:
+            verdicts, began = told, start
+        elif (stands_in := np.isnan(verdicts.value) & ~np.isnan(told.value)).any():
+            verdicts = _replaced(verdicts, stands_in, told)
+            metric, began = (each, start) if stands_in[0] else (metric, began)
+        if not np.isnan(verdicts.value).any():
+            break
+        past = past if np.isnan(found.severity).any() else None  # a small window needs no other metric
+    verdicts = verdicts.unless(lacking[groups], f"no predictions have a {check.dimension}")
+    return Verdicts(rows(check, verdicts, segments, groups), metric, check.view, began)
 
 
-def either(own: Rows, fallback: Rows, view: str, lost: str | None) -> Rows:
+def either(own: Verdicts, fallback: Verdicts, lost: str | None) -> Verdicts:
     """The verdicts of a check's own view, except where its fallback has a worse one, or the only one.
 
     Where one of the two has `lost` events, the other can fail the check, but not pass it.
     """
-    first, second = (Estimates(each.value, reason=each.reason) for each in (own, fallback))
-    told = [f"in the view {view}" + (f", {reason}" if reason else "") for reason in fallback.reason]
-    second = second._replace(reason=np.array(told, object))
-    found = _replaced(first, ~np.isnan(second.value) & ~(first.value >= second.value), second)
+    first, second = (Estimates(each.rows.value, reason=each.rows.reason) for each in (own, fallback))
+    told = [f"in the view {fallback.view}" + (f", {reason}" if reason else "") for reason in second.reasons]
+    worse = ~np.isnan(second.value) & ~(first.value >= second.value)
+    found = _replaced(first, worse, second._replace(reason=np.array(told, object)))
     found = found.unless(found.value != 1, lost) if lost else found
-    return replace(own, numbers=np.vstack([found.value, own.numbers[1:]]), reason=found.reasons)
+    both = replace(own.rows, numbers=np.vstack([found.value, own.rows.numbers[1:]]), reason=found.reasons)
+    return (fallback if worse[0] else own)._replace(rows=both)
 
 
 def rows(check: Check, verdicts: Estimates, segments: Segments, groups: Ints) -> Rows:
@@ -77,10 +115,6 @@ def rows(check: Check, verdicts: Estimates, segments: Segments, groups: Ints) ->
     )
 
 
-def failing(where: Bools, why: Callable[[int], str]) -> Estimates:
-    return Estimates(where.astype(float)).noting(where, why)
-
-
 def least_difference(high: Estimates, low: Estimates, z: Floats | float) -> Floats:
     """The lower confidence bound of high - low, from the two intervals (Zou and Donner's MOVER)."""
     down, up = high.value - high.bounds(z)[0], low.bounds(z)[1] - low.value
@@ -93,106 +127,142 @@ def _replaced(own: Estimates, where: Bools, other: Estimates) -> Estimates:
     )
 
 
-def _verdicts(
-    check: Check,
-    metric: Metric,
-    now: Measures,
-    groups: Ints,
-    reference: Reference | None,
-    z: Floats,
-    task: Task,
-) -> Estimates:
-    name = metric.name if check.class_ is None else f"{metric.name} of {check.class_!r}"
-    own = _estimates(now, metric, check.class_, groups)
-    size = (now.size(metric) if now.expected is None else now.expected)[groups]
+def _bounded(gauge: Gauge, now: Measures, of: Subjects) -> _Found:
+    check, own, size = gauge.check, gauge.estimates(now, of), gauge.rows(now, of)
+    excess, way = (
+        (check.bound - own.value, "below") if check.rule == "min" else (own.value - check.bound, "above")
+    )
 
-    def sample(row: int) -> str:
-        if now.expected is not None:
-            return f"an estimate for {size[row]:,.0f} predictions"
-        return f"{size[row]:,.0f} {'labelled' if metric.labels else 'predictions'}"
+    def why(row: int) -> str:
+        sample = f" ({_sample(gauge, now, size[row])})" * bool(size[row] >= 0)
+        return f"{_name(gauge, of, row)} is {own.value[row]:.4g}, {way} {check.bound:g}{sample}"
 
-    def fails(where: Bools, how: Callable[[int], str]) -> Estimates:
-        return failing(
-            where,
-            lambda row: (
-                f"{name} is {own.value[row]:.4g}, {how(row)}" + f" ({sample(row)})" * bool(size[row] >= 0)
-            ),
-        )
+    return _Found(_if_measured(Estimates((excess > 0).astype(float)), gauge, now, of), own.value, excess, why)
 
-    if check.rule == "min":
-        found = fails(own.value < check.bound, lambda row: f"below {check.bound:g}")
-    elif check.rule == "max":
-        found = fails(own.value > check.bound, lambda row: f"above {check.bound:g}")
-    elif reference is None:
-        found = undefined(len(groups), "there is no reference")
-    else:
-        earlier = reference.of(metric.labels)
-        alike, needed = like(now, earlier), max(check.min_labelled, 1)
-        earlier_size = earlier.size(metric)[alike[groups]]
+
+def _compared(
+    gauge: Gauge, now: Measures, of: Subjects, reference: Reference | None, tail: Floats, past: Past | None
+) -> _Found:
+    check, metric, nothing = gauge.check, gauge.metric, np.full(len(of.group), np.nan)
+    if reference is None:
+        verdicts = undefined(len(nothing), "there is no reference")
+        return _Found(_if_measured(verdicts, gauge, now, of), nothing, nothing, str)
+    earlier, lengths = reference.of(metric.labels), past.lengths(metric) if past else []
+    alike, tail, needed = like(now, earlier), tail / max(len(lengths), 1), max(check.min_labelled, 1)
+    review = Review(past, gauge, now, of, earlier, alike, tail[0]) if past else None
+    own, before = review.sides if review else gauge.sides(now, of, earlier, alike, [tail])
+    margin = gauge.margins(own, before)[0]
+    verdicts = Estimates((margin > 0).astype(float)).unless(
+        np.isnan(margin), lambda row: f"too few rows to show the spread of {_name(gauge, of, row)}"
+    )
+    if np.isnan(before.value).any():
+        theirs = gauge.estimates(earlier, of._replace(group=alike[of.group]))
+        verdicts = _lacking(verdicts, theirs, gauge, of, "is undefined in the reference")
+    verdicts = verdicts.unless(
+        before.rows < needed,
+        lambda row: f"the reference has {before.rows[row]:,.0f} rows, and it needs {needed:,}",
+    )
+    verdicts = _if_measured(verdicts, gauge, now, of)
+    never = np.zeros(len(nothing), np.int64)
+    failed = Failures(never, never, own.value, own.rows, own.chance[0])
+    if review and lengths:
+        known = ~np.isnan(own.value if check.rule == "drift" else before.value)
+        past_failures = review.failures(np.flatnonzero(known & (before.rows >= needed) & (own.rows > 0)))
+        fails = past_failures.length > 0
+        failed = Failures._make(np.where(fails, *each) for each in zip(past_failures, failed, strict=True))
+        verdicts = Estimates(np.where(fails, 1, verdicts.value * 0), reason=verdicts.reason)
+    bound = gauge.bound(before.value)
+
+    def why(row: int) -> str:
+        way = "down" if check.rule == "max_drop" else "up"
+        how = f"{way} from {before.value[row]:.4g} by more than {bound[row]:.4g}"
         if check.rule == "drift":
-            bound = check.bound + _chance_psi(metric, earlier.tally, now.tally, alike, task)[groups]
-            found = fails(own.value > bound, lambda row: f"above {bound[row]:.4g}")
-        else:
-            before = _estimates(earlier, metric, check.class_, alike[groups])
-            sides = [_with_interval(before, metric, earlier_size), _with_interval(own, metric, size)]
-            (high, low), way = (sides, "down") if check.rule == "max_drop" else (sides[::-1], "up")
-            change = least_difference(high, low, z)
-            bound = check.bound * (np.abs(before.value) if check.relative else np.ones(len(groups)))
-            found = fails(
-                change > bound,
-                lambda row: f"{way} from {before.value[row]:.4g} by more than {bound[row]:.4g}",
-            )
-            found = found.unless(np.isnan(change), f"too few rows to show the spread of {name}")
-            found = _lacking(found, before, f"{name} is undefined in the reference: ")
-        found = found.unless(
-            earlier_size < needed,
-            lambda row: f"the reference has {earlier_size[row]:,.0f} rows, and it needs {needed:,}",
+            how = f"above {bound[row] + failed.chance[row]:.4g}"
+        name, value, length = _name(gauge, of, row), f"{failed.value[row]:.4g}", failed.length[row]
+        how += f" ({_sample(gauge, now, failed.rows[row])})"
+        if not past or not length or (failed.end[row], length) == (past.end, lengths[-1]):
+            return f"{name} is {value}, {how}"
+        if failed.end[row] == past.end:
+            return f"{name} is {value} in the newest {spell(length)}, {how}"
+        then = f"in the {spell(length)} to {past.moment(failed.end[row])}"
+        since = "" if np.isnan(own.value[row]) else f": it is {own.value[row]:.4g}"
+        return f"{name} was {value} {then}, {how}, and has not clearly recovered{since}"
+
+    # Means have units of their own, so only their distances from chance can be ranked.
+    scale = failed.chance if metric.interval and metric.unit != "fraction" else 1
+    return _Found(verdicts, failed.value, gauge.excess(failed.value, before.value) / scale, why, review)
+
+
+def _told(gauge: Gauge, found: _Found, classes: int) -> tuple[Estimates, int | None]:
+    """A verdict for each group, which is its worst subject's, with its reason. And the first's start."""
+    value, review = found.verdicts.value, found.review
+    worst_first = np.lexsort((-found.severity.reshape(-1, classes), -value.reshape(-1, classes)))
+    worst = worst_first[:, 0] + np.arange(0, len(value), classes)
+    verdicts, is_many = found.verdicts.take(worst), bool(gauge.check.features)
+    failing, began = verdicts.value == 1, {}
+    if review and failing.any() and review.past.lengths(gauge.metric):
+        began = dict(zip(worst[failing].tolist(), review.began(worst[failing]).tolist(), strict=True))
+
+    def why(group: int) -> str:
+        row = int(worst[group])
+        sentence = found.why(row) + (f"; {review.past.start(began[row])}" if review and began else "")
+        if not is_many:
+            return sentence
+        own = worst_first[group][value[group * classes + worst_first[group]] == 1]
+        named = [
+            f"{gauge.check.classes[each]} ({found.value[group * classes + each]:.3g})"
+            for each in own[:_MOST_NAMED]
+        ]
+        more = f", and {len(own) - _MOST_NAMED:,} more" * (len(own) > _MOST_NAMED)
+        return f"{len(own):,} of {classes:,} features: {', '.join(named)}{more}. {sentence}"
+
+    verdicts = verdicts.noting(failing, why)
+    if review and review.past.oldest and (passing := (value == 0) & ~failing.repeat(classes)).any():
+        verdicts = _caught_up(verdicts, review, np.flatnonzero(passing), found.value, classes)
+    return verdicts, began.get(int(worst[0]))
+
+
+def _caught_up(verdicts: Estimates, review: Review, passing: Ints, value: Floats, classes: int) -> Estimates:
+    gauge, past, then = review.gauge, review.past, np.full(len(value), np.nan)
+    then[passing] = review.before_the_fall(passing)
+    shown = ~np.isnan(then).reshape(-1, classes)
+
+    def why(group: int) -> str:
+        assert past.oldest is not None
+        row, days = (
+            group * classes + int(np.nanargmax(then.reshape(-1, classes)[group])),
+            past.between(past.oldest),
         )
-    found = _lacking(found, own, f"{name} is undefined: ")
-    return found.unless(
-        size < check.min_labelled, lambda row: f"{sample(row)}, and it needs {check.min_labelled:,}"
+        what = f"is {value[row]:.4g}, and was {then[row]:.4g} {days}"
+        if gauge.check.rule == "drift":
+            what = f"is {then[row]:.4g} against the data {days}"
+        others = f", and {shown[group].sum() - 1:,} more changed too" * bool(shown[group].sum() > 1)
+        name = _name(gauge, review.subjects, row)
+        return f"it passes only because the reference has caught up with a change: {name} {what}{others}"
+
+    return verdicts.noting(shown.any(axis=1), why)
+
+
+def _if_measured(verdicts: Estimates, gauge: Gauge, now: Measures, of: Subjects) -> Estimates:
+    size, needed = gauge.rows(now, of), gauge.check.min_labelled
+    return _lacking(verdicts, gauge.estimates(now, of), gauge, of, "is undefined").unless(
+        size < needed, lambda row: f"{_sample(gauge, now, size[row])}, and it needs {needed:,}"
     )
 
 
-def _lacking(verdicts: Estimates, of: Estimates, lead: str) -> Estimates:
-    reasons = of.reasons
-    return verdicts.unless(np.isnan(of.value), lambda row: f"{lead}{reasons[row]}")
-
-
-def _estimates(measures: Measures, metric: Metric, class_: str | None, groups: Ints) -> Estimates:
-    if metric.name not in measures.values:  # a headline's stand-in, such as the silhouette in `arrived`
-        return undefined(len(groups), "this view does not measure it")
-    found = measures.values[metric.name]
-    if class_ is None:
-        return found.take(groups)
-    code = measures.classes.index(class_) if class_ in measures.classes else -2
-    found = found.at(np.stack(np.broadcast_arrays(groups, code)), "the class was not seen")
-    if not metric.name.endswith("_ratio") or measures.expected is not None:
-        return found
-    # A class that has vanished has a share all the same.
-    vanished = np.isnan(found.value) & measures.tally.has(metric.name)[groups]
-    share, size = found.given
-    given = (
-        np.where(vanished, 0, share),
-        np.where(vanished, stats.size(measures.tally, metric.name)[groups], size),
+def _lacking(verdicts: Estimates, values: Estimates, gauge: Gauge, of: Subjects, words: str) -> Estimates:
+    reasons = values.reasons
+    return verdicts.unless(
+        np.isnan(values.value), lambda row: f"{_name(gauge, of, row)} {words}: {reasons[row]}"
     )
-    return found._replace(value=np.where(vanished, 0, found.value), given=given)
 
 
-def _with_interval(estimates: Estimates, metric: Metric, size: Floats) -> Estimates:
-    """A fraction with no interval of its own takes a proportion's, the widest that an average can have."""
-    return estimates if metric.interval else stats.fraction(estimates.value, 0.0, size)
+def _name(gauge: Gauge, of: Subjects, row: int) -> str:
+    classes = gauge.check.classes
+    return gauge.metric.name + (f" of {classes[of.class_[row]]!r}" if classes else "")
 
 
-def _chance_psi(metric: Metric, reference: Groups, window: Groups, alike: Ints, task: Task) -> Floats:
-    [of] = [each for each in task.distributions if f"{each.name}_psi" == metric.name]
-
-    def size(tally: Groups) -> Floats:
-        found = tally.amount("predictions")
-        for each in task.distributions:
-            if not each.labels and (weighed := tally.has(f"{each.name}^2")).any():
-                found = np.where(weighed, stats.size(tally, each.name), found)
-        return np.maximum(1.0, found)
-
-    bins = drift.counts(of, reference, window, alike).runs.lengths
-    return drift.chance_psi(bins, size(window), size(reference)[alike], _DRIFT_TAIL)
+def _sample(gauge: Gauge, now: Measures, size: float) -> str:
+    if now.expected is not None:
+        return f"an estimate for {size:,.0f} predictions"
+    return f"{size:,.0f} {'labelled' if gauge.metric.labels else 'predictions'}"

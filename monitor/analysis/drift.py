@@ -180,7 +180,7 @@ def _ks(placed: _Placed) -> Floats:
     return now.runs.reduce(np.maximum, gaps)
 
 
-def chance_psi(bins: Ints, rows: Floats, reference_rows: Floats, tail: float) -> Floats:
+def chance_psi(bins: Ints, rows: Floats, reference_rows: Floats, tail: Floats | float) -> Floats:
     """The PSI that two samples of one distribution exceed with this probability: a scaled chi-squared."""
     from scipy.special import chdtri
 

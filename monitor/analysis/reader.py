@@ -1,6 +1,7 @@
 """From timelines and a time to readings. What has not changed is not worked out again."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -8,12 +9,14 @@ import numpy as np
 
 from monitor.analysis import catalog, checks, feeds, views, warnings
 from monitor.analysis.cache import Latest
+from monitor.analysis.checks import Verdicts
 from monitor.analysis.damage import INCOMPLETE, Contents, Damage, damage
 from monitor.analysis.drift import drift
 from monitor.analysis.measure import Measures, Reference, as_reference, measure
 from monitor.analysis.nowcast import Nowcaster
 from monitor.analysis.readings import ALL, Block, Rows, Snapshot
 from monitor.analysis.settings import AnalysisSettings, Check
+from monitor.analysis.stretches import Past, Stretches
 from monitor.engine.losses import Loss
 from monitor.engine.timelines import Timelines
 from monitor.engine.windows import Span, View, Window, trailing
@@ -108,9 +111,9 @@ class Reader:
                     "quiet", partial(feeds.verdict, check), feeds.quiet(timelines.feeds, settings, now.clock)
                 )
             elif check.metrics[0] in catalog.FEEDS:  # they tell what did come
-                yield checks.judge(check, [of_feeds], None, settings.task)
+                yield checks.judge(check, [of_feeds], None, settings.task).rows
             else:
-                yield self._verdicts(check, measured, harm, window, baseline, now)
+                yield self._verdicts(check, measured, harm, window, baseline, now).rows
 
     def _verdicts(
         self,
@@ -120,22 +123,42 @@ class Reader:
         window: Window,
         baseline: _Baseline,
         now: _Now,
-    ) -> Rows:
-        def judged(view: View, measured: list[Measures], harm: Damage) -> tuple[Rows, str | None]:
+    ) -> Verdicts:
+        def judged(view: View, measured: list[Measures], harm: Damage) -> tuple[Verdicts, str | None]:
             needs_labels = check.metrics[0].labels
             lost = harm.to(needs_labels or view == "arrived") or (
                 baseline.damage[needs_labels] if check.compares else None
             )
-            given = check, measured, baseline.measures, self._settings.task, lost
+            own, past = replace(check, view=view), self._past(check, view, window, now)
+            given = own, measured, baseline.measures, self._settings.task, lost, past
             return self._latest(("check", check.name, view), checks.judge, *given), lost
 
-        rows, lost = judged(check.view, measured, harm)
-        if (view := check.fallback) is None:
-            return rows
-        others, lost_there = judged(
-            view, [self._measures(view, window, now.clock)], self._damage(view, window, now)
-        )
-        return self._latest(("either", check.name), checks.either, rows, others, view, lost or lost_there)
+        found, lost = judged(check.view, measured, harm)
+        if view := check.fallback:
+            others, lost_there = judged(
+                view, [self._measures(view, window, now.clock)], self._damage(view, window, now)
+            )
+            found = self._latest(("either", check.name), checks.either, found, others, lost or lost_there)
+        return found
+
+    def _past(self, check: Check, view: View, window: Window, now: _Now) -> Past | None:
+        if check.rule in ("min", "max"):
+            return None
+
+        def lost(span: Span) -> bool:
+            if not now.losses:
+                return False
+            of_counts = (
+                views.behind(check.metrics[0], view)[0],
+                "arrived" if view == "arrived" else "labelled",
+            )
+            held = map(self._timelines.count, of_counts, ("predictions", "labelled"), (span, span))
+            harm = self._damage_of(Contents(view, span, window.pane, *held), now)
+            return bool(harm.to(check.metrics[0].labels or view == "arrived"))
+
+        slot = "stretches", check.name, view
+        stretches = self._latest(slot, partial(Stretches, check, view, self._settings, self._timelines))
+        return stretches.at(now.clock, now.losses and (now.losses, self._timelines.revision), lost)
 
     def _warnings(self, longest: Mapping[View, Measures], spelt: warnings.Spelt) -> tuple[str, ...]:
         """`arrived` lacks the unlabelled predictions. In `recent`, a class's labels may only be slower."""

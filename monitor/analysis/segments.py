@@ -15,15 +15,15 @@ from monitor.tally.arrays import collapse, distinct, picked
 from monitor.tally.table import Series, trimmed
 
 
-class _Words(NamedTuple):
+class WordRange(NamedTuple):
     """A tally's words are sorted, so those of one dimension stand together."""
 
     start: int
     end: int
 
     @staticmethod
-    def of(dimension: str, words: tuple[str, ...]) -> "_Words":
-        return _Words(bisect_left(words, f"{dimension}\0"), bisect_left(words, f"{dimension}\1"))
+    def of(dimension: str, words: tuple[str, ...]) -> "WordRange":
+        return WordRange(bisect_left(words, f"{dimension}\0"), bisect_left(words, f"{dimension}\1"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +52,7 @@ class Segments:
         return WHOLE if self.word[group] < 0 else Segment(*self.words[self.word[group]].split("\0"))
 
     def of_dimension(self, dimension: str) -> Bools:
-        start, end = (-1, 0) if dimension == WHOLE.dimension else _Words.of(dimension, self.words)
+        start, end = (-1, 0) if dimension == WHOLE.dimension else WordRange.of(dimension, self.words)
         return (start <= self.word) & (self.word < end)
 
     def only(self, kept: Bools) -> "Segments":
@@ -73,7 +73,7 @@ class Segments:
         columns[self._words_among(tally.words)[own]] = np.arange(len(own))
         numbers = np.full((self.wholes, len(own) + 1), -1)
         numbers[self.span[self.wholes :], column] = np.arange(self.wholes, len(self))
-        versions = _Words.of(VERSION, tally.words)
+        versions = WordRange.of(VERSION, tally.words)
 
         def numbered(name: str) -> Series:
             kind, texts, keys, n = tally.series[name]
@@ -123,7 +123,7 @@ def shown(tally: Tally, settings: EngineSettings, spans: Ints | None = None) -> 
     word = keys[-2]
     span = np.zeros_like(word) if spans is None else spans.searchsorted(keys[0])
     if all(segments.name(each) != VERSION for each in settings.segments):
-        start, end = _Words.of(VERSION, words)
+        start, end = WordRange.of(VERSION, words)
         is_version = (start <= word) & (word < end)
         missing = bisect_left(words, f"{VERSION}\0{MISSING}")
         is_named = is_version & (
@@ -134,7 +134,7 @@ def shown(tally: Tally, settings: EngineSettings, spans: Ints | None = None) -> 
     rank = np.zeros((3, len(words)), np.int64)
     rank[2] = np.arange(len(words))
     for place, (name, dimension) in enumerate(settings.dimensions.items(), 1):
-        rank[0, slice(*_Words.of(name, words))] = place
+        rank[0, slice(*WordRange.of(name, words))] = place
         for step, value in enumerate(dimension[0].ranges, -len(dimension[0].ranges)):
             rank[1, bisect_left(words, f"{name}\0{value}") : bisect_left(words, f"{name}\0{value}\0")] = step
     whole = np.full(wholes, -1)
@@ -148,7 +148,7 @@ def shown(tally: Tally, settings: EngineSettings, spans: Ints | None = None) -> 
 
 def versions(tally: Tally) -> Tally:
     """Only the cells that add up to the whole population."""
-    start, end = _Words.of(VERSION, tally.words)
+    start, end = WordRange.of(VERSION, tally.words)
     own = {
         name: (each.text_keys[0] >= start) & (each.text_keys[0] < end) for name, each in tally.series.items()
     }

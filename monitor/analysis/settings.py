@@ -20,6 +20,7 @@ Severity = Literal["warning", "critical"]
 MIN_LABELLED = 30
 CONFIDENCE = 0.999
 
+_DRIFT_CONFIDENCE = 0.9999  # windows overlap, so a day brings several chances of a false alarm
 _RULES: tuple[Rule, ...] = ("min", "max", "max_drop", "max_rise")
 _DEFAULT_NAMES = ("quality_drop", "prediction_drift", "feed_quiet")
 
@@ -39,6 +40,7 @@ class CheckSettings(Settings):
     view: Literal["recent", "arrived", "settled", "nowcast"] | None = None
     dimension: Annotated[str, BeforeValidator(_dimension)] = "all"
     class_: Text | None = Field(None, alias="class")
+    feature: Text | None = None
     severity: Severity = "warning"
     min_labelled: NonNegativeInt | None = None
     confidence: float = Field(CONFIDENCE, ge=0.5, le=1 - 1e-12)
@@ -62,11 +64,21 @@ class Check:
     relative: bool = False  # whether the bound is a share of the reference's value
     configured: bool = False  # only these set the exit status
     fallback: View | None = None  # judged too, wherever `view` does not fail
+    features: tuple[str, ...] = ()  # all the model's, for a check that names none
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The classes or the features that it judges."""
+        return self.features if self.class_ is None else (self.class_,)
 
     @property
     def compares(self) -> bool:
         """Whether it rests on the reference."""
-        return self.rule not in ("min", "max") or self.metrics[0].name.endswith(catalog.DISTANCE_ENDINGS)
+        if self.rule not in ("min", "max"):
+            return True
+        return self.metrics[0] in catalog.FEATURE_DISTANCES or self.metrics[0].name.endswith(
+            catalog.DISTANCE_ENDINGS
+        )
 
 
 class AnalysisSettings(EngineSettings):
@@ -98,6 +110,8 @@ class AnalysisSettings(EngineSettings):
     def shows(self, view: View, metric: Metric) -> bool:
         if metric in catalog.FEEDS:
             return view == "recent"
+        if metric.name in catalog.OF_FEATURES:
+            return view in ("recent", "settled")
         if view == "nowcast":
             return metric in catalog.of_nowcast(self.task)
         # Until the wait is over, silence means nothing, and the labels so far are all of one kind.
@@ -106,7 +120,7 @@ class AnalysisSettings(EngineSettings):
     @cached_property
     def all_checks(self) -> tuple[Check, ...]:
         checks: dict[str, Check] = {}
-        taken = {*(_DEFAULT_NAMES if self.default_checks else ())}
+        taken = {*_DEFAULT_NAMES, *["feature_drift"] * bool(self.features)} if self.default_checks else set()
         for place, given in enumerate(self.checks):
             try:
                 check = self._resolved(given, taken)
@@ -127,6 +141,11 @@ class AnalysisSettings(EngineSettings):
             raise SettingError(
                 "window", problem=f"the model has no such window. {suggest('', windows.values())}"
             )
+        of_features = metric.name in catalog.OF_FEATURES
+        if of_features and given.dimension != "all":
+            raise SettingError(
+                "dimension", problem=f"{metric.name} is measured for the whole population only"
+            )
         dimensions = ["all"] if metric in catalog.FEEDS else ["all", *self.dimensions]
         if given.dimension not in dimensions:
             problem = (
@@ -135,13 +154,19 @@ class AnalysisSettings(EngineSettings):
             raise SettingError("dimension", problem=problem)
         if given.name in taken:
             raise SettingError("name", problem=f"another check is called {given.name!r}")
-        parts = [metric.name, given.class_, rule, None if given.dimension == "all" else given.dimension]
+        parts = [
+            metric.name,
+            given.class_ or given.feature,
+            rule,
+            None if given.dimension == "all" else given.dimension,
+        ]
         name = stem = "_".join(filter(None, parts))
         number = 1
         while name in taken:
             number += 1
             name = f"{stem}_{number}"
         judges_quality = metric.labels and metric.unit != "count" and metric.name != "label_coverage"
+        class_ = self._feature(given) if of_features else self._class(metric, given)
         return Check(
             name=given.name or name,
             metrics=(metric,),
@@ -150,14 +175,19 @@ class AnalysisSettings(EngineSettings):
             view=self._view(metric, given.view),
             window=windows[given.window or self.longest.size],
             dimension=given.dimension,
-            class_=self._class(metric, given.class_),
+            class_=class_,
             severity=given.severity,
             min_labelled=MIN_LABELLED * judges_quality if given.min_labelled is None else given.min_labelled,
             confidence=given.confidence,
             configured=True,
+            features=self.feature_names if of_features and class_ is None else (),
         )
 
     def _metric(self, given: CheckSettings, rule: Rule) -> Metric:
+        if given.metric in catalog.OF_FEATURES and not self.features:
+            raise SettingError(
+                "metric", problem=f"{given.metric} needs the model's inputs. Name them in `features`"
+            )
         if (metric := self.metrics.get(given.metric)) is None:
             problem = f"a {self.task.name} model has no metric {given.metric!r}."
             raise SettingError("metric", problem=f"{problem} {suggest(given.metric, self.metrics)}")
@@ -171,7 +201,20 @@ class AnalysisSettings(EngineSettings):
             raise SettingError(rule, problem=problem)
         return metric
 
-    def _class(self, metric: Metric, name: str | None) -> str | None:
+    def _feature(self, given: CheckSettings) -> str | None:
+        if given.class_ is not None and given.feature is not None:
+            raise SettingError(problem="give `feature` or `class`, and not both")
+        key, name = ("class", given.class_) if given.feature is None else ("feature", given.feature)
+        if name is not None and name not in self.feature_names:
+            raise SettingError(
+                key, problem=f"there is no feature {name!r}. {suggest(name, self.feature_names)}"
+            )
+        return name
+
+    def _class(self, metric: Metric, given: CheckSettings) -> str | None:
+        if given.feature is not None:
+            raise SettingError("feature", problem=f"{metric.name} has no value for each feature")
+        name = given.class_
         if metric.classes and name is None:
             raise SettingError(problem=f"{metric.name} has a value for each class: name one with `class`")
         if name is None:
@@ -212,6 +255,10 @@ class AnalysisSettings(EngineSettings):
         drifts = tuple(
             self.metrics[f"{each.name}_psi"] for each in self.task.distributions if not each.labels
         )
-        if drifts and self.shown_views != ["nowcast"]:
-            checks.append(Check("prediction_drift", drifts, "drift", 0.1, self._view(drifts[0]), window))
+        of_features = (self.metrics["feature_psi"],) if self.features else ()
+        for name, metrics in {"prediction_drift": drifts, "feature_drift": of_features}.items():
+            if metrics and any(self.shows(view, metrics[0]) for view in self.shown_views):
+                check = Check(name, metrics, "drift", 0.1, self._view(metrics[0]), window)
+                features = self.feature_names if metrics is of_features else ()
+                checks.append(replace(check, confidence=_DRIFT_CONFIDENCE, features=features))
         return [*checks, Check("feed_quiet", (), "quiet", 0, self.shown_views[0], window)]

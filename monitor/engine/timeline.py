@@ -63,11 +63,20 @@ class Timeline:
         self._runs = sorted(storage)
         self._serial = max((run.serial for run in self._runs), default=0)
         self._totals: dict[Hashable, _Total] = {}
+        self._changed: dict[Hashable, int] = {}
 
     def add(self, delta: Tally) -> None:
         for total in self._totals.values():
             total.add([delta.between(*total.span)], _MOST_PENDING)
+        if delta and self._changed:
+            first, _ = delta.extent()
+            self._changed = {name: min(pane, first) for name, pane in self._changed.items()}
         self._append(delta)
+
+    def changed(self, name: Hashable) -> int:
+        """The earliest pane that has been added to since this was last asked under this name."""
+        found, self._changed[name] = self._changed.get(name, -FOREVER), FOREVER
+        return found
 
     def reload(self, storage: Storage, since: Iterable[Tally], needed: Mapping[int, int]) -> None:
         """Go over to other runs, which with the deltas `since` add up to the same where it is `needed`."""

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from monitor.base.settings import SECOND
+from monitor.base.settings import DAY, SECOND
 from monitor.engine import feeds, losses
 from monitor.engine.feeds import Feed
 from monitor.engine.losses import Loss
 from monitor.engine.settings import EngineSettings
 from monitor.engine.timeline import Storage, Timeline
-from monitor.engine.windows import FOREVER, Span, trailing
+from monitor.engine.windows import FOREVER, Span, Window, trailing
 from monitor.tally import Tally
 
 TIMELINES = {
@@ -77,6 +77,10 @@ class Timelines:
         """Tallies keyed by pane and segment that add up to a span, for a caller that wants few cells."""
         return self._by_name[timeline].panes(_seconds(span))
 
+    def changed(self, timeline: str, name: Hashable) -> int:
+        """The start of the earliest pane that has changed since this was last asked under this name."""
+        return max(-FOREVER, min(FOREVER, self._by_name[timeline].changed(name) * SECOND))
+
     def count(self, timeline: str, series: str, span: Span) -> float:
         """One series' sum over a span, for the whole population."""
         found = sum(part.count(series) for part in self.parts(timeline, span))
@@ -111,6 +115,13 @@ class Timelines:
         """Panes before this are of no more use."""
         return trailing(self._settings.span("settled", self._settings.longest, clock)).start
 
+    def kept(self, window: Window, clock: int) -> int:
+        """From here on, a window's panes are kept apart. Fine ones are many, so fewer are kept."""
+        settled = self._settings.span("settled", window, clock)
+        if window == self._settings.longest or window.size >= DAY:
+            return max(self.start(clock), trailing(settled).start)
+        return max(self.start(clock), settled.start - window.size)
+
     def tidy(self, clock: int) -> None:
         """Let go of detail that no span at this clock needs."""
         due = self._tidied is None or clock - self._tidied >= self._settings.longest.size
@@ -124,8 +135,7 @@ class Timelines:
         """The earliest pane that is needed at each grain, finest first."""
         settings, needed, earliest = self._settings, {}, clock
         for window in sorted(settings.windows, key=lambda window: window.pane):
-            settled = settings.span("settled", window, clock)
-            earliest = min(earliest, self.start(clock) if window == settings.longest else settled.start)
+            earliest = min(earliest, self.kept(window, clock))
             needed[window.pane // SECOND] = earliest // SECOND
         return needed
 

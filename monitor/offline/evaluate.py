@@ -82,7 +82,7 @@ class Evaluation:
                 ]
             both = [measured, *([drift(measured, reference, settings.task)] if reference else [])]
             verdicts = {
-                each.name: checks.judge(each, both, reference, settings.task)
+                each.name: checks.judge(each, both, reference, settings.task).rows
                 for each in settings.all_checks
                 if each.configured
             }

@@ -195,6 +195,8 @@ def _verdict(check: Check, rows: list[Row]) -> Verdict:
         state = "failing"
     elif all(row.value is None for row in rows):
         state, told = "undefined", rows[:1]
+    else:  # such as that the reference has caught up
+        told = [row for row in rows if row.value == 0 and row.reason]
     reasons = [
         row.reason or "" if row.dimension == ALL else f"{segment(*row[:2])}: {row.reason}" for row in told
     ]

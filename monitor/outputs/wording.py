@@ -44,9 +44,13 @@ def rule(check: Check) -> str:
     """What a check demands."""
     if check.rule == "quiet":
         return "both feeds keep their rhythm"
-    metric = check.metrics[0].name + ("" if check.class_ is None else f" of {check.class_}")
     bound = f"{check.bound:.0%}" if check.relative else f"{check.bound:g}"
-    return f"{metric} {_DEMANDS[check.rule].format(bound)}"
+    return f"{_watched(check)} {_DEMANDS[check.rule].format(bound)}"
+
+
+def _watched(check: Check) -> str:
+    of = "each feature" if check.features else check.class_
+    return check.metrics[0].name + ("" if of is None else f" of {of}")
 
 
 def describe_checks(settings: AnalysisSettings) -> list[str]:
@@ -56,7 +60,7 @@ def describe_checks(settings: AnalysisSettings) -> list[str]:
         "nowcast": "it estimates what the current data will settle at",
     }
     return [
-        f"check {check.name} watches {check.metrics[0].name if check.metrics else 'both feeds'} "
+        f"check {check.name} watches {_watched(check) if check.metrics else 'both feeds'} "
         f"in the view {check.view}, window {check.window}: {data.get(check.view, 'its data is current')}"
         for check in settings.all_checks
     ]

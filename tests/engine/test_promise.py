@@ -7,7 +7,9 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import monitor
+from monitor.analysis.readings import table
 from monitor.engine import timeline
+from monitor.model import Model
 from monitor.offline import spill
 from monitor.stores import runs as storage
 from tests.engine import oracle
@@ -176,3 +178,38 @@ def test_readings_do_not_depend_on_when_the_last_ones_were_taken(cramped):
         if turn % 5 == 0:
             expected = replayed.filter(pl.col("at").dt.epoch("s") == clock)
             assert_frame_equal(driver.read(clock), expected, check_exact=True)
+
+
+def test_verdicts_that_look_back_need_no_memory():
+    """A fall and a drift, so slight that checks fail on short stretches, and go on failing between them."""
+    rng = random.Random(3)
+    predictions, labels = [], []
+    for n in range(1500):
+        ts, country = n / 12, rng.choice(["DE", "FR"])
+        is_off = 90 < ts < 93 or (ts > 90 and rng.random() < 0.15)
+        own = {"prediction": rng.random() + is_off, "x": rng.gauss(5 + 2 * is_off, 1), "country": country}
+        predictions.append({"id": n, "ts": ts, **own})
+        labels += [{"id": n, "ts": ts + delay, "label": rng.random()} for delay in (0.5, 6)[: 1 + n % 9 // 8]]
+    checks = [
+        {"metric": "mae", "max_rise": 0.05, "window": "6s", "dimension": "country", "min_labelled": 10},
+        {"metric": "feature_mean", "max_rise": 0.1},
+    ]
+    settings = model(0) | {"features": "x", "checks": checks}
+    settings |= {"windows": ["6s", "24s"], "views": ["recent", "arrived"]}
+    driver, seen = Driver(**settings), []
+
+    def verdicts(readings):
+        return readings.filter(metric="check_failing")
+
+    def compare(clock, sent):
+        if clock > 92 and (clock == 136 or rng.random() < 0.6):
+            seen.append(verdicts(driver.read(clock)))
+            restarted = Model("model", driver.settings, driver.store)
+            assert_frame_equal(verdicts(table([restarted.read()])), seen[-1], check_exact=True)
+
+    deliver(driver, predictions + labels, rng, 136, compare)
+    files = pl.DataFrame(predictions), pl.DataFrame(labels)
+    replayed = monitor.replay(*files, settings=settings, step="4s", start=128, end=136)
+    assert_frame_equal(verdicts(replayed).filter(at=seen[-1]["at"][0]), seen[-1], check_exact=True)
+    reasons = " ".join(pl.concat(seen)["reason"].drop_nulls())
+    assert all(each in reasons for each in ("in the newest", "not clearly recovered", "it began"))

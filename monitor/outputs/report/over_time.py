@@ -57,7 +57,7 @@ def cards(results: Results, changes: Sequence[Change]) -> Iterator[Card]:
 
 def _charted(results: Results) -> list[Metric]:
     settings = results.settings
-    checked = [check.metrics[0] for check in settings.all_checks if check.configured and not check.class_]
+    checked = [check.metrics[0] for check in settings.all_checks if check.configured and not check.classes]
     if results.steps is None:
         return list(
             dict.fromkeys(
