@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from grafana.panels import DASHED, Json, band, chart, colour, dashboard, matrix, signal, stat, table, variable
-from grafana.queries import HERE, REFERENCE, WHOLE, labelled, reading
+from grafana.queries import HERE, REFERENCE, WHOLE, labelled, once, reading
 from monitor.analysis import catalog
 from monitor.config import model_config
 from monitor.daemon.web.gauges import MODEL
@@ -48,6 +48,8 @@ def task_dashboard(name: str) -> Json:
         "Metrics": [_trend(each) for each in sorted(plain, key=lambda each: not each.interval)],
         "Classes": [*_confusion(metrics), *(_by_class(each) for each in metrics if each.classes == 1)],
         "Drift": [*_drift(task), *map(_by_class, catalog.ratios(task))],
+        "Features": _features(),
+        "The feature $feature": _one_feature(),
         "Feeds": _feeds(),
     }
     return dashboard(name, name, _variables(name, headlines, bool(given), bool(nowcasts)), rows)
@@ -66,6 +68,7 @@ def _variables(task: str, headlines: Sequence[Metric], with_k: bool, with_nowcas
         # Only the views that have quality in them. In the alphabet, the one to go by is the first.
         variable("view", f'label_values({{__name__=~"model_({names})", {HERE}}}, view)'),
         variable("dimension", 'label_values(model_predictions{model="$model", dimension!="all"}, dimension)'),
+        variable("feature", 'label_values(model_feature_missing_ratio{model="$model"}, feature)'),
     ]
     if with_k:
         ndcgs = '{__name__=~"model_ndcg_at_[0-9]+", model="$model"}'
@@ -105,13 +108,13 @@ def _checks() -> Json:
     return table("checks", about, {"state": state}, labels, ("state", True), {"state": VERDICT}, width=10)
 
 
-def _trend(metric: Metric, width: int = 8) -> Json:
-    place = HERE, _view(metric), WHOLE
+def _trend(metric: Metric, *matchers: str, width: int = 8) -> Json:
+    place = HERE, _view(metric), WHOLE, *matchers
     queries = {"{{view}}": reading(metric.name, *place, by="view")}
     if metric.interval:
         queries |= {end: reading(f"{metric.name}_{end}", *place) for end in ("upper", "lower")}
     if metric.unit != "count":  # the reference is longer than a window
-        queries["reference"] = reading(metric.name, REFERENCE, WHOLE)
+        queries["reference"] = reading(metric.name, REFERENCE, WHOLE, *matchers)
     about = metric.help + " The band is its 95% interval." * metric.interval
     return chart(metric.name, about, queries, UNITS[metric.unit], STYLES, width)
 
@@ -192,6 +195,45 @@ def _drift(task: Task) -> list[Json]:
             styles=STYLES,
         )
         for each in catalog.distances(task)
+    ]
+
+
+def _features() -> list[Json]:
+    """There may be hundreds, so one table lists them all, and a chart has only a few."""
+    declared = {each.name: each for each in (*catalog.FEATURE_DISTANCES, *catalog.FEATURES)}
+
+    def of_each(name: str, *place: str) -> str:
+        return reading(name, *(place or (HERE, _RECENT)), WHOLE, by="feature")
+
+    columns = {name.removeprefix("feature_"): of_each(name) for name in declared}
+    columns |= {
+        f"reference {each.name.removeprefix('feature_')}": of_each(each.name, REFERENCE)
+        for each in catalog.FEATURES
+    }
+    about = "Of the recent predictions, with or without labels. It is empty for a model with no `features`."
+    return [
+        table("features", about, columns, ["feature"], ("psi", True), width=24),
+        *(_largest(declared[f"feature_{name}"]) for name in ("psi", "missing_ratio", "unseen_ratio")),
+    ]
+
+
+def _largest(metric: Metric) -> Json:
+    """`topk` alone would choose anew at each step, and so draw nearly all."""
+    peak = f"max_over_time(model_{metric.name}{{{HERE}, {_RECENT}, {WHOLE}}}[$__range] @ end())"
+    values = reading(metric.name, HERE, _RECENT, WHOLE, by="feature")
+    query = f"{values} and topk(5, {once(peak, 'feature', ' @ end()')} > 0)"
+    return chart(metric.name, f"{metric.help} The 5 with the highest peak.", {"{{feature}}": query})
+
+
+def _one_feature() -> list[Json]:
+    chosen = 'feature="$feature"'
+    distances = {
+        each.name: reading(each.name, HERE, _RECENT, WHOLE, chosen) for each in catalog.FEATURE_DISTANCES
+    }
+    about = " ".join(f"`{each.name}`: {each.help}" for each in catalog.FEATURE_DISTANCES)
+    return [
+        chart("drift of $feature", about, distances),
+        *(_trend(each, chosen) | {"title": f"{each.name} of $feature"} for each in catalog.FEATURES),
     ]
 
 

@@ -8,4 +8,5 @@ models:
     label_wait: 1h
     default_label: 0
     segments: [country, {field: amount, edges: [50]}]
+    features: [{field: amount, edges: [10, 20, 50, 100]}, country]
     costs: {fn: 100, fp: 5}

@@ -7,5 +7,6 @@ models:
     fields: {id: order, prediction: eta, label: minutes, label_ts: delivered_at}
     label_wait: 2h
     segments: [vehicle]
+    features: [vehicle]
     checks:
       - {metric: mae, max: 8}

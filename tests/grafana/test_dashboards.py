@@ -99,6 +99,7 @@ def nine_models(broker):
         records = []
         for i, row in enumerate(zip(*columns.values(), strict=True)):
             event = {"id": i, "ts": START + i * 14400 / size, "shop": "ab"[i % 2], "user": i % 7}
+            event |= {"age": i % 50 + 100 * (i > 0.9 * size)} | {f"x{n}": i % n or None for n in range(2, 8)}
             event |= dict(zip(columns, row, strict=True))
             label = {"id": i, "ts": event["ts"] + 5 + i % 60, "label": event.pop("label")}
             records += [event | label] if task == "feedback" else [event, label]
@@ -111,6 +112,7 @@ def nine_models(broker):
             "grace": "5m",
             "windows": ["1h"],
             "segments": ["shop"],
+            "features": ["age", *(f"x{n}" for n in range(2, 8))],
         }
     models["binary"] |= {"costs": {"fn": 5, "fp": 1}, "checks": [{"metric": "recall", "min": 0.99}]}
     models["multiclass"] |= {"costs": {"a": {"b": 2}}}
@@ -173,7 +175,7 @@ def filled(query, values):
 
 def chosen(name, server):
     """The variables as Grafana sets them on opening: the first value of each, or all of them."""
-    values = {"__rate_interval": "1m"}
+    values = {"__rate_interval": "1m", "__range": "1h"}
     for each in board(name)["templating"]["list"]:
         if each["type"] != "query":
             continue
@@ -244,6 +246,10 @@ def test_panels_show_the_daemons_own_readings(scraped):
     assert [shown["f1, estimated", letter] for letter in "AD"] == estimated
     missed = json.dumps({"class": "positive", "predicted_class": "negative"})
     assert results("binary", three)["confusion in arrived", "A"][missed] == reading("binary", "fn")["value"]
+    emptiest = results("binary", three)["feature_missing_ratio", "A"]
+    expected = {json.dumps({"feature": f"x{n}"}): 1 / n for n in range(2, 7)}
+    assert emptiest == pytest.approx(expected, abs=0.01)
+    assert shown["feature_mean of age", "D"] == [pytest.approx(24.5, abs=1)]
     glance = results("overview", three)
     for model, metric in {"ranking": "ndcg_at_3", "detection": "map", "binary": "roc_auc"}.items():
         assert list(glance[model, "A"].values()) == [reading(model, metric)["value"]]
