@@ -8,10 +8,14 @@ route:
   routes:
     - matchers: ['severity="critical"']
       receiver: page
+    - matchers: ['severity="info"']
+      receiver: notice
+      repeat_interval: 3d
 
 receivers:
   - name: page # pagerduty_configs: [{routing_key_file: /run/secrets/pagerduty}]
   - name: ticket # slack_configs: [{api_url_file: /run/secrets/slack, send_resolved: true}]
+  - name: notice # a channel that nobody has to answer
 
 inhibit_rules:
   # The pipe broke, not the model. Drift needs no labels, and may be the only sign left, so it stays.

@@ -28,7 +28,7 @@ groups:
           )
 
       - alert: ModelCheckFailing
-        expr: check:model_check_failing:max{check!="feed_quiet", severity="critical"} == 1
+        expr: check:model_check_failing:max{check!~"feed_quiet|feature_drift", severity="critical"} == 1
         for: 5m
         keep_firing_for: 10m
         labels: {severity: critical}
@@ -42,11 +42,22 @@ groups:
           runbook_url: docs/runbook.md#modelcheckfailing
 
       - alert: ModelCheckFailing
-        expr: check:model_check_failing:max{check!="feed_quiet", severity="warning"} == 1
+        expr: check:model_check_failing:max{check!~"feed_quiet|feature_drift", severity="warning"} == 1
         for: 15m
         keep_firing_for: 10m
         labels: {severity: warning}
         annotations: *failing
+
+      # Inputs often drift and do no harm, so this wakes nobody.
+      - alert: ModelFeatureDrift
+        expr: max by (job, namespace, model) (check:model_check_failing:max{check="feature_drift"}) == 1
+        for: 15m
+        keep_firing_for: 10m
+        labels: {severity: info}
+        annotations:
+          summary: Input features of {{ $labels.model }} have drifted
+          description: That alone is no fall in quality. The daemon's page names the features.
+          runbook_url: docs/runbook.md#modelfeaturedrift
 
       # Critical, and with the shortest hold, because it inhibits the model's critical checks.
       - alert: ModelFeedQuiet
@@ -83,7 +94,8 @@ groups:
 
       - alert: ModelCheckUndefined
         expr: >-
-          check:model_check_undefined:min == 1 and min_over_time(check:model_check_undefined:min[7d]) == 0
+          check:model_check_undefined:min{check!="feature_drift"} == 1
+          and min_over_time(check:model_check_undefined:min[7d]) == 0
         for: 30m
         labels: {severity: warning}
         annotations:

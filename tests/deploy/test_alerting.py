@@ -78,8 +78,10 @@ def test_a_quiet_feed_or_a_stalled_daemon_inhibits_only_the_alerts_that_it_expla
         failing(model="any", namespace="down"),
         failing(model="any", job="absent"),
         {"alertname": "ModelFeedQuiet", "job": "monitor", "model": "stopped"},
+        {"alertname": "ModelFeatureDrift", "job": "monitor", "model": "stopped"},
     ]
     others = [failing(model="other"), failing(model="quiet", check="prediction_drift")]
+    others += [{"alertname": "ModelFeatureDrift", "job": "monitor", "model": "quiet"}]
     url = f"http://{alertmanager.address}/api/v2/alerts"
     body = json.dumps([{"labels": each} for each in (*causes, *explained, *others)]).encode()
     build_opener(ProxyHandler({})).open(Request(url, body, {"Content-Type": "application/json"})).close()

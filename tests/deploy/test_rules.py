@@ -168,6 +168,14 @@ CASES = [
         NEVER,
     ),
     Case("a quiet feed", both(quiet, BAD), episode(12, 50, alert("ModelFeedQuiet", "critical", model="m"))),
+    Case(
+        "drift in the features",
+        both(lambda instance: check("feature_drift", "warning", instance), BAD),
+        episode(25, 50, alert("ModelFeatureDrift", "info", model="m")),
+    ),
+    Case(
+        "drift that can no longer be judged", both(undefined("feature_drift", "warning"), "0x9 1x190"), NEVER
+    ),
     Case("down", both(up, OFF), episode(15, 40, alert("MonitorDown", "critical"))),
     Case("absent", both(up, "1x9 stale _x29 1x100"), episode(15, 40, alert("MonitorAbsent", "critical"))),
     Case("no data at all", dict.fromkeys(HEALTHY, "_"), {4: [], 5: alert("MonitorAbsent", "critical")}),
@@ -263,10 +271,8 @@ def test_the_message_names_the_model_the_check_and_the_segment(promtool_test):
 def test_the_configurations_pass_their_programs_checks(program):
     run(program("promtool"), "check", "config", "--lint=all", "--lint-fatal", FOLDER / "prometheus.yml")
     routed = [program("amtool"), "config", "routes", "test", f"--config.file={FOLDER / 'alertmanager.yml'}"]
-    assert [run(*routed, f"severity={each}").strip() for each in ("critical", "warning")] == [
-        "page",
-        "ticket",
-    ]
+    receivers = {"critical": "page", "warning": "ticket", "info": "notice"}
+    assert {each: run(*routed, f"severity={each}").strip() for each in receivers} == receivers
 
 
 @pytest.mark.parametrize("rule", ALERTS, ids=lambda rule: rule["alert"])
