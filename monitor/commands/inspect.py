@@ -48,19 +48,19 @@ def inspect(
 
 def _held(model: "Model", id: str) -> list[str]:
     from monitor.base.values import iso
-    from monitor.outputs import explain
+    from monitor.outputs import inspection
 
-    if lines := explain.explain(model, id):
+    if lines := inspection.held(model, id):
         return ["the clock has not started" if model.clock is None else f"clock {iso(model.clock)}", *lines]
-    return [explain.nothing_held(model)]
+    return [inspection.nothing_held(model)]
 
 
 def _rejected(model: "Model", id: str | None, limit: int) -> list[str]:
-    from monitor.outputs import explain
+    from monitor.outputs import inspection
 
     letters = [each for each in model.dead_letters() if id in (None, each.id)][:limit]
     head = f"{model.checkpoint.counts['rejected']:,} rejected in all"
     return [
         f"{head}; the newest {len(letters):,}{' with this id' if id else ''}" if letters else head,
-        *(line for each in letters for line in explain.letter(each)),
+        *(line for each in letters for line in inspection.letter(each)),
     ]

@@ -60,6 +60,16 @@ def test_a_files_spelling_is_not_passed_on(tmp_path):
     assert datetime.fromisoformat(record["ts"]) == datetime(2026, 1, 31, 10)
 
 
+def test_features_are_read_from_the_records_as_from_the_file(tmp_path):
+    features = ["spend", "rate", {"field": "deposit", "kind": "category"}]
+    (file := tmp_path / "export.csv").write_text(
+        "id;ts;score;label;Spend;rate;deposit\n1;1;0,5;1;1.234,5;40%;40%\n2;2;0,5;0;NA;7%;NULL\n"
+    )
+    sent = [record for topic, record in planned(file, features=features) if topic == "p"]
+    assert [(each.get("spend"), each["deposit"]) for each in sent] == [("1234.5", "40%"), (None, None)]
+    assert float(sent[0]["rate"]) == 0.4
+
+
 def test_where_chooses_the_topic_and_other_models_records_keep_their_place():
     rows = [
         {"id": ts, "ts": ts, "score": 0.5, "site": site} for ts, site in enumerate(["us", "shadow", "eu"])

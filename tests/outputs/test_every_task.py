@@ -13,7 +13,7 @@ from sklearn.metrics import mean_pinball_loss
 from monitor.analysis.readings import table
 from monitor.daemon.history import Past
 from monitor.outputs.console import show_replay
-from monitor.outputs.explain import explain
+from monitor.outputs.inspection import held
 from monitor.outputs.overview import featured, overview, verdicts
 from monitor.outputs.page import Details, page
 from monitor.outputs.prometheus import Exporter, exposition
@@ -94,4 +94,4 @@ def test_the_outputs_of_a_live_model(task, capsys):
     assert {each.value for each in samples if each.name == "model_predictions"} == {german}
     assert f"model_{headline}" in {each.name for each in samples}
 
-    assert "counts, with the label" in "\n".join(explain(driver.model, str(ROWS - 1)))
+    assert "counts, with the label" in "\n".join(held(driver.model, str(ROWS - 1)))

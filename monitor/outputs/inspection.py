@@ -17,15 +17,17 @@ from monitor.stores.letters import DeadLetter
 Event = Mapping[str, Any]
 
 _LONGEST_VALUE = 200  # characters
+_MOST_FEATURES = 20
 
 
-def explain(model: Model, id: str) -> list[str]:
+def held(model: Model, id: str) -> list[str]:
     """Nothing, if the model knows nothing of the id."""
-    held = model.held.get(pl.Series([id]), model.horizon)
-    predictions, labels = (each.sort("ts").to_dicts() for each in held) if held else ([], [])
+    events = model.held.get(pl.Series([id]), model.horizon)
+    predictions, labels = (each.sort("ts").to_dicts() for each in events) if events else ([], [])
     lines = []
     for each in predictions:
         lines += [f"prediction at {iso(each['ts'])}: {_content(each, model.settings)}"]
+        lines += [f"  features: {_features(each, model.settings)}"] if model.settings.features else []
         lines += [f"  {line}" for line in _of_prediction(each, model)]
     for each in labels:
         lines += [f"label at {iso(each['ts'])}: {_spelt(each['label'], model.settings)}"]
@@ -113,6 +115,18 @@ def _content(event: Event, settings: EngineSettings) -> str:
     places = {name: event[segments.column(name)] for name in settings.dimensions}
     parts += [f"{name} {value}" for name, value in places.items() if (name, value) != ("version", MISSING)]
     return ", ".join(parts)
+
+
+def _features(event: Event, settings: EngineSettings) -> str:
+    parts = []
+    for each in settings.features:
+        columns = each.numbers, each.categories and segments.column(each.categories)
+        found = [event[name] for name in columns if name and event[name] is not None]
+        parts.append((each.field, _spelt(found[0], None).removesuffix(".0") if found else MISSING))
+    shown, rest = parts[:_MOST_FEATURES], parts[_MOST_FEATURES:]
+    lacking = sum(value == MISSING for _, value in rest)
+    more = f", and {len(rest):,} more, {lacking:,} of them missing" if rest else ""
+    return ", ".join(map(" ".join, shown)) + more
 
 
 def _spelt(value: Any, classes_of: EngineSettings | None) -> str:
