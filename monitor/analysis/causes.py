@@ -84,8 +84,11 @@ class Cause:
     rest: Level  # without the slice
     shares: tuple[float, float]  # before and now
     rows: tuple[float, float]  # of the whole population
-    within: Level | None = None
     twins: tuple[Candidate, ...] = ()  # others that are nearly the same rows
+
+    @cached_property
+    def within(self) -> Level:
+        return self.sides.levels([self.candidate.words])[0]
 
     @property
     def share(self) -> float:
@@ -139,7 +142,6 @@ class Cause:
             return "new"
         if not self.moved:
             return "worse"
-        assert self.within is not None
         own = np.mean(self.shares) * (self.within.change - np.nan_to_num(self.rest.change))
         return "worse" if own / self.sides.whole.change > self.explained / 2 else "mix"
 
@@ -161,17 +163,15 @@ def find(searched: Sequence[Sides], metric: Metric, outputs_moved: bool) -> list
     """The causes of a change that chance does not explain, in the order of their rank."""
     tried = [cause for sides in searched for cause in _tried(sides)]
     z = stats.deviate(_FALSE_CAUSES / max(1, sum(len(each.candidates) for each in searched)))
-    found = _apart(each for each in tried if each.clarity > z and _stands_out(each, metric))
-    found.sort(key=lambda each: -each.score)
-    sweeping = _sweeping(tried, outputs_moved)
-    if full := [each for each in found if each.explained >= _MOST and (each is found[0] or each.moved)]:
-        # Once one slice holds the change, the smaller parts only show where it is felt.
-        found = [each for each in found if each.explained >= _MOST and each.score >= full[0].score / 2]
-    elif sweeping and all(each.explained < sweeping[0].explained for each in found):
+    clear = _apart(each for each in tried if each.clarity > z and _stands_out(each, metric))
+    found = sorted(filter(_is_local, clear), key=lambda each: -each.score)
+    full = [each for each in found if each.explained >= _MOST and (each is found[0] or each.moved)]
+    sweeping = _sweeping(tried) if outputs_moved and not any(each.moved for each in full) else []
+    if sweeping and (not full or sweeping[0].explained >= _MOST):
         found = sweeping
-    found = [
-        replace(each, within=each.sides.levels([each.candidate.words])[0]) for each in found[:MOST_CAUSES]
-    ]
+    elif full:  # once one slice holds the change, the smaller parts only show where it is felt
+        found = [each for each in found if each.explained >= _MOST and each.score >= full[0].score / 2]
+    found = found[:MOST_CAUSES]
     return [
         replace(each, twins=tuple(other.candidate for other in found if _alike(each, other)))
         for each in found
@@ -210,6 +210,16 @@ def _stands_out(cause: Cause, metric: Metric) -> bool:
     return cause.explained >= _SOME
 
 
+def _is_local(cause: Cause) -> bool:
+    """A slice that has kept its share must hold more than that of the change.
+
+    Averages over classes do not add up by slice, so if the rest has changed too, it must have changed more.
+    """
+    if cause.moved:
+        return True
+    return cause.score > 0 and (cause.is_all or cause.within.change / cause.sides.whole.change > 1 + _SOME)
+
+
 def _apart(causes: Iterable[Cause]) -> list[Cause]:
     """In each dimension, the best slices that do not overlap. One that grew goes before what it displaced."""
     found, taken, explained = [], defaultdict[str, set[str]](set), Counter[str]()
@@ -222,19 +232,19 @@ def _apart(causes: Iterable[Cause]) -> list[Cause]:
     return found
 
 
-def _sweeping(tried: Sequence[Cause], outputs_moved: bool) -> list[Cause]:
+def _sweeping(tried: Sequence[Cause]) -> list[Cause]:
     """Slices that have taken over most rows, and that the few others do not clear.
 
     Taking them out proves little, so they are blamed only if the model's outputs moved as well.
     """
     found: dict[str, Cause] = {}
     for each in sorted(tried, key=lambda each: each.shares[0] - each.share):
-        if each.share - each.shares[0] > _SWEEPING and outputs_moved:
+        if each.share - each.shares[0] > _SWEEPING:
             found.setdefault(each.candidate.dimension, each)
     return [
         each
         for each in found.values()
-        if each.explained >= _MOST or (each.is_all and each.explained >= _SOME)
+        if each.explained >= (_SOME if each.is_all or each.kind == "new" else _MOST)
     ]
 
 

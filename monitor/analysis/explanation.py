@@ -196,7 +196,6 @@ def _by_feature(
 
 
 def _row(cause: Cause, metric: str, of: Comparison, sentence: str) -> Row:
-    assert cause.within is not None
     before, now = (None if np.isnan(each) else each for each in cause.within[:2])
     where = cause.candidate.dimension, cause.candidate.segment
     return Row(
@@ -209,7 +208,6 @@ def _sentence(cause: Cause, name: str, of: Comparison) -> str:
 
 
 def _sentences(cause: Cause, name: str, of: Comparison) -> Iterator[str]:
-    assert cause.within is not None
     where, within, rest = f"{cause.candidate.dimension} {cause.candidate.phrase}", cause.within, cause.rest
     before, now = (percent(each) if each else "none" for each in cause.shares)
     if cause.moved or np.isnan(within.change):
