@@ -5,17 +5,20 @@ python -m benchmarks.causes DATA [SEEDS [KIND ...]]
 DATA holds taxis/taxis.csv (New York trips, from seaborn-data) and car_loan/car_loan.parquet (NannyML's). A
 model is trained on half of each set's rows. A run is 30 days of rows drawn from the other half, with the
 incident in the last ten. An input that the model does not use drifts from the same day in every run.
+An incident that did no harm is not counted.
 """
 
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.metrics import f1_score, mean_absolute_error, roc_auc_score
 
 import monitor
 
@@ -52,6 +55,18 @@ class Scene:
             for name, known in self.known.items()
         )
         return rows.with_columns(codes).select(self.inputs).cast(pl.Float64).fill_null(0).to_numpy()
+
+    def is_harmed(self, rows: pl.DataFrame) -> bool:
+        """By scikit-learn: a fall of the headline metric by 0.01, or a rise of the error by 5%."""
+        metric = {
+            "binary": roc_auc_score,
+            "multiclass": partial(f1_score, average="macro"),
+            "regression": mean_absolute_error,
+        }
+        early, late = (
+            metric[self.task](each["label"], each[:, -1]) for each in (rows.filter(~LATE), rows.filter(LATE))
+        )
+        return late > 1.05 * early if self.task == "regression" else late < early - 0.01
 
     def answered(self, rows: pl.DataFrame) -> pl.DataFrame:
         if self.task == "binary":
@@ -97,7 +112,7 @@ def scenes(data: Path) -> dict[str, Scene]:
             ["distance", "minutes"],
             "borough",
             of_trips,
-            ("borough", pl.col("borough") == "Brooklyn"),
+            ("distance", pl.col("distance").is_between(1.2, 1.7)),
         ),
         "loans": Scene(
             "binary",
@@ -144,7 +159,7 @@ def outcomes(scene: Scene, rows: pl.DataFrame, rng: np.random.Generator) -> Stag
 def mix(scene: Scene, rows: pl.DataFrame, rng: np.random.Generator) -> Staged:
     name, hard = scene.hard
     others = scene.rows.filter(hard).sample(len(rows), with_replacement=True, seed=int(rng.integers(2**31)))
-    swapped = LATE & pl.Series(rng.random(len(rows)) < 0.4)
+    swapped = LATE & pl.Series(rng.random(len(rows)) < 0.7)
     return rows.with_columns(
         pl.when(swapped).then(each).otherwise(each.name).alias(each.name) for each in others
     ), name
@@ -173,10 +188,9 @@ def runs(
         rows, blamed = incident(
             scene, rows.with_columns(unused=pl.Series(rng.normal(size=ROWS)) + LATE * rng.uniform(1, 2)), rng
         )
-        yield (
-            blamed,
-            monitor.explain(scene.answered(rows), task=scene.task, features=[*scene.inputs, "unused"]),
-        )
+        rows = scene.answered(rows)
+        if blamed is None or scene.is_harmed(rows):
+            yield blamed, monitor.explain(rows, task=scene.task, features=[*scene.inputs, "unused"])
 
 
 def main(data: str, seeds: str = "20", *kinds: str) -> None:
@@ -185,16 +199,17 @@ def main(data: str, seeds: str = "20", *kinds: str) -> None:
     for incident in (missing, unit, category, outcomes, mix, everywhere, nothing):
         if kinds and incident.__name__ not in kinds:
             continue
-        right, count = Counter[str](), int(seeds) * (5 if incident is nothing else 1)
+        right, counted, count = Counter[str](), Counter[str](), int(seeds) * (5 if incident is nothing else 1)
         for name, scene in staged.items():
             for blamed, found in runs(scene, incident, count):
                 first = found["dimension"].first()
                 right[name] += first == blamed
+                counted[name] += 1
                 if first != blamed:
                     print(f"  {name}, {blamed}:", *found["sentence"].head(2), sep="\n    ", file=sys.stderr)
         print(
             f"| {incident.__name__} |",
-            " | ".join(f"{right[name]} of {count}" for name in staged),
+            " | ".join(f"{right[name]} of {counted[name]}" for name in staged),
             "|",
             flush=True,
         )

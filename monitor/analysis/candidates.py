@@ -32,6 +32,7 @@ class Candidate(NamedTuple):
     words: frozenset[str]
     among: frozenset[str]  # all the words of its dimension, which add up to the whole population
     phrase: str  # follows the dimension's name
+    is_range: bool = False
     screens: bool = True  # False for the ranges that are tried only in a feature that shows promise
 
     @property
@@ -111,13 +112,13 @@ def _of_ranges(feature: str, steps: list[list[str]], among: frozenset[str]) -> I
         words = frozenset(word for step in steps[first : last + 1] for word in step)
         screens = first == last or (first == 0 and last % 3 == 2) or (last == end and first % 3 == 0)
         segment, phrase = _named(low, high)
-        yield Candidate(feature, segment, words, among, phrase, screens)
+        yield Candidate(feature, segment, words, among, phrase, True, screens)
     if end > 1:  # a wider spread, or another unit for numbers of both signs
         below, above = _named(None, slice_of(steps[0][-1]).high), _named(slice_of(steps[end][0]).low, None)
         segment, phrase = (
             f"{one} or {other.removeprefix('is ')}" for one, other in zip(below, above, strict=True)
         )
-        yield Candidate(feature, segment, frozenset(steps[0] + steps[end]), among, phrase)
+        yield Candidate(feature, segment, frozenset(steps[0] + steps[end]), among, phrase, True)
 
 
 def _named(low: float | None, high: float | None) -> tuple[str, str]:

@@ -15,6 +15,7 @@ import numpy as np
 from monitor.analysis import candidates
 from monitor.analysis.candidates import Candidate, Read, Rows
 from monitor.analysis.settings import MIN_LABELLED
+from monitor.engine.segments import MISSING
 from monitor.tally import Tally
 from monitor.tasks import stats
 from monitor.tasks.metric import Metric
@@ -28,7 +29,9 @@ _FALSE_CAUSES = 0.02  # the chance that one search blames a slice for a change t
 _PROMISING = 5  # features, whose every range is tried
 _SOME, _MOST = 0.25, 0.75  # of a change
 _SWEEPING = 0.5  # a rise in share that leaves too few other rows to go by
-_ALIKE = 0.2
+_BROKEN = 0.02  # a rise in the share of missing or new values
+_DRIVING = 0.9  # of the furthest shift
+_ALIKE = 0.2  # how far two slices' shares may differ, as a part of them
 
 
 class Level(NamedTuple):
@@ -95,6 +98,10 @@ class Cause:
         return self.shares[1]
 
     @property
+    def growth(self) -> float:
+        return self.shares[1] - self.shares[0]
+
+    @property
     def leaves_enough(self) -> bool:
         left = min(rows * (1 - share) for rows, share in zip(self.rows, self.shares, strict=True))
         return left >= MIN_LABELLED and not np.isnan(self.rest.change + self.rest.error)
@@ -122,12 +129,23 @@ class Cause:
         )
         return float(self.explained * abs(self.sides.whole.change) / max(np.sqrt(variance), 1e-300))
 
-    @property
+    @cached_property
     def moved(self) -> bool:
         """Whether chance does not explain the change in its share."""
-        pooled = np.average(self.shares, weights=self.rows)
+        pooled = (self.shares[0] * self.rows[0] + self.shares[1] * self.rows[1]) / sum(self.rows)
         error = np.sqrt(pooled * (1 - pooled) * (1 / self.rows[0] + 1 / self.rows[1]))
-        return bool(abs(self.shares[1] - self.shares[0]) > 4 * error)
+        return bool(abs(self.growth) > 4 * error)
+
+    @property
+    def is_new(self) -> bool:
+        """Whether most of its rows have values that the reference lacks."""
+        unseen = self.sides.count(word for word in self.candidate.words if not self.sides.rows[word][0])[1]
+        return unseen > _MOST * self.share * self.rows[1]
+
+    @cached_property
+    def is_broken(self) -> bool:
+        """Whether many rows have suddenly no value, or one that was never seen."""
+        return self.growth > _BROKEN and self.moved and (self.candidate.segment == MISSING or self.is_new)
 
     @property
     def is_all(self) -> bool:
@@ -137,8 +155,7 @@ class Cause:
     @property
     def kind(self) -> Kind:
         """Kitagawa's split: the slice's own change counts for its mean share, and the rest is mix."""
-        unseen = self.sides.count(word for word in self.candidate.words if not self.sides.rows[word][0])[1]
-        if unseen > _MOST * self.share * self.rows[1]:
+        if self.is_new:
             return "new"
         if not self.moved:
             return "worse"
@@ -162,19 +179,58 @@ def levels(before: Estimates, now: Estimates) -> list[Level]:
 def find(searched: Sequence[Sides], metric: Metric, outputs_moved: bool) -> list[Cause]:
     """The causes of a change that chance does not explain, in the order of their rank."""
     tried = [cause for sides in searched for cause in _tried(sides)]
-    z = stats.deviate(_FALSE_CAUSES / max(1, sum(len(each.candidates) for each in searched)))
-    clear = _apart(each for each in tried if each.clarity > z and _stands_out(each, metric))
-    found = sorted(filter(_is_local, clear), key=lambda each: -each.score)
-    full = [each for each in found if each.explained >= _MOST and (each is found[0] or each.moved)]
-    sweeping = _sweeping(tried) if outputs_moved and not any(each.moved for each in full) else []
-    if sweeping and (not full or sweeping[0].explained >= _MOST):
-        found = sweeping
-    elif full:  # once one slice holds the change, the smaller parts only show where it is felt
-        found = [each for each in found if each.explained >= _MOST and each.score >= full[0].score / 2]
-    found = found[:MOST_CAUSES]
-    return [
-        replace(each, twins=tuple(other.candidate for other in found if _alike(each, other)))
+    # Few slices are ever broken, so they get a half of the chance of an error to themselves.
+    counts = sum(len(each.candidates) for each in searched), sum(each.is_broken for each in tried)
+    z = stats.deviate(_FALSE_CAUSES / 2 / np.maximum(counts, 1))
+    with_new = {each.candidate.dimension for each in tried if each.is_broken}
+    clear = _apart(
+        each
+        for each in tried
+        if each.clarity > z[int(each.is_broken)]
+        and _stands_out(each, metric)
+        and (each.growth > 0 or each.candidate.dimension not in with_new)  # else it was only displaced
+    )
+    found = sorted(_drivers(list(filter(_is_local, clear)), tried), key=lambda each: -each.score)
+    # Where one slice holds the change, or has moved the outputs, others only show where that is felt.
+    if leading := [
+        each
         for each in found
+        if each.moved and (each.explained >= _MOST or (each.is_broken and outputs_moved))
+    ]:
+        found = _beside(leading[0], [each for each in found if each.moved or _alike(each, leading[0])])
+    elif outputs_moved and (sweeping := _sweeping(tried)):
+        found = sweeping
+    elif found:
+        found = _beside(found[0], found)
+    others = {each.candidate: each for each in (*found, *clear)}
+    return [
+        replace(each, twins=tuple(name for name, other in others.items() if _alike(each, other)))
+        for each in found[:MOST_CAUSES]
+    ]
+
+
+def _drivers(found: list[Cause], tried: Sequence[Cause]) -> list[Cause]:
+    """When one input shifts, those that go with it shift too, but less far. They are left out."""
+    reach: dict[str, float] = defaultdict(float)
+    for each in tried:
+        reach[each.candidate.dimension] = max(reach[each.candidate.dimension], each.growth)
+    furthest = max(
+        (reach[each.candidate.dimension] for each in found if each.moved and each.explained >= 2 * _SOME),
+        default=0,
+    )
+    return [
+        each
+        for each in found
+        if each.is_broken or not each.moved or reach[each.candidate.dimension] >= _DRIVING * furthest
+    ]
+
+
+def _beside(first: Cause, found: list[Cause]) -> list[Cause]:
+    """Once one slice holds most of the change, only those that do about as well."""
+    if first.explained < _MOST:
+        return found
+    return [
+        each for each in found if each.explained >= _MOST and each.score >= min(first.score / 2, first.score)
     ]
 
 
@@ -192,9 +248,7 @@ def _tried(sides: Sides) -> list[Cause]:
     clearest: dict[str, float] = defaultdict(float)
     for each in first:
         name = each.candidate.dimension
-        clearest[name] = max(
-            clearest[name], each.clarity, np.inf * (each.share - each.shares[0] > _SWEEPING) or 0
-        )
+        clearest[name] = max(clearest[name], np.inf if each.growth > _SWEEPING else each.clarity)
     promising = sorted(clearest, key=lambda name: -clearest[name])[:_PROMISING]
     return first + taken_out(
         [each for each in sides.candidates if not each.screens and each.dimension in promising]
@@ -235,16 +289,18 @@ def _apart(causes: Iterable[Cause]) -> list[Cause]:
 def _sweeping(tried: Sequence[Cause]) -> list[Cause]:
     """Slices that have taken over most rows, and that the few others do not clear.
 
-    Taking them out proves little, so they are blamed only if the model's outputs moved as well.
+    Numbers that have moved nearly all together leave no others, since those are the same numbers' tail.
     """
     found: dict[str, Cause] = {}
-    for each in sorted(tried, key=lambda each: each.shares[0] - each.share):
-        if each.share - each.shares[0] > _SWEEPING:
+    for each in sorted(tried, key=lambda each: (not each.is_broken, -each.growth)):
+        if each.growth > _SWEEPING:
             found.setdefault(each.candidate.dimension, each)
     return [
         each
         for each in found.values()
-        if each.explained >= (_SOME if each.is_all or each.kind == "new" else _MOST)
+        if each.explained >= _MOST
+        or (each.is_all and (each.is_broken or each.explained >= _SOME))
+        or (each.candidate.is_range and each.growth > _MOST)
     ]
 
 

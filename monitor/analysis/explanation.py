@@ -75,7 +75,7 @@ def explain(of: Comparison, settings: AnalysisSettings, metric: Metric) -> Expla
     wanted = [metric, *catalog.FEATURES[: 2 * bool(settings.features)]]
     both = [measure(side, settings, wanted) for side in of[:2]]
     found = _of_quality(of, both, settings, metric)
-    if not found.rows and labels_are_out(*both):
+    if not found.rows and _labels_are_out(*both):
         early = _of_outputs(of, both, settings)
         found = early._replace(summary=f"{found.summary} {early.summary}", notes=found.notes)
     if drifted := _drifted(*both):
@@ -84,7 +84,7 @@ def explain(of: Comparison, settings: AnalysisSettings, metric: Metric) -> Expla
     return found
 
 
-def labels_are_out(before: Measures, now: Measures) -> bool:
+def _labels_are_out(before: Measures, now: Measures) -> bool:
     """Whether the later predictions have under half of the labels that they can expect, or next to none."""
     made, labelled, defaulted = (
         np.array([each.tally.amount(name)[0] for each in (before, now)])
@@ -121,8 +121,9 @@ def _of_quality(
         of, settings, metric, read, whole, [each.size(metric)[0] for each in both]
     )
     searched = [_by_segment(of, settings, metric, read, whole), by_feature]
-    moved = settings.task.output is None or _moved_output(both, settings) is not None
-    found = causes.find([each for each in searched if each.candidates], metric, moved)
+    found = causes.find(
+        [each for each in searched if each.candidates], metric, _outputs_moved(both[0], both[1], settings)
+    )
     rows = [_row(each, metric.name, of, _sentence(each, metric.name, of)) for each in found]
     if not rows:
         what = "segment or input" if by_feature.candidates else "segment"
@@ -142,6 +143,21 @@ def _rows(metric: Metric) -> tuple[str, ...]:
 def _is_clear(before: Estimates, now: Estimates) -> bool:
     z = stats.deviate(_FALSE_CHANGES)
     return bool(least_difference(now, before, z)[0] > 0 or least_difference(before, now, z)[0] > 0)
+
+
+def _outputs_moved(before: Measures, now: Measures, settings: AnalysisSettings) -> bool:
+    """Where a task shows no distribution of them, they may have."""
+    rows = [each.tally.amount("predictions")[:1] for each in (now, before)]
+    counts = [
+        drift.counts(each, before.tally.only(0), now.tally.only(0), np.array([0]))
+        for each in settings.task.distributions
+        if not each.labels and before.tally.has(each.name)[0] and now.tally.has(each.name)[0]
+    ]
+    beyond = [
+        drift.psi(each) > drift.chance_psi(each.runs.lengths, rows[0], rows[1], _FALSE_CHANGES)
+        for each in counts
+    ]
+    return not counts or bool(np.any(beyond))
 
 
 def _by_segment(

@@ -8,15 +8,14 @@ import numpy as np
 from monitor.analysis import changes, signals
 from monitor.analysis.causes import Cause
 from monitor.analysis.changes import Change
-from monitor.analysis.explanation import Comparison, Explanation, explain, labels_are_out
-from monitor.analysis.measure import measure
+from monitor.analysis.explanation import Comparison, Explanation, explain
 from monitor.analysis.periods import Periods
 from monitor.analysis.settings import AnalysisSettings
 from monitor.base.errors import InputError, suggest
 from monitor.base.figures import counted
 from monitor.engine.features import BINS
 from monitor.engine.segments import WHOLE
-from monitor.tally import Tally, merge
+from monitor.tally import Tally
 from monitor.tasks.metric import Metric
 
 _BRIEF = 2  # periods between two steps of one fall
@@ -57,8 +56,13 @@ def why(history: History, metric: Metric | None = None, since: int | None = None
     )
     if since is not None:
         return between(history, metric, 0, sum((each.end or 0) <= since for each in periods), end)
-    if change := _latest_fall(periods, metric) or _while_labels_are_out(periods):
+    if change := _latest_fall(periods, metric):
         return of_change(history, metric, change)
+    # A fall that is too small to be dated can show at the date on which the outputs changed.
+    if change := _of_outputs(periods):
+        found = of_change(history, metric, change)
+        if found.rows or history.reference is None:
+            return found
     if history.reference is not None:
         return between(history, metric, 0, 0, end)
     if end < 2:
@@ -106,20 +110,13 @@ def _latest_fall(periods: Periods, metric: Metric) -> Change | None:
     return found
 
 
-def _while_labels_are_out(periods: Periods) -> Change | None:
-    """The earliest change in the outputs that lasts to the end, if labels cannot judge it yet."""
+def _of_outputs(periods: Periods) -> Change | None:
+    """The latest change in the mean or the spread of the model's outputs."""
     followed = signals.of_output(periods.settings)
-    found = [
-        each
-        for signal in followed
-        for each in changes.course(periods, signal, WHOLE, len(followed)).changes[-1:]
-    ]
-    for each in sorted(found, key=lambda each: each.at):
-        sides = ((each.start, each.at), (each.at, each.end))
-        tallies = (merge(periods[place].tally for place in range(*side)) for side in sides)
-        if labels_are_out(*(measure(tally, periods.settings, ()) for tally in tallies)):
-            return each
-    return None
+    found = (
+        each for signal in followed for each in changes.course(periods, signal, WHOLE, len(followed)).changes
+    )
+    return max(found, key=lambda each: each.at, default=None)
 
 
 @np.errstate(all="ignore")
