@@ -22,6 +22,7 @@ from monitor.stores.store import Away
 DATABASE = "the database"
 # In seconds:
 TICK, _IDLE_TICK = 0.5, 1  # between turns, outside a backlog; and while all models rest
+_HEED = 0.1  # the longest that a question waits for a resting loop
 _REST, _LONGEST_REST = 0.3, 15  # between an idle model's readings: this much for each other model, up to that
 _IDLE_SHARE = 0.5  # in one turn, for idle models, and again for those in a backlog
 _STALEST = 20  # after its last reading, an idle model no longer counts as covering its topics
@@ -104,7 +105,10 @@ class Loop:
                 started = time.monotonic()
                 self._introduce()
                 if not self.turn():
-                    stop.wait(self._next_turn(started) - time.monotonic())
+                    due = self._next_turn(started)
+                    while self._questions.empty() and (left := due - time.monotonic()) > 0:
+                        if stop.wait(min(left, _HEED)):
+                            break
             self._worker.finish()
         finally:
             self.close()
