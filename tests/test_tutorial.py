@@ -20,7 +20,7 @@ def commands():
 
 
 def export(trips, before="9999"):
-    quotes = trips.select("trip", "pickup", "predicted_fare", "pickup_borough", "payment")
+    quotes = trips.select(re.findall(r"quotes.csv +(trip.*)", TUTORIAL.read_text())[0].split(","))
     quotes.filter(pl.col("pickup") < before).write_csv("quotes.csv")
     trips.select("trip", "dropoff", "fare").filter(pl.col("dropoff") < before).write_csv("fares.csv")
 
@@ -29,14 +29,15 @@ def export(trips, before="9999"):
 def trips(public_data, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     rows = pl.read_csv(public_data / "taxis" / "taxis.csv").sort("pickup", descending=True)
-    return rows.with_columns(
+    is_lost = (pl.col("pickup") >= "2019-03-20") & (pl.int_range(pl.len()) % 3 == 0)
+    return rows.with_columns(distance=pl.when(~is_lost).then("distance")).with_columns(
         trip=pl.format("t{}", pl.int_range(pl.len()).cast(pl.String).str.zfill(4)),
-        predicted_fare=(4.5 + 2.75 * pl.col("distance")).round(2),
+        predicted_fare=(4.5 + 2.75 * pl.col("distance").fill_null(0)).round(2),
     )
 
 
 def test_a_daemon_that_starts_from_replay_reads_as_one_that_read_everything(trips, kafka, daemon):
-    init, evaluate, replay, send, run, *inspections = commands()
+    init, evaluate, explain, replay, send, run, *inspections = commands()
     export(trips, before="2019-03-28 17:00")
     succeeds(*init)
     config = yaml.safe_load(Path("monitor.yaml").read_text())
@@ -44,6 +45,15 @@ def test_a_daemon_that_starts_from_replay_reads_as_one_that_read_everything(trip
     assert (model["task"], model["fields"]["label_ts"]) == ("regression", "dropoff")
     succeeds(*evaluate)
     assert "pickup_borough" in Path("report.html").read_text()
+    assert [each["field"] for each in model["features"]] == [
+        "distance",
+        "passengers",
+        "pickup_borough",
+        "payment",
+    ]
+    assert re.search(
+        r"1\. distance is missing in 3\d\.\d% of rows since 2019-03-(19|20)", succeeds(*explain).out
+    )
     assert "The state in state stands at 2019-03-28T2" in succeeds(*replay).err
 
     model.update(predictions=kafka.topic(), labels=kafka.topic())
@@ -63,6 +73,7 @@ def test_a_daemon_that_starts_from_replay_reads_as_one_that_read_everything(trip
     assert mae["value"] == pytest.approx((week["predicted_fare"] - week["fare"]).abs().mean())
 
     held, rejected = (succeeds(*each).out for each in inspections)
+    assert "features: distance " in held
     assert "counts, with the label" in held
     assert "late: it came more than label_wait + grace" in rejected
 

@@ -25,6 +25,7 @@ from rich.console import Console
 import monitor
 from monitor.base.errors import RunError
 from monitor.base.values import one_time
+from monitor.daemon import asking
 from monitor.outputs.tables import json_array
 from monitor.sources.kafka.producer import Producer, scratch_topics
 from monitor.sources.kafka.settings import KafkaSettings
@@ -34,7 +35,8 @@ _TICK = 100  # milliseconds between sends
 _USUAL_PORT = 9108
 _TRAINING = 4000  # rows that the model learns from, before it is frozen
 _UNITS = ("fore", "aft")
-_STUCK = ("f1", "f7", "f9")  # the aft unit's sensors that fail
+_SENSORS = ["f1", "f2", "f3", "f4", "f6", "f7", "f9"]  # the model's inputs
+_STUCK = {"f1": 0, "f7": 0, "f9": 0}  # the aft unit's sensors that fail
 _WINDOW = "10s"
 _MODEL = {
     "task": "binary",
@@ -42,6 +44,7 @@ _MODEL = {
     "grace": "10s",
     "windows": [_WINDOW],
     "segments": ["unit"],
+    "features": _SENSORS,
     "default_checks": False,
     "checks": [{"name": "recall", "metric": "recall", "min": 0.7, "dimension": "unit", "min_labelled": 500}],
 }
@@ -65,20 +68,22 @@ class Service:
     def __post_init__(self) -> None:
         from river import datasets, linear_model, preprocessing
 
-        rows = list(datasets.Shuttle())
+        rows = [({name: row[name] for name in _SENSORS}, anomaly) for row, anomaly in datasets.Shuttle()]
         self._model = preprocessing.StandardScaler() | linear_model.LogisticRegression()
         for features, anomaly in rows[:_TRAINING]:
             self._model.learn_one(features, anomaly)
-        normal = next(features for features, anomaly in rows if not anomaly)
-        self._stuck = {sensor: normal[sensor] for sensor in _STUCK}
         self._rows = enumerate(cycle(rows[_TRAINING:]))
         self._due: list[dict[str, Any]] = []
         self._random = random.Random(0)
-        self.now = _wall()  # the stamp of the last predictions
+        self.now = 0  # the stamp of the last predictions
+        self.skip_ahead()
 
     def skip_ahead(self) -> None:
-        """Give up the ticks that are overdue, as after a laptop's sleep."""
-        self.now = max(self.now, _wall())
+        """Give up the ticks that are overdue, as after a laptop's sleep.
+
+        From a whole second, the same events share a pane in every run.
+        """
+        self.now = max(self.now, _wall() // 1000 * 1000)
 
     def serve(self, seconds: int) -> None:
         for _ in range(seconds * 1000 // _TICK):
@@ -87,9 +92,10 @@ class Service:
             for _ in range(_RATE * _TICK // 1000):
                 number, (features, anomaly) = next(self._rows)
                 unit = _UNITS[number % 2]
-                seen = features | self._stuck if self.broken and unit == "aft" else features
+                sticks = self.broken and unit == "aft" and number % 8 != 1
+                seen = features | _STUCK if sticks else features
                 score = self._model.predict_proba_one(seen)[True]
-                self._send("predictions", {"id": number, "ts": now, "score": score, "unit": unit})
+                self._send("predictions", {"id": number, "ts": now, "score": score, "unit": unit, **seen})
                 self._due.append(
                     {"id": number, "ts": now + self._random.randint(500, 2500), "label": anomaly}
                 )
@@ -152,9 +158,13 @@ def demo(servers: str | None, keep_running: bool, healthy: int = 16, broken: int
         console.print(f"  Page     http://{address}/\n  Metrics  http://{address}/metrics\n")
 
         def watch(seconds: int) -> None:
+            told = not service.broken
             for _ in range(0, seconds, 2):
                 service.serve(2)
-                console.print(_line(daemon.readings_past(service.now), (service.now - started) / 1000))
+                readings = daemon.readings_past(service.now)
+                console.print(_line(readings, (service.now - started) / 1000))
+                if not told and _failing(readings):
+                    told = _tell_why(console, address)
 
         daemon.page("/api/readings")
         console.print(f"Live readings over the last {_WINDOW}:\n[bold]{_HEADING}")
@@ -162,7 +172,8 @@ def demo(servers: str | None, keep_running: bool, healthy: int = 16, broken: int
         started = service.now
         watch(healthy)
         console.print(
-            "[yellow]Three sensors of the aft unit stick. The model keeps answering, with no error."
+            f"[yellow]Three sensors of the aft unit stick: {', '.join(_STUCK)} read 0 three times in four. "
+            "The model keeps answering, with no error."
         )
         service.broken = True
         watch(broken)
@@ -177,6 +188,20 @@ def demo(servers: str | None, keep_running: bool, healthy: int = 16, broken: int
             watch(60)
 
 
+def _failing(readings: list[Reading]) -> list[str]:
+    return [row["segment"] for row in readings if row["metric"] == "check_failing" and row["value"]]
+
+
+def _tell_why(console: Console, address: str) -> bool:
+    """False while the daemon has too few labels to name a cause."""
+    found = asking.explanation(address, None, None, None)
+    if not found.rows or found.rows[0].kind == "everywhere":
+        return False
+    console.print(f"\n[bold]Why? `monitor explain --address {address}` gives as the first cause:")
+    console.print(f"{found.rows[0].sentence}\n", style="yellow", markup=False, soft_wrap=False)
+    return True
+
+
 def _line(readings: list[Reading], elapsed: float) -> str:
     values = {(row["view"], row["segment"], row["metric"]): row["value"] for row in readings}
 
@@ -184,7 +209,7 @@ def _line(readings: list[Reading], elapsed: float) -> str:
         value = values.get((view, segment, metric))
         return "-".rjust(width) if value is None else f"{value:{width},.{digits}f}"
 
-    failing = [unit for unit in _UNITS if values.get(("arrived", unit, "check_failing"))]
+    failing = _failing(readings)
     bar = "#" * round(10 * (values.get(("arrived", "aft", "recall")) or 0))
     return (
         f"{elapsed:3.0f}s{shown('recent', 'all', 'predictions', 13, 0)}"

@@ -19,6 +19,8 @@ def assert_the_story(output):
     assert re.search(r"http://127\.0\.0\.1:\d+/metrics", before)
     assert "FAILING" not in before
     assert "FAILING: aft\n" in after
+    cause = " ".join(after.split("FAILING: aft\n", 1)[1].split("gives as the first cause:")[1].split())
+    assert re.match(r"f[17] is (at most )?0 in 3\d\.\d% of rows", cause)
     assert re.search(r"\d{3} readings compared .*: 0 differed", after)
 
 

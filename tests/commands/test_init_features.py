@@ -97,6 +97,14 @@ def test_a_strong_input_stays_and_a_leak_is_found_through_the_join():
     assert list(features("made.csv", "fares.csv")) == ["distance"]
 
 
+def test_the_one_input_of_a_regression_stays_but_is_doubtful():
+    quote = 3 + 2 * CHANCE
+    rows = EVENTS.select("id", "ts", prediction=quote, shown=quote, km=CHANCE, label=quote + TRUTH)
+    rows.write_csv("a.csv")
+    assert list(features("a.csv")) == ["km"]
+    assert "CHECK" in line("km")
+
+
 def test_whole_numbers_that_may_be_codes_are_doubtful():
     columns = {
         "merchant": RNG.choice([5411, 5812, 7011], ROWS),

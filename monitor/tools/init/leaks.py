@@ -1,21 +1,20 @@
 """Proposed features that the sample's events show to be no inputs."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import polars as pl
 
 from monitor.engine import segments
 from monitor.engine.events import Events
 from monitor.engine.settings import EngineSettings
+from monitor.tools.init.draft import Draft, Guess
 
 _TELLING, _MOST = 30, 10_000  # rows
 _NEXT_TO_NOTHING = 0.01
 _LITTLE = 0.1
 
 
-def leaks(events: Events, settings: EngineSettings, key: str) -> Iterator[tuple[str, str]]:
-    """Each one's name, and why. `key` joins the predictions to their labels."""
+def leave_out_leaks(draft: Draft, events: Events, settings: EngineSettings, key: str) -> None:
+    """`key` joins the predictions to their labels."""
     made = events.predictions.sample(min(len(events.predictions), _MOST), shuffle=True, seed=0)
     labels = events.labels.select(key, "label").unique(key, keep="first", maintain_order=True)
     rows = made.join(labels, key, "left", maintain_order="left")
@@ -29,13 +28,22 @@ def leaks(events: Events, settings: EngineSettings, key: str) -> Iterator[tuple[
     for feature in settings.features:
         name = feature.numbers or segments.column(feature.categories or "")
         if not rows[name].count() or _unexplained(has_label, rows[name].is_null()) < _NEXT_TO_NOTHING:
-            yield feature.field, "coming only with the label"
+            draft.leave_out(feature.field, "coming only with the label")
         elif _unexplained(label, labelled[name]) < suspect:
-            yield feature.field, "giving the label away"
+            draft.leave_out(feature.field, "giving the label away")
         elif _unexplained(labelled[name], error) < _NEXT_TO_NOTHING:
-            yield feature.field, "following from the model's error"
+            draft.leave_out(feature.field, "following from the model's error")
         elif any(_unexplained(rows[name], rows[each]) < _NEXT_TO_NOTHING for each in outputs):
-            yield feature.field, "following from the model's answer"
+            # An amount is often worked out from one input, as a fare is from the distance.
+            if (
+                settings.task.name == "regression"
+                and feature.numbers
+                and not rows[name].equals(rows["prediction"])
+            ):
+                why = "CHECK: the prediction follows it. Is it the main input, or made from the prediction?"
+                draft.features[feature.field] = Guess(draft.features[feature.field].value, why)
+            else:
+                draft.leave_out(feature.field, "following from the model's answer")
 
 
 def _error(rows: pl.DataFrame) -> pl.Series:

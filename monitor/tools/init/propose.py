@@ -21,7 +21,7 @@ from monitor.sources.kafka.settings import KafkaSettings
 from monitor.tools.init.draft import Draft, Guess
 from monitor.tools.init.features import guess_features
 from monitor.tools.init.guess import guess
-from monitor.tools.init.leaks import leaks
+from monitor.tools.init.leaks import leave_out_leaks
 from monitor.tools.init.profile import Column, profile
 from monitor.tools.init.rhythm import measure
 from monitor.tools.init.trial import other_positive, try_out
@@ -148,8 +148,7 @@ def _measured(draft: Draft, read: Callable[[ModelConfig], Inputs], vets_features
     inputs.settings = _settings(draft, waits=inputs.joined and not inputs.timeless)
     inputs.summary.warn(try_out(draft, inputs.settings, inputs))
     if vets_features:
-        for name, reason in leaks(events, inputs.settings, "id" if inputs.joined else "row"):
-            draft.leave_out(name, reason)
+        leave_out_leaks(draft, events, inputs.settings, "id" if inputs.joined else "row")
     _give_edges(draft, inputs)
     return inputs
 

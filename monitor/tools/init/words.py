@@ -49,7 +49,7 @@ SEGMENT = ("country", "region", "market", "device", "platform", "channel", "segm
 INPUT = ("feature", "features", "feat", "input", "inputs")
 OUTPUT = (
     *("output", "outputs", "logit", "logits", "proba", "probs", "decision", "shap"),
-    *("threshold", "cutoff", "latency"),
+    *("threshold", "cutoff", "latency", "lower", "upper"),
 )
 # These count as a name's last word.
 ERROR = ("error", "err", "residual", "correct")
