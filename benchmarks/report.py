@@ -1,16 +1,22 @@
-"""A report's cost, and how often its findings are right: `python -m benchmarks.report [cost|findings]`."""
+"""A report's cost, and how often its findings are right.
+
+python -m benchmarks.report [cost|findings|dependent|detector]
+"""
 
 import re
 import resource
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from tests.outputs.report.scenes import START, events, findings, report
+from tests.analysis.test_changes import cuts, staged
+from tests.conftest import PUBLIC_DATA
+from tests.outputs.report.scenes import START, coco_days, events, findings, report
 
 ROWS, RUNS = 1_000_000, 100
 
@@ -52,7 +58,50 @@ def findings_of(folder):
     print(f"broken: {len(days)} find the fall, {near} date it within a day, {located} name the country")
 
 
+def dependent(folder):
+    """Nothing changes, but the rows, or the boxes in them, are not independent."""
+
+    def repeated(seed):
+        once = events("binary", 1200, 30, 99, seed)
+        return [each | {"id": 5 * each["id"] + copy} for each in once for copy in range(5)]
+
+    for name, task, records, flags in (
+        (
+            "COCO's images over five days",
+            "detection",
+            partial(coco_days, PUBLIC_DATA / "coco"),
+            ["--split=1d"],
+        ),
+        ("each row five times", "binary", repeated, []),
+    ):
+        runs = [findings(report(folder, task, records(seed), *flags)) for seed in range(RUNS)]
+        false = sum(any(re.search(r" (rose|fell) from", each) for each in run) for run in runs)
+        print(f"{name}: {false} of {RUNS} reports claim a change")
+
+
+def detector(_):
+    """On normal noise. Scatter and steps are in standard errors of one period."""
+    print(
+        "| Periods | False claims | … at scatter 2 | … at scatter 5 | Step halfway | … at the end |"
+    )
+    for size in (3, 5, 8, 14, 30, 100):
+        false = [
+            np.mean([bool(cuts(scatter * staged((0, size), seed=seed))) for seed in range(1000)])
+            for scatter in (1, 2, 5)
+        ]
+        dated = [
+            np.mean([cuts(staged((0, at), (6, size - at), seed=seed)) == [at] for seed in range(1000)])
+            for at in (size // 2, size - 1)
+        ]
+        print(
+            "|",
+            " | ".join([str(size), *(f"{each:.1%}" for each in false), *(f"{each:.0%}" for each in dated)]),
+            "|",
+        )
+
+
 if __name__ == "__main__":
+    parts = {"cost": cost, "findings": findings_of, "dependent": dependent, "detector": detector}
     with tempfile.TemporaryDirectory() as scratch:
-        for name in sys.argv[1:] or ("cost", "findings"):
-            {"cost": cost, "findings": findings_of}[name](Path(scratch))
+        for name in sys.argv[1:] or parts:
+            parts[name](Path(scratch))

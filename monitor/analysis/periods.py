@@ -108,6 +108,11 @@ class Periods:
         start = self[period].start
         return f"piece {period + 1}" if start is None else self.when(start)
 
+    def span(self, start: int, end: int) -> str:
+        """Words to follow a claim about these periods. None, if they are all."""
+        since = f" from {self.begins(start)}" if start else ""
+        return since + (f" until {self.begins(end)}" if end < len(self) else "")
+
 
 def _under(key: int, tally: Tally) -> Tally:
     series = {

@@ -118,5 +118,9 @@ def _spread(of: Distribution, measures: Measures) -> Estimates:
 
 @np.errstate(all="ignore")
 def _share(of: Distribution, name: str, measures: Measures) -> Estimates:
-    """It is 0 where the class is absent."""
-    return shares(measures.tally, of.name, [name]).at(measures.tally.each_with([name]), f"no {of.what}")
+    """It is 0 where the class is absent. A row's boxes or tags go together, so they count for one row."""
+    tally = measures.tally
+    found = shares(tally, of.name, [name]).at(tally.each_with([name]), f"no {of.what}")
+    rows = sum(map(tally.amount, ("labelled", "defaulted") if of.labels else ("predictions",)), np.zeros(1))
+    share, size = found.given
+    return found._replace(given=(share, np.minimum(size, rows)))

@@ -2,15 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Literal, NamedTuple
 
+from monitor.analysis import ranking
 from monitor.analysis.damage import INCOMPLETE
+from monitor.analysis.ranking import Side
 from monitor.analysis.readings import ALL, Row, Snapshot
 from monitor.analysis.settings import AnalysisSettings, Check
 from monitor.base.figures import number
 from monitor.base.settings import SECOND, spell
+from monitor.engine.segments import WHOLE
 from monitor.engine.windows import View
-from monitor.outputs.wording import rule, segment, worst_first
+from monitor.outputs.wording import rule, segment
 from monitor.tasks.metric import Metric
 from monitor.tasks.task import qualities
 
@@ -234,23 +238,24 @@ def _worst(
             break
     count = "labelled" if metric.labels and settings.default is None and view != "nowcast" else "predictions"
     failed = {row[:2] for rows in checks.values() for row in rows if row.value}
-    before = {row[:2]: row.value for row in snapshot.rows("reference", ALL, metric.name)}
     counted = snapshot.rows("recent" if view == "nowcast" else view, window, count)
-    sizes = {row[:2]: row.value for row in counted}
+    after = Side.of(metric, chain(snapshot.rows(view, window, metric.name), counted))
+    names = metric.name, *ranking.counts(metric)
+    before = Side.of(metric, (row for name in names for row in snapshot.rows("reference", ALL, name)))
     found = [
         Slice(
-            segment(*row[:2]),
-            sizes.get(row[:2]),
+            segment(*each),
+            after.rows.get(each),
             row.value,
             row.lower,
             row.upper,
-            before.get(row[:2], before.get((ALL, ALL))),
-            row[:2] in failed,
+            before.value(each if each in before.readings else WHOLE),
+            each in failed,
         )
-        for row in snapshot.rows(view, window, metric.name)
-        if row.dimension != ALL and row.value is not None
+        for each in ranking.worst_first(metric, after, (before, after))
+        if (row := after.readings[each]).value is not None
     ]
-    found.sort(key=lambda each: (not each.failing, worst_first(metric, each)))
+    found.sort(key=lambda each: not each.failing)
     return Worst(metric.name, view, len(found), found[:_WORST])
 
 

@@ -1,4 +1,4 @@
-"""How every output words an interval, a segment and a check's rule, and which segment is worst."""
+"""How every output words an interval, a segment and a check's rule."""
 
 from collections.abc import Callable
 from typing import Protocol
@@ -7,7 +7,6 @@ from monitor.analysis.readings import ALL
 from monitor.analysis.settings import AnalysisSettings, Check
 from monitor.base.figures import number
 from monitor.base.settings import spell
-from monitor.tasks.metric import Metric
 
 _DEMANDS = {
     "min": "at least {}",
@@ -64,9 +63,3 @@ def describe_checks(settings: AnalysisSettings) -> list[str]:
         f"in the view {check.view}, window {check.window}: {data.get(check.view, 'its data is current')}"
         for check in settings.all_checks
     ]
-
-
-def worst_first(metric: Metric, of: Reading) -> tuple[bool, bool, float]:
-    """A key to sort by: the kinder end of the interval, so that a segment does not lead for being small."""
-    kinder, sign = (of.lower, -1) if metric.better == "lower" else (of.upper, 1)
-    return of.value is None, kinder is None, sign * (of.value or 0.0 if kinder is None else kinder)

@@ -45,6 +45,27 @@ def test_every_task_is_drawn_before_its_first_event_and_after(task, capsys):
         assert "Nothing to draw" not in text
 
 
+def test_with_a_reference_the_segment_that_fell_leads_the_one_that_was_always_poor():
+    reference = {"from": START, "to": START + 600}
+    driver = Driver(
+        task="regression", label_wait="1m", windows=["1h"], segments=["shop"], reference=reference
+    )
+    errors = {"poor": (9, 9), "fell": (1, 3), "tiny": (1, 8), "fine": (1, 1)}
+    driver.send(
+        *(
+            {"id": f"{shop}{side}{i}", "ts": at, "shop": shop, "prediction": own[side], "label": 0}
+            for side, at in enumerate((START, START + 7200))
+            for shop, own in errors.items()
+            for i in range(2 if shop == "tiny" else 50)
+        )
+    )
+    driver.advance(START + 7300)
+    assert [each.name for each in details(driver).overview.worst.segments][:2] == [
+        "shop = fell",
+        "shop = tiny",
+    ]
+
+
 def test_a_small_segment_does_not_lead_the_worst_just_for_being_small():
     driver = Driver(task="binary", label_wait="1h", segments=["shop"])
     for shop, hits, rows in (("tiny", 0, 1), ("poor", 60, 200), ("good", 190, 200)):

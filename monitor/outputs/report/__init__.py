@@ -9,11 +9,9 @@ from pathlib import Path
 import jinja2
 from plotly.offline import get_plotlyjs
 
-from monitor.analysis import changes, signals
 from monitor.base.figures import counted, figure
 from monitor.base.settings import DAY, spell
 from monitor.base.terminal import printable
-from monitor.engine.segments import WHOLE
 from monitor.outputs import tables, wording
 from monitor.outputs.report import anatomy, over_time, records, standings
 from monitor.outputs.report.findings import findings
@@ -32,15 +30,12 @@ def write(results: Results, path: Path) -> None:
 
 
 def page(results: Results) -> str:
-    course = changes.Course([], None)
-    if results.periods.headline:
-        course = changes.course(results.periods, signals.of_metric(results.periods.headline), WHOLE)
     sections = {
-        "Over time": (_about_time(results), over_time.cards(results, course.changes)),
+        "Over time": (_about_time(results), over_time.cards(results)),
         "Checks": ("", records.check_cards(results)),
         "In detail": ("All the periods as one, in hindsight.", anatomy.cards(results)),
         "Segments": (
-            "Worst first, by the kinder end of the interval.",
+            standings.order(results),
             chain(standings.segment_cards(results), over_time.segment_cards(results)),
         ),
         "Input": ("", records.input_cards(results)),
@@ -59,7 +54,7 @@ def page(results: Results) -> str:
         if results.model == _NAMELESS
         else results.model,
         facts=_facts(results),
-        findings=findings(results, course),
+        findings=findings(results),
         tiles=[(metric, results.periods.values[metric.name]) for metric in results.periods.featured],
         sections=[
             (title, about, laid) for title, (about, cards) in sections.items() if (laid := _laid_out(cards))

@@ -8,15 +8,16 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from monitor.analysis import changes, signals
+from monitor.analysis import changes, inputs, signals, standings
 from monitor.analysis.changes import Change, Course
 from monitor.analysis.episodes import Episode
+from monitor.analysis.inputs import Drift
 from monitor.analysis.settings import MIN_LABELLED
 from monitor.analysis.signals import Signal
 from monitor.base.figures import counted, figure, percent
 from monitor.base.times import MICROSECOND
-from monitor.engine.segments import VERSION, WHOLE
-from monitor.outputs.report import over_time, standings
+from monitor.engine.segments import MISSING, VERSION, WHOLE
+from monitor.outputs.report import over_time
 from monitor.outputs.report.parts import Finding, Tone
 from monitor.outputs.report.results import Results
 from monitor.outputs.wording import segment
@@ -25,17 +26,17 @@ from monitor.tasks.metric import Metric
 _ORDER: tuple[Tone, ...] = ("bad", "warning", "good", "plain")
 _FOLLOWED = 24  # the largest segments, which are searched for changes of their own
 _LEFT_OVER = 1 / 3  # of a change: if the other segments show less, it lies in the one
+_NAMED, _DESCRIBED = 20, 5  # of the inputs that drifted
 _HARDLY_EVER = 0.1
 _LEAST_SHIFT = 0.02  # of its level, for a shift in the data to be worth a sentence
 
 
-def findings(results: Results, course: Course) -> list[Finding]:
-    """`course` is the headline's."""
+def findings(results: Results) -> list[Finding]:
     found: list[Finding] = []
     if metric := results.periods.headline:
         found += [
-            *_of_the_headline(results, metric, course),
-            *_within_segments(results, metric, course.changes),
+            *_of_the_headline(results, metric, results.course),
+            *_within_segments(results, metric, results.course.changes),
             *_against_the_reference(results, metric),
             *_between_segments(results, metric),
             *_of_the_nowcast(results, metric),
@@ -53,6 +54,7 @@ def findings(results: Results, course: Course) -> list[Finding]:
         *_baseline(results),
         *_overlooked(results),
         *_of_checks(results),
+        *_of_the_features(results),
         *_shifts(results),
         *_of_the_input(results),
     ]
@@ -71,7 +73,7 @@ def _claim(results: Results, signal: Signal, change: Change) -> str:
 
 
 def _tone(metric: Metric, size: float) -> Tone:
-    return "bad" if (size > 0) == (metric.better == "lower") else "good"
+    return "bad" if changes.harm(metric, size) > 0 else "good"
 
 
 # Changes over time.
@@ -88,6 +90,9 @@ def _of_the_headline(results: Results, metric: Metric, course: Course) -> Iterat
             f"Its clearest move is {_move(signal, largest)} around {results.periods.begins(largest.at)}, "
             f"and {'chance' if course.scatter < 1.5 else scatter} could explain that."
         )
+        if spell := course.spell:
+            when = results.periods.span(spell.start, spell.at)
+            support = f"It was unusually good{when}, at {signal.spell(spell.levels[0])}."
         claim = f"{metric.name} shows no lasting change in {counted(len(results.periods), 'period')}."
         yield Finding("good", claim, support if largest.size else "")
     elif not course.changes:
@@ -181,21 +186,50 @@ def _shifts(results: Results) -> Iterator[Finding]:
             yield Finding("warning", claim[0].upper() + claim[1:], " ".join(support))
 
 
+def _of_the_features(results: Results) -> Iterator[Finding]:
+    if not (found := inputs.drifted(results.periods, results.reference)):
+        return
+    names = ", ".join(each.slice.feature for each in found[:_NAMED])
+    more = f", and {len(found) - _NAMED:,} more" if len(found) > _NAMED else ""
+    support = [_drift(results, each) for each in found[:_DESCRIBED]]
+    yield Finding(
+        "warning",
+        f"{counted(len(found), 'input')} drifted: {names}{more}.",
+        " ".join([*support, "Chance does not explain it, but drift alone is no fall in quality."]),
+    )
+
+
+def _drift(results: Results, drift: Drift) -> str:
+    (feature, category, low, _), (before, after) = drift.slice, map(percent, drift.change.levels)
+    what = (
+        "missing" if category == MISSING else f"{low:,.14g} or more" if category is None else f"“{category}”"
+    )
+    if not drift.dated:
+        return f"{feature} is {what} in {after} of rows, against {before} in the reference."
+    when = results.periods.span(drift.change.at, drift.change.end)
+    return f"{feature} is {what} in {after} of rows{when}, against {before} before."
+
+
 # Comparisons.
 
 
 def _between_segments(results: Results, metric: Metric) -> Iterator[Finding]:
-    judged = [each for each in standings.of_segments(results, metric) if each.judged]
-    if len(judged) < 2:
+    judged = [each for each in results.standings if each.span]
+    if not judged:
         return
-    worst, *others = [each for each in judged if each.tone == "bad"] or judged[:1]
-    overall = figure(results.periods.values[metric.name].value)
-    gap = f"{metric.name} is {figure(worst.estimate.value)}, against {overall} overall"
-    if worst.tone != "bad":
-        support = f"The weakest is {segment(*worst.segment)}, where {gap}. Chance could explain that."
-        yield Finding("good", "No segment is clearly worse than the whole.", support)
+    worst, *others = [each for each in judged if each.worse] or judged[:1]
+    if not worst.worse:
+        yield Finding(
+            "good", "No segment is clearly worse than the whole.", "Each is compared at the same times."
+        )
         return
-    support = f"There {gap}, on {counted(worst.rows, 'row')}. Chance does not explain it."
+    assert worst.span
+    shared = standings.side(results.periods.stretches(worst.span, None), metric)
+    support = (
+        f"There {metric.name} is {figure(shared.value(worst.segment))}, "
+        f"against {figure(shared.value(WHOLE))} overall{results.periods.span(*worst.span)}, "
+        f"on {counted(shared.rows[worst.segment], 'row')}. Chance does not explain it."
+    )
     if others:
         more = f"; and {len(others) - 3:,} more" if len(others) > 3 else ""
         support += (
@@ -210,6 +244,13 @@ def _against_the_reference(results: Results, metric: Metric) -> Iterator[Finding
     if not isinstance(results.settings.reference, Path) or saved.is_empty():
         return
     if now.value is None or now.lower is None or now.upper is None:
+        return
+    if results.reference and (rows := results.reference.size(metric)[0]) < MIN_LABELLED:
+        yield Finding(
+            "warning",
+            "The saved reference is too small to compare with.",
+            f"It has {counted(rows, 'labelled row')}.",
+        )
         return
     value, lower, upper = saved.select("value", "lower", "upper").row(0)
     reach = (

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from monitor.analysis import signals
+from monitor.analysis import ranking, signals
 from monitor.analysis.changes import Change
 from monitor.analysis.episodes import Episode
+from monitor.analysis.settings import MIN_LABELLED
 from monitor.analysis.signals import Signal
 from monitor.engine.segments import WHOLE, Segment
-from monitor.outputs.report import plots, standings
+from monitor.outputs.report import plots
 from monitor.outputs.report.parts import Card, Figure
 from monitor.outputs.report.plots import BLUE, COLOURS, GREEN, GREY, INK, ORANGE, RED, Trace, axis, chart
 from monitor.outputs.report.results import Results
@@ -29,8 +30,7 @@ _VIEWS = {
 }
 
 
-def cards(results: Results, changes: Sequence[Change]) -> Iterator[Card]:
-    """`changes` are those of the headline."""
+def cards(results: Results) -> Iterator[Card]:
     if results.steps is None and len(results.periods) < 2:
         return
     for place, metric in enumerate(_charted(results)):
@@ -42,7 +42,9 @@ def cards(results: Results, changes: Sequence[Change]) -> Iterator[Card]:
         if traces:
             figure = _along_time(results, traces + _reference(results, metric))
             _draw_checks(results, metric, figure)
-            _draw_changes(results, changes if metric == results.periods.headline else (), figure)
+            _draw_changes(
+                results, results.course.changes if metric == results.periods.headline else (), figure
+            )
             yield Card(metric.name, metric.help, figure, wide=not place)
         if not place and "nowcast" not in views and results.read("nowcast", metric.name)["value"].count():
             caption = (
@@ -128,8 +130,8 @@ def segment_cards(results: Results) -> Iterator[Card]:
     if not (metric := results.periods.headline) or len(results.periods) < 2:
         return
     signal, least = signals.of_metric(metric), _ROWS_A_POINT * len(results.periods)
-    ranked = [each for each in standings.of_segments(results, metric) if each.rows >= least]
-    ranked.sort(key=lambda each: (each.tone != "bad", -each.rows))
+    ranked = [each for each in results.standings if each.rows >= least]
+    ranked.sort(key=lambda each: (not each.worse, -each.rows))
     for dimension in results.settings.dimensions:
         own = [each.segment for each in ranked if each.segment.dimension == dimension][:_MOST_SEGMENTS]
         if len(own) > 1:
@@ -260,14 +262,20 @@ def _thinned(results: Results, readings: pl.DataFrame, by: str) -> list[list[Any
 
 
 def _reference(results: Results, metric: Metric) -> list[Trace]:
-    readings = results.read("reference", metric.name)
+    """A level that rests on a few rows is no mark to hold others against."""
+    counts = pl.concat(results.read("reference", name) for name in ranking.counts(metric))
+    sizes = counts.group_by("at").agg(rows=pl.col("value").sum()).filter(pl.col("rows") >= MIN_LABELLED)
+    readings = results.read("reference", metric.name).join(
+        sizes, "at", "semi", nulls_equal=True, maintain_order="left"
+    )
     if not readings["value"].count() or metric.unit == "count":
         return []
     if results.steps:
         x, y, *_ = _thinned(results, readings, "at")
     else:
         x, y = [_edge(results, 0), _edge(results, len(results.periods))], [readings["value"][0]] * 2
-    return [plots.line("reference", x, y, GREY, "dot")]
+    name = "reference" if results.steps or results.reference else "reference (the first piece)"
+    return [plots.line(name, x, y, GREY, "dot")]
 
 
 def lasted(results: Results, episode: Episode) -> tuple[str, str] | None:

@@ -6,10 +6,16 @@ from functools import cached_property
 
 import polars as pl
 
+from monitor.analysis import changes, signals, standings
+from monitor.analysis.changes import Change, Course
 from monitor.analysis.episodes import Episode
+from monitor.analysis.measure import Measures
 from monitor.analysis.periods import Periods
+from monitor.analysis.ranking import Side
 from monitor.analysis.readings import ALL
 from monitor.analysis.settings import AnalysisSettings
+from monitor.analysis.standings import Standing
+from monitor.engine.segments import WHOLE
 from monitor.outputs.summary import Summary
 
 
@@ -21,10 +27,41 @@ class Results:
     episodes: Sequence[Episode]
     summary: Summary
     steps: range | None  # a replay's
+    reference: Measures | None  # a saved or a fixed one
 
     @property
     def settings(self) -> AnalysisSettings:
         return self.periods.settings
+
+    @cached_property
+    def course(self) -> Course:
+        """The headline's, in the whole population."""
+        metric = self.periods.headline
+        return changes.course(self.periods, signals.of_metric(metric), WHOLE) if metric else Course([], None)
+
+    @cached_property
+    def change(self) -> Change | None:
+        return changes.main(self.course.changes, metric) if (metric := self.periods.headline) else None
+
+    @cached_property
+    def compared(self) -> tuple[Side, Side] | None:
+        """The headline before and after its main change; or else in the user's own reference, and here."""
+        if not (metric := self.periods.headline):
+            return None
+        if self.change:
+            sides = standings.sides(self.periods, metric, self.change[:3])
+        elif self.reference:
+            sides = standings.side(self.reference, metric), standings.side(self.periods.whole, metric)
+        else:
+            return None
+        return sides if all(each.telling for each in sides) else None
+
+    @cached_property
+    def standings(self) -> list[Standing]:
+        metric = self.periods.headline
+        return (
+            standings.of_segments(self.periods, metric, self.course.changes, self.compared) if metric else []
+        )
 
     @cached_property
     def _overall(self) -> pl.DataFrame:

@@ -1,85 +1,64 @@
 """Segments and classes side by side, worst first."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
 
-import numpy as np
-
-from monitor.analysis import changes
 from monitor.analysis.readings import Row
-from monitor.analysis.settings import MIN_LABELLED
+from monitor.analysis.standings import Standing
 from monitor.base.figures import figure, percent
-from monitor.engine.segments import Segment
 from monitor.outputs.report.parts import Bar, Card, Line, Table, Tone
 from monitor.outputs.report.results import Results
-from monitor.outputs.wording import worst_first
-from monitor.tasks.metric import Metric
-
-_VERDICTS: dict[Tone, str] = {"bad": "worse", "good": "better", "plain": ""}
 
 
-class Standing(NamedTuple):
-    segment: Segment
-    estimate: Row
-    rows: float
-    tone: Tone  # against the whole population, where chance does not explain the gap
-
-    @property
-    def judged(self) -> bool:
-        return self.estimate.value is not None and self.rows >= MIN_LABELLED
-
-
-def of_segments(results: Results, metric: Metric) -> list[Standing]:
-    """Worst first, then those with too few rows to judge."""
-    whole, sign = results.periods.whole, -1 if metric.better == "lower" else 1
-    own, sizes, rows = whole.values[metric.name], whole.size(metric), results.periods.by_segment(metric.name)
-    # A segment is part of the whole, so chance moves it less far from that than from the truth.
-    rest = np.maximum(0, 1 - sizes / (sizes[0] or np.inf))
-    bounds = own.bounds(changes.deviate(len(sizes) - 1) * np.sqrt(rest))
-    gaps = np.where((sizes >= MIN_LABELLED) & (rest > 0), sign * (np.array(bounds) - own.value[0]), 0)
-    tones = np.select([(gaps < 0).all(axis=0), (gaps > 0).all(axis=0)], ["bad", "good"], "plain").tolist()
-    found = [
-        Standing(segment, rows[segment], float(sizes[group]), tones[group])
-        for group in whole.segments.order[1:].tolist()
-        for segment in [whole.segments.name(group)]
-    ]
-    return sorted(found, key=lambda each: (not each.judged, worst_first(metric, each.estimate)))
+def order(results: Results) -> str:
+    if not results.compared:
+        return "Worst first, by the kinder end of the interval."
+    since = f"around {results.periods.begins(results.change.at)}" if results.change else "from the reference"
+    return f"Worst first, by what each adds to the change {since}."
 
 
 def segment_cards(results: Results) -> Iterator[Card]:
-    if not results.periods.featured:
+    periods, ranked, sides = results.periods, results.standings, results.compared or ()
+    if not ranked:
         return
-    metric, *others = results.periods.featured
-    ranked, overall = of_segments(results, metric), results.periods.values[metric.name].value
-    judged = [each for each in ranked if each.judged]
+    metric, *others = periods.featured
+    overall, judged = periods.values[metric.name].value, [each for each in ranked if each.judged]
     bars = dict(zip(judged, _bars([each.estimate for each in judged], overall), strict=True))
     columns = [
-        results.periods.by_segment(name)
-        for name in ("predictions", "labelled", *(each.name for each in others))
+        periods.by_segment(name) for name in ("predictions", "labelled", *(each.name for each in others))
     ]
+    compared = dict(zip(("before", "after") if results.change else ("reference",), sides, strict=False))
     for dimension in results.settings.dimensions:
         if not (own := [each for each in ranked if each.segment.dimension == dimension]):
             continue
         lines = []
         for each in own:
             made, labelled, *rest = (figure(column[each.segment].value) for column in columns)
-            verdict = _VERDICTS[each.tone] if each.judged else each.estimate.reason or "too few rows"
-            cells = each.segment.value, made, labelled, figure(each.estimate.value)
-            lines.append(Line([*cells, bars.get(each, ""), verdict, *rest], each.tone))
-        heads = [
-            dimension,
-            "predictions",
-            "labelled",
-            metric.name,
-            "95% interval",
-            "",
-            *(each.name for each in others),
-        ]
+            verdict, tone = _verdict(each)
+            cells = (
+                each.segment.value,
+                made,
+                labelled,
+                figure(each.estimate.value),
+                bars.get(each, ""),
+                verdict,
+            )
+            levels = (figure(side.value(each.segment)) for side in compared.values())
+            lines.append(Line([*cells, *levels, *rest], tone))
+        heads = [dimension, "predictions", "labelled", metric.name, "95% interval", "", *compared]
         caption = (
-            f"The upright line is the whole population, at {figure(overall)}. "
-            "A segment is called worse or better only where chance does not explain the gap."
+            f"The upright line is the whole population, at {figure(overall)}. A segment is called worse or "
+            "better than the whole at the same times, and only where chance does not explain the gap."
         )
-        yield Card(f"By {dimension}", caption, table=Table(heads, lines, (0, 4, 5)), wide=True)
+        table = Table([*heads, *(each.name for each in others)], lines, (0, 4, 5))
+        yield Card(f"By {dimension}", caption, table=table, wide=True)
+
+
+def _verdict(standing: Standing) -> tuple[str, Tone]:
+    if not standing.judged:
+        return standing.estimate.reason or "too few rows", "plain"
+    if not standing.clear:
+        return "", "plain"
+    return ("worse", "bad") if standing.worse else ("better", "good")
 
 
 def class_cards(results: Results, first: str) -> Iterator[Card]:

@@ -9,10 +9,19 @@ import numpy as np
 from typer.testing import CliRunner
 
 from monitor.commands import app
-from tests.tasks import generated
+from tests.tasks import generated, oracles
 
 DAY = 86_400
 START = int(datetime(2026, 3, 1, tzinfo=UTC).timestamp())
+CAR_LOAN = {  # whether each input drifts
+    "car_value": True,
+    "salary_range": True,
+    "loan_length": True,
+    "repaid_loan_on_prev_car": True,
+    "debt_to_income_ratio": False,
+    "size_of_downpayment": False,
+    "driver_tenure": False,
+}
 
 
 def events(task, size=3000, days=15, broken_from=10, seed=0, countries=("DE", "FR", "US")):
@@ -36,6 +45,20 @@ def events(task, size=3000, days=15, broken_from=10, seed=0, countries=("DE", "F
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
+def coco_days(folder, seed, days=5):
+    """COCO's images in a random order, so that nothing changes. An image's boxes are far from independent."""
+    images = oracles.coco_images(folder)
+    kept = {"bbox": "box", "category_id": "class", "score": "score"}
+    return [
+        {"ts": START + place * days * DAY // 100}
+        | {
+            name: [{kept[key]: box[key] for key in kept if key in box} for box in boxes[image]]
+            for name, boxes in images.items()
+        }
+        for place, image in enumerate(np.random.default_rng(seed).permutation(100))
+    ]
+
+
 def report(folder, task, records, *flags, command="evaluate", status=0):
     """Run the command on the records, and give the path of its report."""
     source, output = folder / "events.jsonl", folder / "report.html"
@@ -52,6 +75,19 @@ def findings(path):
     """Each finding as one line of text."""
     found = re.findall(r"<p><strong>(.*?)</strong>(.*?)</p>", path.read_text(encoding="utf-8"))
     return [html.unescape(claim + support) for claim, support in found]
+
+
+def problems(path):
+    """The findings that are marked as one."""
+    tones = re.findall(r'<li class="(\w+)">', path.read_text(encoding="utf-8"))
+    return [each for tone, each in zip(tones, findings(path), strict=True) if tone == "bad"]
+
+
+def tables(path, title):
+    """The rows of a card's table, as texts."""
+    table = path.read_text(encoding="utf-8").split(f">{title}<")[1].split("</table>")[0]
+    rows = (re.findall(r"<t[dh]\b[^>]*>(.*?)</t[dh]>", row, re.S) for row in table.split("<tr")[1:])
+    return [[html.unescape(cell.strip()) for cell in row] for row in rows]
 
 
 def figures(path):

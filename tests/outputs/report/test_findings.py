@@ -5,9 +5,21 @@ import re
 import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
+from typer.testing import CliRunner
 
-from monitor.analysis.changes import dates, deviate
-from tests.outputs.report.scenes import DAY, START, events, findings, report
+from monitor.commands import app
+from tests.outputs.report.scenes import (
+    CAR_LOAN,
+    DAY,
+    START,
+    coco_days,
+    events,
+    figures,
+    findings,
+    problems,
+    report,
+    tables,
+)
 
 
 def errors(sizes, days=20, size=4000, seed=0, **columns):
@@ -112,13 +124,6 @@ def test_a_saved_reference_is_compared_with(tmp_path):
     assert "in the saved reference. The gap is larger" in findings(worse)[0]
 
 
-def test_noise_is_seldom_dated_and_a_step_is_dated_well():
-    rng, z = np.random.default_rng(0), deviate(59)
-    assert sum(bool(dates(rng.normal(size=60), np.ones(60), z)) for _ in range(300)) <= 6
-    stepped = [dates(rng.normal(size=60) + 3 * (np.arange(60) >= 40), np.ones(60), z) for _ in range(100)]
-    assert sum(len(each) == 1 and abs(each[0] - 40) <= 1 for each in stepped) >= 90
-
-
 def test_a_class_that_is_never_found_is_named(tmp_path):
     records = [{"label": "abc"[row % 3], "prediction": "aba"[row % 3]} for row in range(300)]
     assert "The class “c” is hardly ever found. Its recall is 0.0%." in findings(
@@ -144,3 +149,111 @@ def test_the_stub_of_a_period_is_not_a_change(tmp_path):
     guesses = np.where(rng.random(4000) < 0.5, np.arange(4000) % 40, rng.integers(0, 40, 4000)).tolist()
     records = [{"ts": START + 99 * row, "label": row % 40, "prediction": guesses[row]} for row in range(4000)]
     assert "no lasting change" in findings(report(tmp_path, "multiclass", records))[0]
+
+
+@pytest.mark.parametrize("before", [0, 0.05])
+def test_a_version_that_comes_with_a_fall_is_not_blamed(tmp_path, before):
+    """From the fall on, a random half of the rows is v2."""
+    rng = np.random.default_rng(2)
+    records = errors(
+        lambda day, _: 1 if day < 12 else 2,
+        version=lambda day: "v2" if rng.random() < (before if day < 12 else 0.5) else "v1",
+    )
+    path = report(tmp_path, "regression", records)
+    fall, *others = findings(path)
+    assert fall.startswith("mae rose")
+    assert "2026-03-13" in fall
+    assert "lies in" not in fall
+    assert [each.split(".")[0] for each in others] == ["No segment is clearly worse than the whole"]
+    assert [row[5] for row in tables(path, "By version")[1:]] == ["", ""]
+
+
+def test_a_worse_version_is_compared_over_its_own_days(tmp_path):
+    """It came after a larger improvement, so over all the days it looks the better one."""
+    records = errors(lambda day, _: 4 if day < 10 else 1)
+    for place, each in enumerate(records):
+        each["version"] = "v2" if place >= 3000 and place % 2 else "v1"
+        each["prediction"] += (each["prediction"] - each["label"]) * (each["version"] == "v2") / 2
+    missed = np.array([abs(each["prediction"] - each["label"]) for each in records[3000:]])
+    assert (
+        f"The model does clearly worse for version = v2. There mae is {missed[1::2].mean():.3f}, "
+        f"against {missed.mean():.3f} overall from 2026-03-16, on 500 rows."
+    ) in "".join(findings(report(tmp_path, "regression", records)))
+
+
+@pytest.mark.parametrize(("day", "where"), [(8, "FR"), (0, "FR"), (18, "DE FR US")])
+def test_a_return_from_a_good_day_is_no_problem(tmp_path, day, where):
+    records = errors(lambda at, country: 0.1 if int(at) == day and country in where else 1)
+    if not day:  # the whole population does not move
+        records = errors(lambda at, country: 1 if at >= 1 else 0.2 if country == where else 1.8)
+    assert not problems(report(tmp_path, "regression", records))
+
+
+def test_a_fall_in_the_last_hours_is_found(tmp_path):
+    records = errors(lambda day, _: 1 if day < 20 else 3, days=20.25, size=4200)
+    [fall] = problems(report(tmp_path, "regression", records))
+    assert "around 2026-03-21" in fall
+
+
+def test_the_boxes_of_an_image_count_as_one_row(tmp_path, public_data):
+    for seed in range(3):
+        records = coco_days(public_data / "coco", seed)
+        said = findings(report(tmp_path, "detection", records, "--split", "1d"))
+        assert "Chance does not explain" not in "".join(said)
+
+
+@pytest.mark.parametrize(("rows", "drawn"), [(1, []), (200, ["reference (the first piece)"])])
+def test_a_reference_is_drawn_only_from_enough_rows(tmp_path, rows, drawn):
+    records = errors(lambda *_: 1, days=3, size=600)[200 - rows :]
+    traces = figures(report(tmp_path, "regression", records, "--split", "1d"))["mae"]
+    assert [name for name in traces if "reference" in name] == drawn
+
+
+def test_segments_are_ranked_by_what_they_add_to_the_change(tmp_path):
+    def table(later):
+        records = errors(lambda day, where: {"FR": 3, "US": later if day >= 10 else 1, "DE": 1}[where])
+        return records, tables(report(tmp_path, "regression", records), "By country")
+
+    assert table(1)[1][1][0] == "FR"
+    records, (heads, first, *_) = table(2.5)
+    missed = [
+        np.mean([abs(each["prediction"] - each["label"]) for each in side if each["country"] == "US"])
+        for side in (records[:2000], records[2000:])
+    ]
+    shown = dict(zip(heads, first, strict=True))
+    assert [shown[name] for name in ("country", "before", "after")] == ["US", *(f"{x:.3f}" for x in missed)]
+
+
+def test_inputs_that_drift_are_named_and_dated(tmp_path):
+    rng = np.random.default_rng(3)
+    columns = {
+        "income": lambda day: None if 8 <= day < 10 and rng.random() < 0.4 else rng.lognormal(10),
+        "plan": lambda day: "gold" if day >= 15 and rng.random() < 0.1 else "basic",
+        "age": lambda _: rng.normal(40, 10),
+    }
+    records, flags = errors(lambda *_: 1, **columns), [f"--feature={name}" for name in columns]
+    path = report(tmp_path, "regression", records, *flags)
+    missing = np.mean([each["income"] is None for each in records[1600:2000]])
+    gold = np.mean([each["plan"] == "gold" for each in records[3000:]])
+    assert findings(path)[0].startswith("2 inputs drifted: income, plan.")
+    assert (
+        f"income is missing in {missing:.1%} of rows from 2026-03-09 until 2026-03-11," in findings(path)[0]
+    )
+    assert f"plan is “gold” in {gold:.1%} of rows from 2026-03-16, against 0.0% before." in findings(path)[0]
+    assert not problems(path)
+
+    saved = str(tmp_path / "early.reference")
+    report(tmp_path, "regression", records[:1000], *flags, "--save-reference", saved)
+    said = findings(report(tmp_path, "regression", records[3000:], *flags, "--set", f"reference={saved}"))
+    assert f"1 input drifted: plan. plan is “gold” in {gold:.1%} of rows, against 0.0% in the ref" in said[0]
+
+
+def test_the_four_inputs_of_the_car_loans_that_drift_are_named(tmp_path, public_data):
+    fields = {"ts": "timestamp", "score": "y_pred_proba", "prediction": "y_pred", "label": "repaid"}
+    flags = [f"--field={name}={column}" for name, column in fields.items()]
+    flags += [f"--feature={name}" for name in CAR_LOAN]
+    source, path = public_data / "car_loan" / "car_loan.parquet", tmp_path / "report.html"
+    CliRunner().invoke(app, ["evaluate", str(source), "--task=binary", *flags, "-o", str(path)])
+    said = " ".join(findings(path))
+    assert {name: name in said for name in CAR_LOAN} == CAR_LOAN
+    assert re.search(r"roc_auc fell from 0.97\d to 0.96\d around 2019-0(3-25|4-01)", said)
