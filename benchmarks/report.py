@@ -53,7 +53,7 @@ def findings_of(folder):
     ]
     near, located = (
         sum(abs(day - 21) <= 1 for day in days),
-        sum("country = DE" in each for each in broken if "fell" in each),
+        sum("country is “DE”" in each for each in broken if "fell" in each),
     )
     print(f"broken: {len(days)} find the fall, {near} date it within a day, {located} name the country")
 
@@ -81,9 +81,7 @@ def dependent(folder):
 
 def detector(_):
     """On normal noise. Scatter and steps are in standard errors of one period."""
-    print(
-        "| Periods | False claims | … at scatter 2 | … at scatter 5 | Step halfway | … at the end |"
-    )
+    print("| Periods | False claims | … at scatter 2 | … at scatter 5 | Step halfway | … at the end |")
     for size in (3, 5, 8, 14, 30, 100):
         false = [
             np.mean([bool(cuts(scatter * staged((0, size), seed=seed))) for seed in range(1000)])

@@ -3,7 +3,7 @@
 1. Binary segmentation cuts the periods where their values differ most.
 2. Cuts that the periods' own scatter explains are dropped, weakest first.
 3. A cut stands only if the pooled tallies on its two sides differ too.
-4. A brief good spell is no change, and a change in the middle of a period is only one.
+4. A brief good spell is no change, and two close steps in one direction are one.
 """
 
 from collections.abc import Callable, Sequence
@@ -28,6 +28,7 @@ FALSE_ALARMS = 0.01  # the chance that one search finds something where there is
 SHOWS_SCATTER = 8  # periods; with fewer, a change would pass for scatter
 
 _MOST_CHANGES = 4
+_ONE_MOVE = 2  # periods between two steps in one direction
 _BRIEF = 1 / 4  # of the periods around a spell
 MEDIAN_DEVIATE = 0.6745
 
@@ -116,14 +117,12 @@ def search(
         return Course([], None)
     scatter, z = allowance(values, rows, (len(places) - 1) * searches)
 
-    def pooled(cuts: Sequence[int]) -> list[Change]:
-        found = levels(edges := [0, *(places[cut] for cut in cuts), end])
-        sides = (found.take(np.array([cut, cut + 1])) for cut in range(len(cuts)))
-        return list(map(Change, edges, edges[1:], edges[2:], sides))
+    def cut_at(cuts: Sequence[int]) -> list[Change]:
+        return pooled(levels, [0, *(places[cut] for cut in cuts), end])
 
     cuts, spell = dates(values, rows, z), None
     while cuts:
-        found, lengths = pooled(cuts), np.diff([0, *cuts, len(places)]).tolist()
+        found, lengths = cut_at(cuts), np.diff([0, *cuts, len(places)]).tolist()
         if min(sure := [each.margin(z) for each in found]) <= 0:
             del cuts[int(np.argmin(sure))]
         elif passing := _good_spell(found, lengths, worse, is_part, z):
@@ -133,7 +132,14 @@ def search(
             del cuts[second]
         else:
             return Course(found, None, z, scatter, spell)
-    return Course([], pooled([best_cut(values, rows, 0, len(values))[0]])[0], z, scatter, spell)
+    return Course([], cut_at([best_cut(values, rows, 0, len(values))[0]])[0], z, scatter, spell)
+
+
+def pooled(levels: Callable[[Sequence[int]], Estimates], edges: Sequence[int]) -> list[Change]:
+    """A change at each of the inner edges."""
+    found = levels(edges)
+    sides = (found.take(np.array([cut, cut + 1])) for cut in range(len(edges) - 2))
+    return list(map(Change, edges, edges[1:], edges[2:], sides))
 
 
 def allowance(values: Floats, weights: Floats, comparisons: int) -> tuple[float, float]:
@@ -198,9 +204,9 @@ def _good_spell(
 
 
 def _second_step(found: Sequence[Change], lengths: Sequence[int]) -> int | None:
-    """The period that holds a change lies between the two levels, and would make two changes of it."""
+    """The periods that hold a change lie between the two levels, and would make two changes of it."""
     for place, (into, out) in enumerate(pairwise(found), 1):
-        if into.size * out.size > 0 and lengths[place] == 1 < lengths[place + 1]:
+        if into.size * out.size > 0 and lengths[place] <= _ONE_MOVE:
             return place
     return None
 

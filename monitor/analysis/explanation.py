@@ -54,6 +54,7 @@ class Explanation(NamedTuple):
     rows: Sequence[Row] = ()
     notes: Sequence[str] = ()
     first: Cause | None = None
+    at: int | None = None  # the period in which the first cause began, if the metric gave another
 
     @property
     def table(self) -> pl.DataFrame:

@@ -18,8 +18,6 @@ from monitor.engine.segments import WHOLE
 from monitor.tally import Tally
 from monitor.tasks.metric import Metric
 
-_BRIEF = 2  # periods between two steps of one fall
-
 
 class History(NamedTuple):
     periods: Periods
@@ -82,7 +80,7 @@ def of_change(history: History, metric: Metric, change: Change) -> Explanation:
         and (sharper := _began(history.periods, found.first, start, end)) != at
     ):
         again = between(history, metric, start, sharper, end)
-        return again if again.first else found
+        return again._replace(at=sharper) if again.first else found
     return found
 
 
@@ -102,12 +100,8 @@ def between(history: History, metric: Metric, start: int, at: int, end: int) -> 
 
 
 def _latest_fall(periods: Periods, metric: Metric) -> Change | None:
-    found = None
-    for each in changes.course(periods, signals.of_metric(metric), WHOLE).changes:
-        if metric.better != ("higher" if each.size > 0 else "lower"):
-            goes_on = found is not None and found.end == each.at and each.at - found.at <= _BRIEF
-            found = found._replace(end=each.end) if found and goes_on else each
-    return found
+    found = changes.course(periods, signals.of_metric(metric), WHOLE).changes
+    return next((each for each in reversed(found) if changes.harm(metric, each.size) >= 0), None)
 
 
 def _of_outputs(periods: Periods) -> Change | None:

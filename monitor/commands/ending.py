@@ -108,5 +108,4 @@ def _report(
 
     steps = result.steps if isinstance(result, Replay) else None
     found = periods.of_replay(result) if isinstance(result, Replay) else periods.of_evaluation(result)
-    name = result.model.name
-    report.write(report.Results(name, found.periods, readings, failures, result.summary, steps), output)
+    report.write(report.Results(result.model.name, found, readings, failures, result.summary, steps), output)

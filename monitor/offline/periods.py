@@ -69,9 +69,11 @@ def of_replay(result: Replay) -> History:
     total = summed(each.floored(common) for each in known(TIMELINES["settled"], since, until))
     found = [Period(*each, merge([total.between(*(at // SECOND for at in each)).pooled()])) for each in edges]
     found = [each for each in found if "predictions" in each.tally]
-    return History(
-        Periods(settings, _within(found, span)), sliced, result.reference.tally if result.reference else None
-    )
+    reference = result.reference.tally if result.reference else None
+    if settings.fixed and settings.fixed.end <= until:
+        parts = (own for step, own in result.deltas if step * steps.step <= steps[-1] and "fixed" in own)
+        reference = summed(each["fixed"].pooled() for each in parts) or None
+    return History(Periods(settings, _within(found, span)), sliced, reference)
 
 
 def _within(periods: list[Period], span: Span) -> list[Period]:

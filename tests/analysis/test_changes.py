@@ -39,6 +39,7 @@ def test_a_step_is_dated_to_the_period(before, after):
 
 def test_a_change_within_a_period_is_one_change():
     assert cuts(staged((0, 10), (20, 1), (40, 10))) == [10]
+    assert cuts(staged((0, 10), (20, 5), (40, 10))) == [10, 15]
 
 
 @pytest.mark.parametrize(

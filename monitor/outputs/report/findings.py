@@ -1,22 +1,19 @@
 """What a reader should know first, in sentences."""
 
-import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterator
 
-import numpy as np
 import polars as pl
 
-from monitor.analysis import changes, inputs, signals, standings
+from monitor.analysis import changes, inputs, onset, signals, standings, story
 from monitor.analysis.changes import Change, Course
 from monitor.analysis.episodes import Episode
+from monitor.analysis.explanation import Explanation
 from monitor.analysis.inputs import Drift
-from monitor.analysis.settings import MIN_LABELLED
 from monitor.analysis.signals import Signal
 from monitor.base.figures import counted, figure, percent
 from monitor.base.times import MICROSECOND
-from monitor.engine.segments import MISSING, VERSION, WHOLE
+from monitor.engine.segments import MISSING, WHOLE
 from monitor.outputs.report import over_time
 from monitor.outputs.report.parts import Finding, Tone
 from monitor.outputs.report.results import Results
@@ -24,8 +21,7 @@ from monitor.outputs.wording import segment
 from monitor.tasks.metric import Metric
 
 _ORDER: tuple[Tone, ...] = ("bad", "warning", "good", "plain")
-_FOLLOWED = 24  # the largest segments, which are searched for changes of their own
-_LEFT_OVER = 1 / 3  # of a change: if the other segments show less, it lies in the one
+_CAUSES = 2  # of one change
 _NAMED, _DESCRIBED = 20, 5  # of the inputs that drifted
 _HARDLY_EVER = 0.1
 _LEAST_SHIFT = 0.02  # of its level, for a shift in the data to be worth a sentence
@@ -36,8 +32,7 @@ def findings(results: Results) -> list[Finding]:
     if metric := results.periods.headline:
         found += [
             *_of_the_headline(results, metric, results.course),
-            *_within_segments(results, metric, results.course.changes),
-            *_against_the_reference(results, metric),
+            *_within_segments(results, metric),
             *_between_segments(results, metric),
             *_of_the_nowcast(results, metric),
         ]
@@ -51,6 +46,7 @@ def findings(results: Results) -> list[Finding]:
         reason = results.periods.values[name].reason if results.periods else empty
         found.append(Finding("warning", "Quality cannot be judged yet.", f"{name} is undefined: {reason}."))
     found += [
+        *_without_a_fall(results),
         *_baseline(results),
         *_overlooked(results),
         *_of_checks(results),
@@ -81,8 +77,8 @@ def _tone(metric: Metric, size: float) -> Tone:
 
 def _of_the_headline(results: Results, metric: Metric, course: Course) -> Iterator[Finding]:
     signal = signals.of_metric(metric)
-    for change in course.changes:
-        support = " ".join(["Chance does not explain it.", *_located(results, signal, change)])
+    for change, why in zip(course.changes, results.story.why, strict=True):
+        support = "Chance does not explain it." + (f" {_causes(why)}" if why else "")
         yield Finding(_tone(metric, change.size), _claim(results, signal, change), support)
     if largest := course.largest:
         scatter = f"its scatter, {course.scatter:.1f} times that of sampling alone,"
@@ -102,67 +98,33 @@ def _of_the_headline(results: Results, metric: Metric, course: Course) -> Iterat
         yield Finding("plain", "Changes over time were not looked for.", advice)
 
 
-def _located(results: Results, signal: Signal, change: Change) -> Iterator[str]:
-    """Which segment a change of the whole population lies in."""
-    both = results.periods.stretches([change.start, change.at, change.end], [signal.metric])
-    groups = both.segments.order[both.segments.word[both.segments.order] >= 0].tolist()
-    before, after = (
-        {both.segments.name(group): group for group in groups if both.segments.span[group] == span}
-        for span in (0, 1)
-    )
-    if new := [each for each in after if each.dimension == VERSION and each not in before]:
-        yield f"{segment(*new[0])} first appears after it."
-
-    found, enough = signal.read(both), both.size(signal.metric) >= MIN_LABELLED
-    if not (
-        judged := [each for each in after if each in before and enough[before[each]] & enough[after[each]]]
-    ):
-        return
-    pairs = np.array([[side[each] for each in judged] for side in (before, after)])
-    early, late = map(found.take, pairs)
-    alike = np.where(change.size > 0, late.value > early.value, late.value < early.value)
-    margins = changes.margins(early, late, changes.deviate(len(judged))) * alike
-    if margins.max() <= 0:
-        yield "No single segment shows it clearly."
-        return
-    most, own = judged[margins.argmax()], change._replace(sides=found.take(pairs[:, margins.argmax()]))
-    if not (others := [each for each in before | after if each.dimension == most.dimension and each != most]):
-        return
-    rest = change._replace(sides=signals.levels(results.periods, signal, change[:3], others))
-    if None in rest.levels:
-        return
-    inside, outside = _move(signal, own), _move(signal, rest)
-    if rest.size / change.size < _LEFT_OVER:
-        yield f"It lies in {segment(*most)}, which went {inside} while the rest went {outside}."
-    else:
-        yield f"It is not confined to one segment: {segment(*most)} went {inside}, and the rest {outside}."
+def _causes(found: Explanation) -> str:
+    if not found.rows:  # it was compared with a reference, or is too small a part of the rows
+        return found.summary
+    if not found.first:  # the rest of that sentence repeats the change
+        return found.rows[0].sentence.rpartition(". ")[2]
+    more = f" monitor explain gives all {len(found.rows)} causes." * (len(found.rows) > _CAUSES)
+    return " ".join(each.sentence for each in found.rows[:_CAUSES]) + more
 
 
-def _within_segments(results: Results, metric: Metric, known: Sequence[Change]) -> Iterator[Finding]:
-    """Changes for the worse that the whole population hides."""
-    signal, whole = signals.of_metric(metric), results.periods.whole
-    sizes = whole.size(metric)
-    parts = [each for each in whole.segments.order if 2 * MIN_LABELLED <= sizes[each] < sizes[0]]
-    followed = list(map(whole.segments.name, sorted(parts, key=lambda each: -sizes[each])[:_FOLLOWED]))
-    z = changes.deviate(len(followed) * (len(results.periods) - 1))
-    found = [
-        (change.margin(z), part, change)
-        for part in followed
-        for change in changes.course(results.periods, signal, part, len(followed)).changes
-        if _tone(metric, change.size) == "bad"
-    ]
-    told = [each.at for each in known if _tone(metric, each.size) == "bad"]
-    for _, part, change in sorted(found, key=lambda each: -each[0]):
-        # One cause shows in every dimension, at dates that differ by chance. A new one shows between them.
-        start = max([change.start, *(at for at in told if at <= change.at)])
-        end = min([change.end, *(at for at in told if at > change.at)])
-        own = Change(
-            start, change.at, end, signals.levels(results.periods, signal, [start, change.at, end], [part])
-        )
-        if own.size * change.size > 0 and own.margin(z) > 0:
-            told.append(change.at)
-            support = "Chance does not explain it. The whole population shows no such change."
-            yield Finding("bad", f"In {segment(*part)}, {_claim(results, signal, own)}", support)
+def _within_segments(results: Results, metric: Metric) -> Iterator[Finding]:
+    for part, change in story.hidden(results.periods, metric, results.course.changes):
+        claim = f"In {segment(*part)}, {_claim(results, signals.of_metric(metric), change)}"
+        yield Finding("bad", claim, "Chance does not explain it. The whole population shows no such change.")
+
+
+def _without_a_fall(results: Results) -> Iterator[Finding]:
+    """The gap from the reference; or while labels are out, the inputs that moved with the outputs."""
+    if any(results.story.why) or not (results.reference or results.settings.features):
+        return
+    found, metric = onset.why(results.history), results.periods.headline
+    claim, _, verdict = found.summary.partition(". ")
+    if found.rows and metric and found.rows[0].metric == metric.name:
+        yield Finding("bad", f"{claim}.", f"{verdict} {_causes(found)}")
+    elif found.rows:
+        yield Finding("warning", "Inputs moved together with the model's outputs.", _causes(found))
+    elif results.reference and metric:
+        yield Finding("good" if results.compared else "plain", f"{claim.rstrip('.')}.", verdict)
 
 
 def _shifts(results: Results) -> Iterator[Finding]:
@@ -180,7 +142,7 @@ def _shifts(results: Results) -> Iterator[Finding]:
         if found:
             _, signal, change = max(found, key=lambda each: each[0])
             claim = _claim(results, signal, change)
-            support = ["Chance does not explain it.", *_located(results, signal, change)]
+            support = ["Chance does not explain it."]
             if change.end < len(results.periods):
                 support.append(f"It changed again around {results.periods.begins(change.end)}.")
             yield Finding("warning", claim[0].upper() + claim[1:], " ".join(support))
@@ -236,33 +198,6 @@ def _between_segments(results: Results, metric: Metric) -> Iterator[Finding]:
             f" Also worse than the whole: {'; '.join(segment(*each.segment) for each in others[:3])}{more}."
         )
     yield Finding("warning", f"The model does clearly worse for {segment(*worst.segment)}.", support)
-
-
-def _against_the_reference(results: Results, metric: Metric) -> Iterator[Finding]:
-    saved = results.read("reference", metric.name).drop_nulls(["value", "lower"])
-    now = results.periods.values[metric.name]
-    if not isinstance(results.settings.reference, Path) or saved.is_empty():
-        return
-    if now.value is None or now.lower is None or now.upper is None:
-        return
-    if results.reference and (rows := results.reference.size(metric)[0]) < MIN_LABELLED:
-        yield Finding(
-            "warning",
-            "The saved reference is too small to compare with.",
-            f"It has {counted(rows, 'labelled row')}.",
-        )
-        return
-    value, lower, upper = saved.select("value", "lower", "upper").row(0)
-    reach = (
-        (now.value - now.lower, upper - value)
-        if now.value > value
-        else (now.upper - now.value, value - lower)
-    )
-    claim = f"{metric.name} is {figure(now.value)}, against {figure(value)} in the saved reference."
-    if abs(now.value - value) > math.hypot(*reach):
-        yield Finding(_tone(metric, now.value - value), claim, "The gap is larger than its 95% interval.")
-    else:
-        yield Finding("good", claim, "Chance could explain the gap.")
 
 
 def _baseline(results: Results) -> Iterator[Finding]:

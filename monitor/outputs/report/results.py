@@ -6,38 +6,51 @@ from functools import cached_property
 
 import polars as pl
 
-from monitor.analysis import changes, signals, standings
+from monitor.analysis import changes, standings, story
 from monitor.analysis.changes import Change, Course
 from monitor.analysis.episodes import Episode
-from monitor.analysis.measure import Measures
+from monitor.analysis.measure import Measures, measure
+from monitor.analysis.onset import History
 from monitor.analysis.periods import Periods
 from monitor.analysis.ranking import Side
 from monitor.analysis.readings import ALL
 from monitor.analysis.settings import AnalysisSettings
 from monitor.analysis.standings import Standing
-from monitor.engine.segments import WHOLE
+from monitor.analysis.story import Story
 from monitor.outputs.summary import Summary
 
 
 @dataclass
 class Results:
     model: str
-    periods: Periods
+    history: History
     readings: pl.LazyFrame
     episodes: Sequence[Episode]
     summary: Summary
     steps: range | None  # a replay's
-    reference: Measures | None  # a saved or a fixed one
+
+    @property
+    def periods(self) -> Periods:
+        return self.history.periods
 
     @property
     def settings(self) -> AnalysisSettings:
         return self.periods.settings
 
     @cached_property
-    def course(self) -> Course:
+    def reference(self) -> Measures | None:
+        """A saved or a fixed one."""
+        return measure(tally, self.settings) if (tally := self.history.reference) else None
+
+    @cached_property
+    def story(self) -> Story:
         """The headline's, in the whole population."""
         metric = self.periods.headline
-        return changes.course(self.periods, signals.of_metric(metric), WHOLE) if metric else Course([], None)
+        return story.of_whole(self.history, metric) if metric else Story(Course([], None), [])
+
+    @property
+    def course(self) -> Course:
+        return self.story.course
 
     @cached_property
     def change(self) -> Change | None:

@@ -1,5 +1,6 @@
 """What the report says, where the truth was planted."""
 
+import json
 import re
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 from typer.testing import CliRunner
 
+import monitor
 from monitor.commands import app
 from tests.outputs.report.scenes import (
     CAR_LOAN,
@@ -52,7 +54,8 @@ def test_a_change_is_dated_measured_and_located(tmp_path):
     sides = records[: 200 * (day - 1)], records[200 * (day - 1) :]
     german = [[each for each in side if each["country"] == "DE"] for side in sides]
     assert change.startswith(f"roc_auc fell from {auc(sides[0])} to {auc(sides[1])} around")
-    assert f"It lies in country = DE, which went from {auc(german[0])} to {auc(german[1])}" in change
+    assert "Where country is “DE”" in change
+    assert f"is {auc(german[1])} since 2026-03-{day}, against {auc(german[0])} before." in change
     assert worst.startswith("The model does clearly worse for country = DE.")
 
 
@@ -66,7 +69,7 @@ def test_a_steady_model_raises_nothing(tmp_path):
 def test_an_outage_has_a_start_and_an_end(tmp_path):
     said = findings(report(tmp_path, "regression", errors(lambda day, _: 2 if 8 <= day < 10 else 1)))
     assert [each.split()[1::6][:2] for each in said[:2]] == [["rose", "2026-03-09."], ["fell", "2026-03-11."]]
-    assert "not confined to one segment" in said[0]
+    assert said[0].endswith("No one segment explains that.")
 
 
 def test_a_change_that_the_whole_hides_is_found_in_its_segment(tmp_path):
@@ -78,7 +81,7 @@ def test_a_change_that_the_whole_hides_is_found_in_its_segment(tmp_path):
 
 def test_a_new_version_is_named(tmp_path):
     records = errors(lambda day, _: 1 if day < 5 else 2, version=lambda day: "v1" if day < 5 else "v2")
-    assert "version = v2 first appears after it." in findings(report(tmp_path, "regression", records))[0]
+    assert "version is “v2” in 100.0% of rows" in findings(report(tmp_path, "regression", records))[0]
 
 
 def test_ups_and_downs_are_not_a_change(tmp_path):
@@ -121,7 +124,7 @@ def test_a_saved_reference_is_compared_with(tmp_path):
     worse = report(
         tmp_path, "regression", errors(lambda *_: 2, size=400, seed=1), "--set", f"reference={saved}"
     )
-    assert "in the saved reference. The gap is larger" in findings(worse)[0]
+    assert "in the reference. Chance does not explain that." in findings(worse)[0]
 
 
 def test_a_class_that_is_never_found_is_named(tmp_path):
@@ -163,7 +166,7 @@ def test_a_version_that_comes_with_a_fall_is_not_blamed(tmp_path, before):
     fall, *others = findings(path)
     assert fall.startswith("mae rose")
     assert "2026-03-13" in fall
-    assert "lies in" not in fall
+    assert fall.endswith("No one segment explains that.")
     assert [each.split(".")[0] for each in others] == ["No segment is clearly worse than the whole"]
     assert [row[5] for row in tables(path, "By version")[1:]] == ["", ""]
 
@@ -257,3 +260,38 @@ def test_the_four_inputs_of_the_car_loans_that_drift_are_named(tmp_path, public_
     said = " ".join(findings(path))
     assert {name: name in said for name in CAR_LOAN} == CAR_LOAN
     assert re.search(r"roc_auc fell from 0.97\d to 0.96\d around 2019-0(3-25|4-01)", said)
+
+
+def broken_input(labelled_until=99):
+    """From day 12, income is missing in a fifth of the rows, and there the predictions are too low."""
+    rng = np.random.default_rng(4)
+    records = errors(
+        lambda *_: 1,
+        income=lambda day: None if day >= 12 and rng.random() < 0.2 else rng.lognormal(10),
+        age=lambda day: rng.normal(40 if day < 12 else 50, 10),
+    )
+    for place, each in enumerate(records):
+        each["id"] = place
+        each["prediction"] -= 80 * (each["income"] is None)
+        if place >= 200 * labelled_until:
+            del each["label"]
+    return records
+
+
+@pytest.mark.parametrize(
+    ("command", "labelled_until", "reference"),
+    [("evaluate", 99, False), ("evaluate", 12, False), ("replay", 99, False), ("replay", 99, True)],
+)
+def test_the_cause_is_the_one_that_explain_gives(tmp_path, command, labelled_until, reference):
+    records = broken_input(labelled_until)
+    settings = {"label_wait": "1d", "windows": ["1d"], "features": ["income", "age"]}
+    settings |= {"reference": {"from": START, "to": START + 5 * DAY}} if reference else {}
+    flags = [f"--set={name}={json.dumps(value)}" for name, value in settings.items()]
+    flags += ["--step=5d"] * (command == "replay")
+    said = findings(report(tmp_path, "regression", records, *flags, command=command))
+    [cause] = monitor.explain(tmp_path / "events.jsonl", task="regression", settings=settings)["sentence"]
+    missing = np.mean([each["income"] is None for each in records[2400:]])
+    assert cause.startswith(f"income is missing in {missing:.1%} of rows since 2026-03-13")
+    [told] = [each for each in said if cause in each]
+    assert not re.search(r"\bage\b", told)
+    assert any(each.startswith("2 inputs drifted") for each in said)
