@@ -60,6 +60,7 @@ class Course(NamedTuple):
     largest: Change | None  # where there is no change: the best cut, which chance explains
     z: float = Z95  # how many standard errors a change needed
     scatter: float = 1.0  # between periods, over what sampling alone would give
+    judged: int = 0  # periods
     spell: Change | None = None  # the end of a brief good spell, which is not among the changes
 
 
@@ -131,8 +132,8 @@ def search(
         elif second := _second_step(found, lengths):
             del cuts[second]
         else:
-            return Course(found, None, z, scatter, spell)
-    return Course([], cut_at([best_cut(values, rows, 0, len(values))[0]])[0], z, scatter, spell)
+            return Course(found, None, z, scatter, len(places), spell)
+    return Course([], cut_at([best_cut(values, rows, 0, len(values))[0]])[0], z, scatter, len(places), spell)
 
 
 def pooled(levels: Callable[[Sequence[int]], Estimates], edges: Sequence[int]) -> list[Change]:

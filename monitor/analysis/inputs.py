@@ -13,7 +13,7 @@ from monitor.analysis.measure import Measures
 from monitor.analysis.periods import Periods
 from monitor.analysis.settings import MIN_LABELLED
 from monitor.engine.features import Slice, slice_of
-from monitor.engine.segments import MISSING
+from monitor.engine.segments import MISSING, OTHER
 from monitor.tally import Floats
 from monitor.tasks import stats
 from monitor.tasks.stats import Estimates
@@ -51,7 +51,7 @@ def drifted(periods: Periods, reference: Measures | None) -> list[Drift]:
 def _over_time(counts: Counts, searches: int) -> Iterator[Drift]:
     slices, held, rows = _candidates(counts)
     [places] = (rows > 0).nonzero()
-    if len(places) < 2:
+    if len(places) < 2 or not slices:
         return
     sizes, angles = rows[places], _angle(held[:, places] / rows[places])
     # Searching costs more than choosing: one slice for a lasting change, and one for a brief one.
@@ -92,7 +92,8 @@ def _counts(measures: Measures, names: Sequence[str]) -> dict[str, Counts]:
 def _candidates(counts: Counts) -> tuple[list[Slice], Floats, Floats]:
     """Each category, and the numbers from each edge up; their rows in each span; and all the rows."""
     slices = {slice_of(word): rows for word, rows in sorted(counts.items())}
-    found = {each: rows for each, rows in slices.items() if each.category is not None}
+    # The first categories to come fill the limit, so the share of the others grows by itself.
+    found = {each: rows for each, rows in slices.items() if each.category not in (None, OTHER)}
     bins = sorted((each for each in slices if each.category is None), key=lambda each: -each.low)
     above = np.cumsum([slices[each] for each in bins], axis=0)
     found |= {each._replace(high=math.inf): rows for each, rows in zip(bins, above, strict=True)}

@@ -89,7 +89,8 @@ def _of_the_headline(results: Results, metric: Metric, course: Course) -> Iterat
         if spell := course.spell:
             when = results.periods.span(spell.start, spell.at)
             support = f"It was unusually good{when}, at {signal.spell(spell.levels[0])}."
-        claim = f"{metric.name} shows no lasting change in {counted(len(results.periods), 'period')}."
+        some = f"{course.judged} of the " * (course.judged < len(results.periods))
+        claim = f"{metric.name} shows no lasting change in {some}{counted(len(results.periods), 'period')}."
         yield Finding("good", claim, support if largest.size else "")
     elif not course.changes:
         advice = "Fewer than two periods have enough rows. Choose your own with evaluate --split."
@@ -142,10 +143,10 @@ def _shifts(results: Results) -> Iterator[Finding]:
         if found:
             _, signal, change = max(found, key=lambda each: each[0])
             claim = _claim(results, signal, change)
-            support = ["Chance does not explain it."]
+            support = "Chance does not explain it."
             if change.end < len(results.periods):
-                support.append(f"It changed again around {results.periods.begins(change.end)}.")
-            yield Finding("warning", claim[0].upper() + claim[1:], " ".join(support))
+                support += f" It changed again around {results.periods.begins(change.end)}."
+            yield Finding("warning", claim[0].upper() + claim[1:], support)
 
 
 def _of_the_features(results: Results) -> Iterator[Finding]:
