@@ -39,7 +39,7 @@ def traffic(
 ) -> pl.DataFrame:
     """Poisson arrivals, normal logits, and labels that take an hour on average.
 
-    With a cycle, midnight has a ninth of noon's volume, an AUC of 0.75 against 0.87, and logits higher by 0.6.
+    With a cycle, midnight has a ninth of noon's volume, an AUC of 0.75 against 0.87, and logits up by 0.6.
     """
     rng = np.random.default_rng([daily, cycle, seed])
     ts = np.sort(rng.uniform(0, days * DAY, rng.poisson(daily * days * (1 + 0.8 * cycle))))

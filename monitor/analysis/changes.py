@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.analysis import signals
-from monitor.analysis.checks import least_difference
+from monitor.analysis.margins import least_difference
 from monitor.analysis.periods import Periods
 from monitor.analysis.settings import MIN_LABELLED
 from monitor.analysis.signals import Signal

@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.analysis.margins import Gauge, Subjects
+from monitor.analysis.margins import Criterion, Subjects
 from monitor.analysis.measure import Measures, Reference, like
 from monitor.analysis.readings import CHECK_FAILING, Rows
+from monitor.analysis.review import Failures, Review
 from monitor.analysis.segments import Segments
 from monitor.analysis.settings import Check
-from monitor.analysis.stretches import Failures, Past, Review
+from monitor.analysis.stretches import Past
 from monitor.base.settings import spell
 from monitor.tally import Bools, Floats, Ints
 from monitor.tasks import Task
@@ -69,12 +70,12 @@ def judge(
     tail = (1 - check.confidence) / classes / np.maximum(in_span, 1)[segments.span[subjects.group]]
     past = None if lacking.any() else past
     for place, each in enumerate(check.metrics):
-        gauge = Gauge(check, each, task)
+        criterion = Criterion(check, each, task)
         if check.rule in ("min", "max"):
-            found = _bounded(gauge, now, subjects)
+            found = _bounded(criterion, now, subjects)
         else:
-            found = _compared(gauge, now, subjects, reference, tail, past)
-        told, start = _told(gauge, found, classes)
+            found = _compared(criterion, now, subjects, reference, tail, past)
+        told, start = _told(criterion, found, classes)
         if not place:
             verdicts, began = told, start
         elif (stands_in := np.isnan(verdicts.value) & ~np.isnan(told.value)).any():
@@ -115,54 +116,55 @@ def rows(check: Check, verdicts: Estimates, segments: Segments, groups: Ints) ->
     )
 
 
-def least_difference(high: Estimates, low: Estimates, z: Floats | float) -> Floats:
-    """The lower confidence bound of high - low, from the two intervals (Zou and Donner's MOVER)."""
-    down, up = high.value - high.bounds(z)[0], low.bounds(z)[1] - low.value
-    return high.value - low.value - np.hypot(down, up)
-
-
 def _replaced(own: Estimates, where: Bools, other: Estimates) -> Estimates:
     return Estimates(
         np.where(where, other.value, own.value), reason=np.where(where, other.reasons, own.reasons)
     )
 
 
-def _bounded(gauge: Gauge, now: Measures, of: Subjects) -> _Found:
-    check, own, size = gauge.check, gauge.estimates(now, of), gauge.rows(now, of)
+def _bounded(criterion: Criterion, now: Measures, of: Subjects) -> _Found:
+    check, own, size = criterion.check, criterion.estimates(now, of), criterion.rows(now, of)
     excess, way = (
         (check.bound - own.value, "below") if check.rule == "min" else (own.value - check.bound, "above")
     )
 
     def why(row: int) -> str:
-        sample = f" ({_sample(gauge, now, size[row])})" * bool(size[row] >= 0)
-        return f"{_name(gauge, of, row)} is {own.value[row]:.4g}, {way} {check.bound:g}{sample}"
+        sample = f" ({_sample(criterion, now, size[row])})" * bool(size[row] >= 0)
+        return f"{_name(criterion, of, row)} is {own.value[row]:.4g}, {way} {check.bound:g}{sample}"
 
-    return _Found(_if_measured(Estimates((excess > 0).astype(float)), gauge, now, of), own.value, excess, why)
+    return _Found(
+        _if_measured(Estimates((excess > 0).astype(float)), criterion, now, of), own.value, excess, why
+    )
 
 
 def _compared(
-    gauge: Gauge, now: Measures, of: Subjects, reference: Reference | None, tail: Floats, past: Past | None
+    criterion: Criterion,
+    now: Measures,
+    of: Subjects,
+    reference: Reference | None,
+    tail: Floats,
+    past: Past | None,
 ) -> _Found:
-    check, metric, nothing = gauge.check, gauge.metric, np.full(len(of.group), np.nan)
+    check, metric, nothing = criterion.check, criterion.metric, np.full(len(of.group), np.nan)
     if reference is None:
         verdicts = undefined(len(nothing), "there is no reference")
-        return _Found(_if_measured(verdicts, gauge, now, of), nothing, nothing, str)
+        return _Found(_if_measured(verdicts, criterion, now, of), nothing, nothing, str)
     earlier, lengths = reference.of(metric.labels), past.lengths(metric) if past else []
     alike, tail, needed = like(now, earlier), tail / max(len(lengths), 1), max(check.min_labelled, 1)
-    review = Review(past, gauge, now, of, earlier, alike, tail[0]) if past else None
-    own, before = review.sides if review else gauge.sides(now, of, earlier, alike, [tail])
-    margin = gauge.margins(own, before)[0]
+    review = Review(past, criterion, now, of, earlier, alike, tail[0]) if past else None
+    own, before = review.sides if review else criterion.sides(now, of, earlier, alike, [tail])
+    margin = criterion.margins(own, before)[0]
     verdicts = Estimates((margin > 0).astype(float)).unless(
-        np.isnan(margin), lambda row: f"too few rows to show the spread of {_name(gauge, of, row)}"
+        np.isnan(margin), lambda row: f"too few rows to show the spread of {_name(criterion, of, row)}"
     )
     if np.isnan(before.value).any():
-        theirs = gauge.estimates(earlier, of._replace(group=alike[of.group]))
-        verdicts = _lacking(verdicts, theirs, gauge, of, "is undefined in the reference")
+        theirs = criterion.estimates(earlier, of._replace(group=alike[of.group]))
+        verdicts = _lacking(verdicts, theirs, criterion, of, "is undefined in the reference")
     verdicts = verdicts.unless(
         before.rows < needed,
         lambda row: f"the reference has {before.rows[row]:,.0f} rows, and it needs {needed:,}",
     )
-    verdicts = _if_measured(verdicts, gauge, now, of)
+    verdicts = _if_measured(verdicts, criterion, now, of)
     never = np.zeros(len(nothing), np.int64)
     failed = Failures(never, never, own.value, own.rows, own.chance[0])
     if review and lengths:
@@ -171,15 +173,15 @@ def _compared(
         fails = past_failures.length > 0
         failed = Failures._make(np.where(fails, *each) for each in zip(past_failures, failed, strict=True))
         verdicts = Estimates(np.where(fails, 1, verdicts.value * 0), reason=verdicts.reason)
-    bound = gauge.bound(before.value)
+    bound = criterion.bound(before.value)
 
     def why(row: int) -> str:
         way = "down" if check.rule == "max_drop" else "up"
         how = f"{way} from {before.value[row]:.4g} by more than {bound[row]:.4g}"
         if check.rule == "drift":
             how = f"above {bound[row] + failed.chance[row]:.4g}"
-        name, value, length = _name(gauge, of, row), f"{failed.value[row]:.4g}", failed.length[row]
-        how += f" ({_sample(gauge, now, failed.rows[row])})"
+        name, value, length = _name(criterion, of, row), f"{failed.value[row]:.4g}", failed.length[row]
+        how += f" ({_sample(criterion, now, failed.rows[row])})"
         if not past or not length or (failed.end[row], length) == (past.end, lengths[-1]):
             return f"{name} is {value}, {how}"
         if failed.end[row] == past.end:
@@ -190,17 +192,17 @@ def _compared(
 
     # Means have units of their own, so only their distances from chance can be ranked.
     scale = failed.chance if metric.interval and metric.unit != "fraction" else 1
-    return _Found(verdicts, failed.value, gauge.excess(failed.value, before.value) / scale, why, review)
+    return _Found(verdicts, failed.value, criterion.excess(failed.value, before.value) / scale, why, review)
 
 
-def _told(gauge: Gauge, found: _Found, classes: int) -> tuple[Estimates, int | None]:
+def _told(criterion: Criterion, found: _Found, classes: int) -> tuple[Estimates, int | None]:
     """A verdict for each group, which is its worst subject's, with its reason. And the first's start."""
     value, review = found.verdicts.value, found.review
     worst_first = np.lexsort((-found.severity.reshape(-1, classes), -value.reshape(-1, classes)))
     worst = worst_first[:, 0] + np.arange(0, len(value), classes)
-    verdicts, is_many = found.verdicts.take(worst), bool(gauge.check.features)
+    verdicts, is_many = found.verdicts.take(worst), bool(criterion.check.features)
     failing, began = verdicts.value == 1, {}
-    if review and failing.any() and review.past.lengths(gauge.metric):
+    if review and failing.any() and review.past.lengths(criterion.metric):
         began = dict(zip(worst[failing].tolist(), review.began(worst[failing]).tolist(), strict=True))
 
     def why(group: int) -> str:
@@ -210,7 +212,7 @@ def _told(gauge: Gauge, found: _Found, classes: int) -> tuple[Estimates, int | N
             return sentence
         own = worst_first[group][value[group * classes + worst_first[group]] == 1]
         named = [
-            f"{gauge.check.classes[each]} ({found.value[group * classes + each]:.3g})"
+            f"{criterion.check.classes[each]} ({found.value[group * classes + each]:.3g})"
             for each in own[:_MOST_NAMED]
         ]
         more = f", and {len(own) - _MOST_NAMED:,} more" * (len(own) > _MOST_NAMED)
@@ -223,7 +225,7 @@ def _told(gauge: Gauge, found: _Found, classes: int) -> tuple[Estimates, int | N
 
 
 def _caught_up(verdicts: Estimates, review: Review, passing: Ints, value: Floats, classes: int) -> Estimates:
-    gauge, past, then = review.gauge, review.past, np.full(len(value), np.nan)
+    criterion, past, then = review.criterion, review.past, np.full(len(value), np.nan)
     then[passing] = review.before_the_fall(passing)
     shown = ~np.isnan(then).reshape(-1, classes)
 
@@ -234,35 +236,37 @@ def _caught_up(verdicts: Estimates, review: Review, passing: Ints, value: Floats
             past.between(past.oldest),
         )
         what = f"is {value[row]:.4g}, and was {then[row]:.4g} {days}"
-        if gauge.check.rule == "drift":
+        if criterion.check.rule == "drift":
             what = f"is {then[row]:.4g} against the data {days}"
         others = f", and {shown[group].sum() - 1:,} more changed too" * bool(shown[group].sum() > 1)
-        name = _name(gauge, review.subjects, row)
+        name = _name(criterion, review.subjects, row)
         return f"it passes only because the reference has caught up with a change: {name} {what}{others}"
 
     return verdicts.noting(shown.any(axis=1), why)
 
 
-def _if_measured(verdicts: Estimates, gauge: Gauge, now: Measures, of: Subjects) -> Estimates:
-    size, needed = gauge.rows(now, of), gauge.check.min_labelled
-    return _lacking(verdicts, gauge.estimates(now, of), gauge, of, "is undefined").unless(
-        size < needed, lambda row: f"{_sample(gauge, now, size[row])}, and it needs {needed:,}"
+def _if_measured(verdicts: Estimates, criterion: Criterion, now: Measures, of: Subjects) -> Estimates:
+    size, needed = criterion.rows(now, of), criterion.check.min_labelled
+    return _lacking(verdicts, criterion.estimates(now, of), criterion, of, "is undefined").unless(
+        size < needed, lambda row: f"{_sample(criterion, now, size[row])}, and it needs {needed:,}"
     )
 
 
-def _lacking(verdicts: Estimates, values: Estimates, gauge: Gauge, of: Subjects, words: str) -> Estimates:
+def _lacking(
+    verdicts: Estimates, values: Estimates, criterion: Criterion, of: Subjects, words: str
+) -> Estimates:
     reasons = values.reasons
     return verdicts.unless(
-        np.isnan(values.value), lambda row: f"{_name(gauge, of, row)} {words}: {reasons[row]}"
+        np.isnan(values.value), lambda row: f"{_name(criterion, of, row)} {words}: {reasons[row]}"
     )
 
 
-def _name(gauge: Gauge, of: Subjects, row: int) -> str:
-    classes = gauge.check.classes
-    return gauge.metric.name + (f" of {classes[of.class_[row]]!r}" if classes else "")
+def _name(criterion: Criterion, of: Subjects, row: int) -> str:
+    classes = criterion.check.classes
+    return criterion.metric.name + (f" of {classes[of.class_[row]]!r}" if classes else "")
 
 
-def _sample(gauge: Gauge, now: Measures, size: float) -> str:
+def _sample(criterion: Criterion, now: Measures, size: float) -> str:
     if now.expected is not None:
         return f"an estimate for {size:,.0f} predictions"
-    return f"{size:,.0f} {'labelled' if gauge.metric.labels else 'predictions'}"
+    return f"{size:,.0f} {'labelled' if criterion.metric.labels else 'predictions'}"

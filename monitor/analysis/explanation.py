@@ -11,7 +11,7 @@ import polars as pl
 from monitor.analysis import candidates, catalog, causes, drift, signals
 from monitor.analysis.candidates import Read
 from monitor.analysis.causes import Cause, Kind, Level, Sides
-from monitor.analysis.checks import least_difference
+from monitor.analysis.margins import least_difference
 from monitor.analysis.measure import Measures, measure, values_of
 from monitor.analysis.readings import ALL
 from monitor.analysis.segments import versions

@@ -38,7 +38,7 @@ class Side(NamedTuple):
     chance: Floats  # for each tail, how far chance may have moved the value away from the other side
 
 
-class Gauge(NamedTuple):
+class Criterion(NamedTuple):
     """A check's rule, for one of its metrics."""
 
     check: Check
@@ -161,6 +161,12 @@ class Gauge(NamedTuple):
             if not each.labels and f"{each.name}^2" in tally.whole:
                 found = np.where(tally.has(f"{each.name}^2"), stats.size(tally, each.name), found)
         return np.maximum(1.0, found)
+
+
+def least_difference(high: Estimates, low: Estimates, z: Floats | float) -> Floats:
+    """The lower confidence bound of high - low, from the two intervals (Zou and Donner's MOVER)."""
+    down, up = high.value - high.bounds(z)[0], low.bounds(z)[1] - low.value
+    return high.value - low.value - np.hypot(down, up)
 
 
 def _places(names: Sequence[str], among: Sequence[str]) -> Ints:
