@@ -34,6 +34,7 @@ soak: .venv/installed kafka  ## kill the daemon 200 times at random moments
 bench: .venv/installed kafka  ## measure speed beside the peers; about 40 minutes, on an idle machine
 	$(BIN)/python -m benchmarks.offline
 	$(BIN)/python -m benchmarks.live
+	$(BIN)/python -m benchmarks.features
 
 kafka: .cache/kafka/fetched  ## fetch Apache Kafka for the service tests; needs Maven and Java 17
 

@@ -1,6 +1,6 @@
 """The daemon on Apache Kafka, beside its peers. It reads /proc, so it needs Linux.
 
-python -m benchmarks.live [speed] [waiting] [disk] [latency] [models] [segments] [divided] [idle] [sparse]
+python -m benchmarks.live [speed] [waiting] [disk] [latency] [segments] [divided] [idle] [sparse]
 """
 
 import contextlib
@@ -226,31 +226,6 @@ def latency(rig: Rig, seconds: int = 40) -> None:
     )
 
 
-def models(rig: Rig, seconds: int = 120) -> None:
-    """Two minutes with no events. Each minute, those one-hour windows slide that have events to lose."""
-    for history, rows, age, silence in (
-        ("ten minutes of events", 2000, 600, 0),
-        ("four days of events, until two hours ago", 20_000, 4 * DAY, 2 * HOUR),
-        ("four days of events, until now", 20_000, 4 * DAY, 0),
-    ):
-        last = time.time() - silence
-        with rig.daemon(models=50, label_wait="1d") as daemon:
-            rig.send(*with_labels_so_far(workload.events(rows, last - age, last), last))
-            until_quiet(daemon.start())
-            daemon.get("/metrics")
-            before, started, scrapes, ready = cpu(daemon), time.monotonic(), [], []
-            for second in range(seconds):
-                ready.append(daemon.get("/readyz")[0] == 200)
-                if second % 15 == 0:
-                    asked, page = time.monotonic(), daemon.get("/metrics")[1]
-                    scrapes.append(time.monotonic() - asked)
-                time.sleep(max(0, started + second + 1 - time.monotonic()))
-            share, series = (cpu(daemon) - before) / seconds, page.count("\nmodel_")
-        print(f"50 models with {history}, {series:,} series: {share:.1%} of a core")
-        print(f"  a scrape: median {np.median(scrapes):.2f} s, slowest {max(scrapes):.2f} s")
-        print(f"  ready in {sum(ready)} of {seconds} probes")
-
-
 def watch(daemon: Daemon, seconds: int) -> str:
     """Its share of a core and its readiness, while it is probed every second and scraped every 15."""
     daemon.get("/metrics")
@@ -332,21 +307,19 @@ def sparse(rig: Rig, rows: int = 200_000) -> None:
     print(f"sparse panes: {ours:,.0f} events a CPU-second, {ours / polling:.1%} of polling's {polling:,.0f}")
 
 
-def main(names: list[str]) -> None:
-    parts = {
-        each.__name__: each
-        for each in (speed, waiting, disk, latency, models, segments, divided, idle, sparse)
-    }
+@contextlib.contextmanager
+def rigged() -> Iterator[Rig]:
     with tempfile.TemporaryDirectory() as folder:
         kafka = ApacheKafka(Path(folder))
         try:
             kafka.start()
-            rig = Rig(Path(folder), kafka)
-            for name in names or parts:
-                parts[name](rig)
+            yield Rig(Path(folder), kafka)
         finally:
             kafka.kill()
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    parts = {each.__name__: each for each in (speed, waiting, disk, latency, segments, divided, idle, sparse)}
+    with rigged() as shared:
+        for name in sys.argv[1:] or parts:
+            parts[name](shared)

@@ -1,6 +1,6 @@
 """The offline commands beside their peers, and how they grow. Whole processes.
 
-python -m benchmarks.offline [peers] [replay] [growth]
+python -m benchmarks.offline [peers] [replay] [growth] [classes]
 
 `replay` also times the source tree that the variable EARLIER names, such as a checkout of the last release.
 """
@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from typing import NamedTuple
@@ -42,7 +43,7 @@ def cost(command: list[str], times: int = 3, cwd: str | None = None) -> Cost:
     return min(once() for _ in range(times))
 
 
-def write(folder: str, rows: int, days: float, segments: int) -> None:
+def write(folder: str, rows: int, days: float, segments: int, inputs: int = 0) -> None:
     import numpy as np
     import polars as pl
 
@@ -50,15 +51,28 @@ def write(folder: str, rows: int, days: float, segments: int) -> None:
 
     countries = pl.Series(np.random.default_rng(1).integers(segments, size=rows)).cast(pl.String)
     events = workload.events(rows, START, START + days * DAY).with_columns(country="c" + countries)
+    events = events.with_columns(workload.inputs(rows, inputs))
     workload.predictions(events).write_parquet(f"{folder}/predictions")
     workload.labels(events).write_parquet(f"{folder}/labels")
     events.drop("label_ts").write_parquet(f"{folder}/both")
 
 
-def prepare(folder: str, rows: int, days: float, segments: int) -> None:
+def write_classes(file: str, rows: int, classes: int) -> None:
+    import numpy as np
+    import polars as pl
+    from scipy.special import softmax
+
+    rng = np.random.default_rng(0)
+    label, logits = rng.integers(classes, size=rows), rng.normal(size=(rows, classes))
+    logits[np.arange(rows), label] += 4
+    scores = pl.Series(softmax(logits, axis=1)).arr.to_list()
+    pl.DataFrame({"label": label, "scores": scores}).write_parquet(file, row_group_size=1000)
+
+
+def apart(work: Callable[..., None], *given: object) -> None:
     """A child's peak memory starts at its parent's, so the data is made elsewhere."""
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
-        pool.submit(write, folder, rows, days, segments).result()
+        pool.submit(work, *given).result()
 
 
 def evaluate(folder: str, *files: str, times: int = 3) -> Cost:
@@ -68,7 +82,7 @@ def evaluate(folder: str, *files: str, times: int = 3) -> Cost:
 
 def peers(folder: str) -> None:
     for segments, peer in ((10, "pandas"), (200, "polars")):
-        prepare(folder, 10**6, 10**6 / USUAL, segments)
+        apart(write, folder, 10**6, 10**6 / USUAL, segments)
         ours = evaluate(folder, "both")
         theirs = cost([sys.executable, "-m", "benchmarks.peers", peer, f"{folder}/both"], 2)
         print(f"evaluate, 1M rows, {segments} segments: {ours}. {peer}: {theirs}")
@@ -95,7 +109,7 @@ def replay(folder: str) -> None:
         return (long - short) / steps
 
     for segments, steps in ((10, 48), (200, 8)):
-        prepare(folder, 16 * USUAL, 16, segments)
+        apart(write, folder, 16 * USUAL, 16, segments)
         print(f"a step of replay, {segments} segments: {(ours := step(96, None)):.3f} CPU s")
         if source := os.environ.get("EARLIER"):
             print(
@@ -106,15 +120,23 @@ def replay(folder: str) -> None:
 def growth(folder: str) -> None:
     found = []
     for rows, times in ((10**6, 3), (10**7, 1)):
-        prepare(folder, rows, 30, 10)
+        apart(write, folder, rows, 30, 10)
         found.append(evaluate(folder, "predictions", "labels", times=times))
     small, large = found
     print(f"two files, 1M rows: {small}. 10M rows: {large}. {large.seconds / small.seconds:.1f}x the time")
     print(f"monitor --help: {cost([*MONITOR, '--help'], 5)}")
 
 
+def classes(folder: str) -> None:
+    apart(write_classes, file := f"{folder}/classes", 20_000, 1000)
+    command = [*MONITOR, "evaluate", file, "--task", "multiclass", "-o", f"{folder}/out.parquet"]
+    command += ["--set", f"classes={list(range(1000))}"]
+    print(f"20,000 rows with scores for 1,000 classes: {cost(command, 1)}")
+    print(f"  with score_bits 10: {cost([*command, '--set', 'score_bits=10'], 1)}")
+
+
 if __name__ == "__main__":
-    parts = {each.__name__: each for each in (peers, replay, growth)}
+    parts = {each.__name__: each for each in (peers, replay, growth, classes)}
     with tempfile.TemporaryDirectory() as scratch:
         for name in sys.argv[1:] or parts:
             parts[name](scratch)

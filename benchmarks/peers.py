@@ -1,7 +1,7 @@
 """What one would write without the monitor. Each is run as a process of its own.
 
 python -m benchmarks.peers poll|river BROKER PREDICTIONS LABELS RECORDS   # prints its loop's CPU seconds
-python -m benchmarks.peers pandas|polars FILE
+python -m benchmarks.peers pandas|polars|evidently FILE
 """
 
 import json
@@ -90,5 +90,16 @@ def polars(file: str) -> None:
     print(sum(len(rows.group_by(keys).agg(**metrics)) for keys in (["day"], ["day", "country"])))
 
 
+def evidently(file: str) -> None:
+    """Its preset for drift, on the inputs alone: the second half of the rows against the first."""
+    import pandas as pd
+    from evidently import Report
+    from evidently.presets import DataDriftPreset
+
+    rows = pd.read_parquet(file, columns=[f"x{number}" for number in range(20)])
+    half = len(rows) // 2
+    print(len(Report([DataDriftPreset()]).run(rows[half:], rows[:half]).dict()["metrics"]))
+
+
 if __name__ == "__main__":
-    {"poll": poll, "river": river, "pandas": pandas, "polars": polars}[sys.argv[1]](*sys.argv[2:])
+    {each.__name__: each for each in (poll, river, pandas, polars, evidently)}[sys.argv[1]](*sys.argv[2:])

@@ -37,3 +37,26 @@ def labels(rows: pl.DataFrame) -> pl.DataFrame:
 
 def records(rows: pl.DataFrame) -> list[str]:
     return rows.to_struct().struct.json_encode().to_list()
+
+
+def inputs(rows: int, count: int, seed: int = 0) -> pl.DataFrame:
+    """A model's inputs. Of each five, two are measurements, one an amount, one a count and one a category."""
+    rng = np.random.default_rng(seed)
+    kinds = (
+        lambda: pl.Series(rng.normal(0, 1, rows).round(4)),
+        lambda: pl.Series(rng.normal(50, 10, rows).round(1)),
+        lambda: pl.Series(rng.lognormal(4, 1, rows).round(2)).set(pl.Series(rng.random(rows) < 0.02), None),
+        lambda: pl.Series(rng.poisson(3, rows)),
+        lambda: COUNTRIES.gather(rng.integers(len(COUNTRIES), size=rows)),
+    )
+    return pl.DataFrame({f"x{number}": kinds[number % 5]() for number in range(count)})
+
+
+def with_edges(of: pl.DataFrame) -> list[dict]:
+    """The setting `features` as `init` would write it: kinds, and edges at the deciles."""
+    return [
+        {"field": each.name, "edges": sorted({each.quantile(tenth / 10) for tenth in range(1, 10)})}
+        if each.dtype.is_numeric()
+        else {"field": each.name, "kind": "category"}
+        for each in of
+    ]

@@ -19,6 +19,7 @@ from monitor.sources.kafka.topics import Metadata, Partition
 KAFKA = "Kafka"
 _RETRY = 2  # seconds before a topic that failed is read again
 _BESIDE_LIVE = 10_000  # records in a turn, while another model has to stay ready
+_MOST_VALUES = 2**20  # of features in a turn: however short a label is, it brings back its prediction's
 _FEW_MODELS, _LARGEST_SCALE = 5, 4
 
 
@@ -29,6 +30,7 @@ def topics(config: Config) -> list[str]:
 class Intake:
     def __init__(self, config: Config, runners: Sequence[Runner]) -> None:
         self._runners = runners
+        self._most = _MOST_VALUES // max(1, *(len(each.features) for each in config.models.values()))
         self._consumer = Consumer(config.kafka, topics(config))
         registry = config.kafka.schema_registry
         self._registry = Registry(registry.get_secret_value()) if registry else None
@@ -44,9 +46,8 @@ class Intake:
         try:
             metadata = self._refresh(wall)
             starts = self._starts(share)
-            read = self._consumer.read(
-                starts, metadata, _BESIDE_LIVE if live else None, 1 if live else self._scale
-            )
+            most, scale = (min(self._most, _BESIDE_LIVE), 1) if live else (self._most, self._scale)
+            read = self._consumer.read(starts, metadata, most, scale)
         except Unavailable as error:
             self.problems, self._unseen = {KAFKA: str(error)}, {}
             return False
@@ -77,7 +78,8 @@ class Intake:
         """A batch costs each model much the same however few records it keeps, so where many models
         divide their topics, batches are this many times as large."""
         parts = min(len(self._running), self._offered // max(1, self._kept))
-        return max(1, min(parts // _FEW_MODELS, _LARGEST_SCALE))
+        return max(1, min(parts // _MOST_VALUES = 2**20  # of features in a turn: however short a label is, it brings back its prediction's
+_FEW_MODELS, _LARGEST_SCALE))
 
     def _refresh(self, wall: int) -> Metadata:
         marks = [each for runner in self._running for each in runner.bookmarks.marks.items()]

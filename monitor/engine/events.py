@@ -72,3 +72,8 @@ def no_events(settings: EngineSettings) -> Events:
     return Events(
         pl.DataFrame(schema=predictions), pl.DataFrame(schema={**both, "label": dtype(settings.task.label)})
     )
+
+
+def filled(events: pl.DataFrame) -> pl.DataFrame:
+    """Without the columns that are all null, for keeping. A feature with no kind nearly always has one."""
+    return events[[each.name for each in events if each.count() or events.is_empty()]]

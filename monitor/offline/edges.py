@@ -1,5 +1,6 @@
 """Edges for features that have none, from all of their numbers, in whatever order and parts they come."""
 
+from bisect import bisect_left
 from typing import NamedTuple
 
 import numpy as np
@@ -30,14 +31,14 @@ class Sketch(NamedTuple):
 
 
 def sketch(numbers: pl.Series) -> Sketch:
-    keys = floats.to_bins(numbers.drop_nulls().sort().to_numpy(), floats.EXACT)
-    return _thinned(Sketch(0, keys, np.ones_like(keys)))
+    first = starts(rising := numbers.drop_nulls().sort().to_numpy())
+    return _thinned(Sketch(0, floats.to_bins(rising[first], floats.EXACT), np.diff(first, append=len(rising))))
 
 
 def together(one: Sketch, other: Sketch) -> Sketch:
     shift = max(one.shift, other.shift)
     keys = np.concatenate([each.keys >> (shift - each.shift) for each in (one, other)])
-    order = keys.argsort()
+    order = keys.argsort(kind="stable")
     return _thinned(Sketch(shift, keys[order], np.append(one.counts, other.counts)[order]))
 
 
@@ -88,8 +89,7 @@ def _thinned(of: Sketch) -> Sketch:
         return of
     # Two neighbours stay apart until the shift passes the highest bit in which they differ.
     differing = (of.keys[1:] ^ of.keys[:-1]).view(np.uint64)
-    passed = np.partition(differing, -_MOST_CELLS)[-_MOST_CELLS] if len(differing) >= _MOST_CELLS else 0
-    shift = int(passed).bit_length()
+    shift = bisect_left(range(64), True, key=lambda bits: np.count_nonzero(differing >> bits) < _MOST_CELLS)
     first = starts(keys := of.keys >> shift)
     return Sketch(of.shift + shift, keys[first], np.add.reduceat(of.counts, first))
 

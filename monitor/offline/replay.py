@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from monitor.analysis.reader import Reader, Saved
@@ -15,6 +16,7 @@ from monitor.base.values import iso
 from monitor.engine.deltas import deltas, in_batches
 from monitor.engine.events import Events
 from monitor.engine.history import history
+from monitor.engine.join import Changes
 from monitor.engine.timelines import Timelines
 from monitor.engine.windows import Span
 from monitor.offline import inputs as reading
@@ -25,6 +27,8 @@ from monitor.offline.parts import Progress, Tallied, silently
 from monitor.offline.spill import Sorted
 from monitor.outputs.summary import Summary
 from monitor.stores import references
+from monitor.stores.memory import MemoryStore
+from monitor.stores.runs import StoredRuns
 
 _MOST_STEPS = 200_000  # unless both ends are given; more is nearly always one bad stamp
 
@@ -43,7 +47,7 @@ class Replay:
 
     def snapshots(self) -> Iterator[Snapshot]:
         name, settings = self.model
-        timelines = Timelines(settings)
+        timelines = Timelines(settings, partial(StoredRuns, store := MemoryStore()))
         reader = Reader(
             name, _without_arrivals(settings) if self.stampless else settings, timelines, self.reference
         )
@@ -58,6 +62,7 @@ class Replay:
                 due = next(coming, None)
             snapshot = reader.read(clock, spelt=self.spelt)
             timelines.tidy(clock)
+            store.commit()
             warned.update(snapshot.warnings)
             busy += any("predictions" in block.rows.metrics for block in snapshot.blocks)
             self.progress("replaying", (done + 1) / len(self.steps))
@@ -113,7 +118,9 @@ def replay(
 
     def tallied(part: Events) -> Tallied:
         changes = history(part := prepare(part), settings)
-        tallies = (deltas(each, settings, step) for each in in_batches(changes, settings))
+        # In order, a batch's tallies belong to few steps, and a step's come from few batches.
+        in_order = Changes._make([*(rows.sort("known") for rows in changes[:5]), 0])
+        tallies = (deltas(each, settings, step) for each in in_batches(in_order, settings))
         return tallies, joining.counted(part, changes)
 
     tallies, counts = inputs.parts.tally(tallied, progress)

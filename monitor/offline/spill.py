@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from monitor.base.errors import RunError
-from monitor.engine.events import Events
+from monitor.engine.events import Events, filled
 from monitor.tally import Tally, codec, merge
 from monitor.tally.arrays import starts
 
@@ -61,7 +61,7 @@ class Buckets:
 
     def add(self, events: Events) -> None:
         # Where columns are chunked unevenly, Polars would later copy the whole part to add one.
-        self._waiting.append(Events(*(frame.rechunk() for frame in events)))
+        self._waiting.append(events := Events(*(filled(frame).rechunk() for frame in events)))
         self._waiting_bytes += _size(events)
         if self._waiting_bytes > self._most:
             self._spill()
@@ -78,11 +78,12 @@ class Buckets:
             yield Events(*(self._loaded(buckets, side, shape) for side, shape in enumerate(self._shapes)))
 
     def _joined(self) -> Events:
-        return Events(*(pl.concat(frames) for frames in zip(self._shapes, *self._waiting, strict=True)))
+        sides = zip(self._shapes, *self._waiting, strict=True)
+        return Events(*(pl.concat(frames, how="diagonal") for frames in sides))
 
     def _spill(self) -> None:
         events, self._waiting, self._waiting_bytes = self._joined(), [], 0
-        for side, (frame, keys) in enumerate(zip(events, self._keys(events), strict=True)):
+        for side, (frame, keys) in enumerate(zip(map(filled, events), self._keys(events), strict=True)):
             row_bytes = _size([frame]) // max(len(frame), 1)
             for bucket, rows in divided(frame, keys % _BUCKETS):
                 self._spilled[bucket, side].append(self._scratch.keep(packed(rows)))
@@ -97,7 +98,7 @@ class Buckets:
         found = [
             pl.read_ipc_stream(read()) for bucket in buckets for read in self._spilled.get((bucket, side), ())
         ]
-        return pl.concat([shape, *found], rechunk=True)
+        return pl.concat([shape, pl.concat(found or [shape], how="diagonal", rechunk=True)], how="diagonal")
 
 
 class _Slice(NamedTuple):

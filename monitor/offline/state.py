@@ -13,7 +13,7 @@ from monitor.base.values import iso
 from monitor.config import ModelConfig
 from monitor.engine import limits
 from monitor.engine.clock import LEAD
-from monitor.engine.deltas import deltas
+from monitor.engine.deltas import deltas, in_batches
 from monitor.engine.events import Events
 from monitor.engine.join import join
 from monitor.engine.segments import OTHER
@@ -96,7 +96,8 @@ def _absorb(model: Model, events: Events, clock: int) -> None:
     """Count a part that has all the events of its ids, and hold those that can still find a partner."""
     settings = model.settings
     after, changes = join(events, None, settings)
-    model.timelines.add(deltas(changes, settings))
+    for some in in_batches(changes, settings):
+        model.timelines.add(deltas(some, settings))
     model.held.put(Events(*(each.filter(pl.col("ts") >= model.horizon) for each in after)))
     in_panes = events.predictions.filter(pl.col("ts") >= model.timelines.start(clock) - settings.wait)
     for dimension, last_seen in model.checkpoint.segments.items():

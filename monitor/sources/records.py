@@ -103,7 +103,7 @@ class Documents:
             found = [
                 inner if literal is None else literal for literal, inner in zip(found, nested, strict=True)
             ]
-        if found.count(None) == len(found) and not _any_has(self.documents, path):
+        if all(each is None for each in found) and not _any_has(self.documents, path):
             return None
         return values.series(found)
 

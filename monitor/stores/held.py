@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from monitor.base.settings import SECOND
-from monitor.engine.events import Events, no_events
+from monitor.engine.events import Events, filled, no_events
 from monitor.engine.join import together
 from monitor.engine.settings import EngineSettings
 from monitor.engine.windows import FOREVER
@@ -27,7 +27,7 @@ def lines(events: Events) -> pl.DataFrame:
     """For each `id`, in order, its `newest` stamp and its events as `text`."""
     encoded = pl.concat(
         rows.select("id", "ts", text=pl.struct("ts", pl.exclude("row", "id", "ts")).struct.json_encode())
-        for rows in events
+        for rows in map(filled, events)
     )
     encoded = encoded.sort("id", "ts", descending=[False, True])
     first = (encoded["id"] != encoded["id"].shift()).fill_null(True)

@@ -35,8 +35,12 @@ def split(values: Floats) -> tuple[Ints, Ints]:
     finite = np.isfinite(values)
     mantissa, exponent = np.frexp(np.where(finite, values, 1.0))
     exponent -= 53
-    whole = np.ldexp(mantissa, 53 + (exponent & (_STRIDE - 1)))
-    return np.where(finite, exponent // _STRIDE, _OVERFLOW).astype(np.int64), limbs(whole)
+    whole, shift = (mantissa * 2.0**53).astype(np.int64), exponent & (_STRIDE - 1)
+    n = np.empty((3, len(values)), np.int64)  # `limbs` of whole << shift, which is too large for an int64
+    np.right_shift(whole, 2 * _LIMB - shift, out=n[2])
+    np.right_shift(np.left_shift(whole, shift, out=n[0]), _LIMB, out=n[1])
+    n[:2] &= _DIGIT
+    return np.where(finite, exponent // _STRIDE, _OVERFLOW).astype(np.int64), n
 
 
 def sums(runs: Runs, bins: Ints, n: Ints) -> tuple[Floats, Floats]:

@@ -4,12 +4,10 @@ A tally is a set of named series of cells. A cell's key is its groups (such as p
 classes, then a bin. Cells are sorted and none is zero, so equal tallies are equal arrays.
 """
 
-from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import partial
-from itertools import pairwise
+from itertools import chain, compress, pairwise
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -152,7 +150,7 @@ class Tally:
         """The same cells, with these among its words."""
         if not (new := set(words).difference(self.words)):
             return self
-        return _among(self, tuple(sorted([*self.words, *new])))
+        return _aligned([self, Tally(tuple(new), {})])[0]
 
     def classes(self, name: str) -> list[str]:
         """The words after the segment in a series' keys."""
@@ -173,10 +171,8 @@ def merge(tallies: Iterable[Tally]) -> Tally:
     parts = [tally for tally in tallies if tally]
     if not parts:
         return EMPTY
-    words = parts[0].words
-    if any(tally.words != words for tally in parts):
-        words = tuple(sorted(set().union(*(tally.words for tally in parts))))
-        parts = [tally if tally.words == words else _among(tally, words) for tally in parts]
+    if any(tally.words != parts[0].words for tally in parts):
+        parts = _aligned(parts)
     by_name: dict[str, list[Series]] = defaultdict(list)
     for tally in parts:
         for name, series in tally.series.items():
@@ -186,7 +182,7 @@ def merge(tallies: Iterable[Tally]) -> Tally:
         name: _added(found) if len(found) > 1 or name in loose else _owned(found[0])
         for name, found in sorted(by_name.items())
     }
-    return _pruned(Tally(words, {name: series for name, series in merged.items() if series.n.size}))
+    return _pruned(Tally(parts[0].words, {name: series for name, series in merged.items() if series.n.size}))
 
 
 def summed(tallies: Iterable[Tally]) -> Tally:
@@ -239,11 +235,14 @@ def _pruned(tally: Tally) -> Tally:
         used[series.text_keys] = True
     if used.all():
         return tally
-    return _reworded(tally, tuple(tally.words[index] for index in used.nonzero()[0]), np.cumsum(used) - 1)
+    return _reworded(tally, tuple(compress(tally.words, used.tolist())), np.cumsum(used) - 1)
 
 
-def _among(tally: Tally, words: tuple[str, ...]) -> Tally:
-    return _reworded(tally, words, list(map(partial(bisect_left, words), tally.words)))
+def _aligned(tallies: list[Tally]) -> list[Tally]:
+    """Each with the words of all. Those of one are in order already, which makes the sort quick."""
+    words = tuple(sorted(dict.fromkeys(chain.from_iterable(tally.words for tally in tallies))))
+    place = dict(zip(words, range(len(words)), strict=True)).__getitem__
+    return [each if each.words == words else _reworded(each, words, list(map(place, each.words))) for each in tallies]
 
 
 def _reworded(tally: Tally, words: tuple[str, ...], places: list[int] | Ints) -> Tally:

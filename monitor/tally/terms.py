@@ -108,17 +108,21 @@ def gather(
         return np.array([index[word] for word in column.vocabulary], np.int64)[column.codes]
 
     # Numbering the groups once keeps every series' keys narrow, which mostly spares it a sort.
-    slots, slot_of = distinct(np.hstack([np.vstack([*groups, coded(each)]) for each in dimensions]))
+    leading, group_of = distinct(np.vstack(groups)) if groups else (np.zeros((0, 1), np.int64), 0)
+    codes = np.stack(list(map(coded, dimensions)))
+    codes += group_of * len(vocabulary)
+    [used], slot_of = distinct(codes.reshape(1, -1))
+    slots = np.vstack([leading[:, used // len(vocabulary)], used % len(vocabulary)])
     slot_of = slot_of.reshape(len(dimensions), size)
     tallied = {}
     for name in sorted(terms):
         kind, classes, bins, n, rows = terms[name]
         slot = slot_of if rows is None else slot_of.take(rows, axis=1)
         n = np.ones((1, slot.shape[1]), np.int64) if n is None else n
-        if sign is not None:
+        if sign is not None and (sign != 1).any():
             n = n * (sign if rows is None else sign[rows])
         keys = _stacked(slot, [*map(coded, classes), 0 if bins is None else bins])
-        keys, n = collapse(keys, np.tile(n, len(dimensions)))
+        keys, n = collapse(keys, n if len(dimensions) == 1 else np.tile(n, len(dimensions)))
         if n.size:
             keys = np.vstack([slots.take(keys[0], axis=1), keys[1:]])
             tallied[name] = trimmed(Series(kind, 1 + len(classes), keys, n))
