@@ -47,7 +47,7 @@ def write_incident(folder: str) -> None:
 def explain(folder: str) -> None:
     apart(write_incident, folder)
     plain, ours = (with_twenty(folder, each, "--segment", "country") for each in ("evaluate", "explain"))
-    print(f"evaluate, 20 features, 1M rows: {plain}. explain: {ours}, {ours.cpu / plain.cpu:.1f} times the CPU")
+    print(f"evaluate, 20 features: {plain}. explain: {ours}, {ours.cpu / plain.cpu:.1f} times the CPU")
 
 
 def spellings(count: int) -> dict[str, list]:
@@ -91,7 +91,9 @@ def event(folder: str, rows: int = 200_000) -> None:
         for load, seconds in {"one prediction a second": rows, "six a second": rows // 6}.items():
             found = caught_up(rig, rows, seconds, 20)
             for spelt, (cpu, _) in found.items():
-                print(f"{load}, 20 features {spelt}: {cpu:.1f} µs an event, {cpu / found['not read'][0]:.2f}x")
+                print(
+                    f"{load}, 20 features {spelt}: {cpu:.1f} µs an event, {cpu / found['not read'][0]:.2f}x"
+                )
 
 
 def backlog(folder: str, rows: int = 100_000) -> None:

@@ -78,8 +78,7 @@ class Intake:
         """A batch costs each model much the same however few records it keeps, so where many models
         divide their topics, batches are this many times as large."""
         parts = min(len(self._running), self._offered // max(1, self._kept))
-        return max(1, min(parts // _MOST_VALUES = 2**20  # of features in a turn: however short a label is, it brings back its prediction's
-_FEW_MODELS, _LARGEST_SCALE))
+        return max(1, min(parts // _FEW_MODELS, _LARGEST_SCALE))
 
     def _refresh(self, wall: int) -> Metadata:
         marks = [each for runner in self._running for each in runner.bookmarks.marks.items()]

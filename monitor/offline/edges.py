@@ -32,7 +32,9 @@ class Sketch(NamedTuple):
 
 def sketch(numbers: pl.Series) -> Sketch:
     first = starts(rising := numbers.drop_nulls().sort().to_numpy())
-    return _thinned(Sketch(0, floats.to_bins(rising[first], floats.EXACT), np.diff(first, append=len(rising))))
+    return _thinned(
+        Sketch(0, floats.to_bins(rising[first], floats.EXACT), np.diff(first, append=len(rising)))
+    )
 
 
 def together(one: Sketch, other: Sketch) -> Sketch:

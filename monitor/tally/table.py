@@ -242,7 +242,10 @@ def _aligned(tallies: list[Tally]) -> list[Tally]:
     """Each with the words of all. Those of one are in order already, which makes the sort quick."""
     words = tuple(sorted(dict.fromkeys(chain.from_iterable(tally.words for tally in tallies))))
     place = dict(zip(words, range(len(words)), strict=True)).__getitem__
-    return [each if each.words == words else _reworded(each, words, list(map(place, each.words))) for each in tallies]
+    return [
+        each if each.words == words else _reworded(each, words, list(map(place, each.words)))
+        for each in tallies
+    ]
 
 
 def _reworded(tally: Tally, words: tuple[str, ...], places: list[int] | Ints) -> Tally:
