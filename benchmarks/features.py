@@ -73,7 +73,7 @@ def wide(folder: str) -> None:
 
 
 def caught_up(rig: live.Rig, rows: int, seconds: int, count: int) -> dict[str, tuple[float, float]]:
-    """An event's CPU in µs, and the peak in MiB. The records hold the inputs, whether or not they are read."""
+    """An event's CPU in µs, and the peak in MiB. The records hold the inputs, read or not."""
     now, found = time.time(), {}
     made = workload.events(rows, now - seconds, now).with_columns(workload.inputs(rows, count))
     with rig.daemon() as daemon:

@@ -70,6 +70,12 @@ class Comparison(NamedTuple):
     earlier: str = "before"  # or "in the reference"
 
 
+def explainable(settings: AnalysisSettings) -> list[Metric]:
+    """Chance can be told from a change only where there is an interval, or a fraction."""
+    plain = (each for each in settings.task.metrics if not each.classes)
+    return [each for each in plain if each.interval or (each.better and each.unit == "fraction")]
+
+
 @np.errstate(all="ignore")
 def explain(of: Comparison, settings: AnalysisSettings, metric: Metric) -> Explanation:
     """Why the metric is worse. Until labels can show that, which inputs moved with the model's outputs."""
@@ -78,11 +84,20 @@ def explain(of: Comparison, settings: AnalysisSettings, metric: Metric) -> Expla
     found = _of_quality(of, both, settings, metric)
     if not found.rows and _labels_are_out(*both):
         early = _of_outputs(of, both, settings)
-        found = early._replace(summary=f"{found.summary} {early.summary}", notes=found.notes)
+        unknown = "Labels are still out" + ", so it is not yet known to matter" * bool(early.summary) + "."
+        rows = [each._replace(sentence=f"{each.sentence} {unknown}") for each in early.rows]
+        summary = " ".join(filter(None, [found.summary, early.summary, unknown]))
+        found = Explanation(summary, rows, found.notes, early.first)
     if drifted := _drifted(*both):
         names = ", ".join(drifted[:_SHOWN]) + f" and {len(drifted) - _SHOWN:,} more" * (len(drifted) > _SHOWN)
         found = found._replace(notes=[*found.notes, f"Inputs that drifted, harmful or not: {names}."])
     return found
+
+
+@np.errstate(all="ignore")
+def of_outputs(of: Comparison, settings: AnalysisSettings) -> Explanation:
+    """Which inputs moved together with the model's outputs, whatever the labels show."""
+    return _of_outputs(of, [measure(side, settings, []) for side in of[:2]], settings)
 
 
 def _labels_are_out(before: Measures, now: Measures) -> bool:
@@ -250,7 +265,7 @@ def _sentences(cause: Cause, name: str, of: Comparison) -> Iterator[str]:
         yield f"They are nearly the same rows as those where {others}."
 
 
-# While the labels are out.
+# The model's outputs, which can be judged while the labels are out.
 
 
 def _moved_output(
@@ -267,7 +282,7 @@ def _moved_output(
 
 def _of_outputs(of: Comparison, both: Sequence[Measures], settings: AnalysisSettings) -> Explanation:
     if (moved := _moved_output(both, settings)) is None:
-        return Explanation("Labels are still out.")
+        return Explanation("")
     (signal, whole), sides = moved, []
     for each in of[:2]:
         rows = {slices.ROWS: each.series[BINS]} if BINS in each else {}
@@ -286,13 +301,8 @@ def _of_outputs(of: Comparison, both: Sequence[Measures], settings: AnalysisSett
     own = [each for each in candidates.of_features(counts) if list(searched.count(each.among)) == sizes]
     found = causes.find([replace(searched, candidates=own)] * bool(own), signal.metric, outputs_moved=True)
     found, name = [each for each in found if each.moved], signal.name.removeprefix("the ")
-    unknown = "Labels are still out, so it is not yet known to matter."
-    rows_ = [
-        _row(each, name.replace(" ", "_"), of, f"{_sentence(each, signal.name, of)} {unknown}")
-        for each in found
-    ]
-    told = _told(signal.name.capitalize(), whole, of)
-    return Explanation(f"{told} {unknown}", rows_, first=next(iter(found), None))
+    table = [_row(each, name.replace(" ", "_"), of, _sentence(each, signal.name, of)) for each in found]
+    return Explanation(_told(signal.name.capitalize(), whole, of), table, first=next(iter(found), None))
 
 
 def _drifted(before: Measures, now: Measures) -> list[str]:

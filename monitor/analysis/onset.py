@@ -8,7 +8,7 @@ import numpy as np
 from monitor.analysis import changes, signals
 from monitor.analysis.causes import Cause
 from monitor.analysis.changes import Change
-from monitor.analysis.explanation import Comparison, Explanation, explain
+from monitor.analysis.explanation import Comparison, Explanation, explain, explainable
 from monitor.analysis.periods import Periods
 from monitor.analysis.settings import AnalysisSettings
 from monitor.base.errors import InputError, suggest
@@ -26,12 +26,7 @@ class History(NamedTuple):
 
 
 def metric_to_explain(settings: AnalysisSettings, name: str) -> Metric:
-    """Chance can be told from a change only where there is an interval, or a fraction."""
-    own = {
-        each.name: each
-        for each in settings.task.metrics
-        if not each.classes and (each.interval or (each.better and each.unit == "fraction"))
-    }
+    own = {each.name: each for each in explainable(settings)}
     if name not in own:
         why = (
             "cannot be explained"

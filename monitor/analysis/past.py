@@ -10,6 +10,8 @@ from monitor.engine.timelines import Timelines
 from monitor.engine.windows import Span
 from monitor.tally import Tally, summed
 
+TIMELINES = ("outputs", "samples", "features", "labelled", "silent", "slices")  # that `total` reads
+
 _MOST_PERIODS = 100
 
 
@@ -32,13 +34,13 @@ def periods(
 
 def total(timelines: Timelines, settings: EngineSettings, clock: int, span: Span) -> Tally:
     """With the features' slices."""
-    ripe, unripe = _by_ripeness(settings, clock, span)
+    ripe, unripe = by_ripeness(settings, clock, span)
     sliced = chain(timelines.parts("slices", ripe), map(slices.unlabelled, timelines.parts("slices", unripe)))
     return summed(chain(_parts(timelines, settings, clock, span), map(Tally.pooled, sliced)))
 
 
 def _parts(timelines: Timelines, settings: EngineSettings, clock: int, span: Span) -> Iterator[Tally]:
-    ripe, _ = _by_ripeness(settings, clock, span)
+    ripe, _ = by_ripeness(settings, clock, span)
     for name, own in {
         "outputs": span,
         "samples": span,
@@ -49,7 +51,7 @@ def _parts(timelines: Timelines, settings: EngineSettings, clock: int, span: Spa
         yield from map(Tally.pooled, timelines.parts(name, own))
 
 
-def _by_ripeness(settings: EngineSettings, clock: int, span: Span) -> tuple[Span, Span]:
+def by_ripeness(settings: EngineSettings, clock: int, span: Span) -> tuple[Span, Span]:
     """With a default label, the labels so far are all of one kind until the wait is over."""
     until = span.end if settings.default is None else settings.span("settled", settings.longest, clock).end
     edge = min(max(until, span.start), span.end)

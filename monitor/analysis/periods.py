@@ -12,7 +12,6 @@ from monitor.analysis.measure import Measures, measure
 from monitor.analysis.readings import Row
 from monitor.analysis.settings import AnalysisSettings
 from monitor.base.figures import moment
-from monitor.base.times import EPOCH, MICROSECOND
 from monitor.engine.segments import MISSING, VERSION, WHOLE, Segment
 from monitor.tally import Groups, Ints, Tally, merge
 from monitor.tasks.metric import Metric
@@ -99,7 +98,7 @@ class Periods:
 
     def local(self, at: int | datetime) -> str:
         """A time on the model's own wall clock."""
-        return moment(at if isinstance(at, datetime) else EPOCH + at * MICROSECOND, self.settings.timezone)
+        return moment(at, self.settings.timezone)
 
     def when(self, at: int | datetime) -> str:
         return self.local(at).removesuffix(" 00:00")

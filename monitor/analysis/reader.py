@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.analysis import catalog, checks, feeds, views, warnings
+from monitor.analysis.blame import Blame
 from monitor.analysis.cache import Latest
 from monitor.analysis.checks import Verdicts
 from monitor.analysis.damage import INCOMPLETE, Contents, Damage, damage
@@ -48,6 +49,7 @@ class Reader:
         self._model, self._settings, self._timelines, self._saved = model, settings, timelines, saved
         self._latest = Latest()
         self._metrics = {view: views.metrics(view, settings) for view in views.TIMELINES}
+        self._blame = Blame(settings, timelines, saved.tally if saved else None)
         task = settings.classifier
         self._nowcaster = (
             Nowcaster(settings, task, timelines, saved.tally if saved else None) if task else None
@@ -113,7 +115,8 @@ class Reader:
             elif check.metrics[0] in catalog.FEEDS:  # they tell what did come
                 yield checks.judge(check, [of_feeds], None, settings.task).rows
             else:
-                yield self._verdicts(check, measured, harm, window, baseline, now).rows
+                found = self._verdicts(check, measured, harm, window, baseline, now)
+                yield self._blame.explained(found, check, window, now.clock, measures)
 
     def _verdicts(
         self,

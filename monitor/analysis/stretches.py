@@ -2,8 +2,6 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
-from zoneinfo import ZoneInfo
 
 import numpy as np
 
@@ -13,7 +11,7 @@ from monitor.analysis.margins import Criterion
 from monitor.analysis.measure import Measures
 from monitor.analysis.panes import Panes, Wanted
 from monitor.analysis.settings import AnalysisSettings, Check
-from monitor.base.settings import SECOND
+from monitor.base.figures import moment
 from monitor.engine.timelines import Timelines
 from monitor.engine.windows import Span, View, Window, trailing
 from monitor.tally import Floats, Ints
@@ -137,8 +135,8 @@ class Past:
         return [*(pane << power for power in range((size // pane - 1).bit_length())), size]
 
     def moment(self, time: int) -> str:
-        local = datetime.fromtimestamp(time // SECOND, ZoneInfo(self.stretches.settings.timezone))
-        return f"{local:%Y-%m-%d %H:%M:%S}".removesuffix(":00") + f" {local:%Z}"
+        zone = self.stretches.settings.timezone
+        return f"{moment(time, zone)} {zone}"
 
     def between(self, span: Span) -> str:
         return f"from {self.moment(span.start)} to {self.moment(span.end)}"

@@ -3,6 +3,8 @@
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
+from monitor.base.times import EPOCH, MICROSECOND
+
 
 def number(value: float | None) -> str:
     """A number for a table.
@@ -44,5 +46,9 @@ def counted(count: float, thing: str) -> str:
     return f"{count:,.0f} {thing}{'' if count == 1 else 's'}"
 
 
-def moment(at: datetime | None, zone: str) -> str:
-    return at.astimezone(ZoneInfo(zone)).strftime("%Y-%m-%d %H:%M:%S").removesuffix(":00") if at else "-"
+def moment(at: datetime | int | None, zone: str) -> str:
+    """A time, or its microseconds since the epoch, on a zone's wall clock."""
+    if at is None:
+        return "-"
+    time = at if isinstance(at, datetime) else EPOCH + at * MICROSECOND
+    return time.astimezone(ZoneInfo(zone)).strftime("%Y-%m-%d %H:%M:%S").removesuffix(":00")

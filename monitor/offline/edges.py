@@ -91,7 +91,9 @@ def _thinned(of: Sketch) -> Sketch:
         return of
     # Two neighbours stay apart until the shift passes the highest bit in which they differ.
     differing = (of.keys[1:] ^ of.keys[:-1]).view(np.uint64)
-    shift = bisect_left(range(64), True, key=lambda bits: np.count_nonzero(differing >> bits) < _MOST_CELLS)
+    shift = bisect_left(
+        range(64), True, key=lambda bits: bool(np.count_nonzero(differing >> bits) < _MOST_CELLS)
+    )
     first = starts(keys := of.keys >> shift)
     return Sketch(of.shift + shift, keys[first], np.add.reduceat(of.counts, first))
 

@@ -1,19 +1,22 @@
 """Judging in hindsight: the whole input, or each piece of it, with every label that it will ever have."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 
-from monitor.analysis import checks, warnings
+from monitor.analysis import blame, checks, warnings
 from monitor.analysis.drift import drift
+from monitor.analysis.explanation import Comparison
 from monitor.analysis.measure import Measures, Reference, as_reference, measure
 from monitor.analysis.reader import Saved
-from monitor.analysis.readings import ALL, Block, Snapshot
+from monitor.analysis.readings import ALL, Block, Rows, Snapshot
 from monitor.analysis.segments import versions
+from monitor.analysis.settings import Check
 from monitor.base.errors import InputError
 from monitor.base.values import iso
 from monitor.engine.deltas import in_batches, tally_all, tally_predictions, tally_slices, within
@@ -72,7 +75,7 @@ class Evaluation:
         unjudged: dict[str, str | None] = {}  # why not, until a check has had a verdict
         judged: set[str] = set()
         signs: list[str] = []
-        for pieces, measured in self._measured():
+        for numbers, pieces, measured in self._measured():
             blocks: list[Block] = []
             if reference is None and (saved or self.window != ALL):
                 saved = saved or Saved(_piece(measured, 0), pieces[0].start, pieces[0].end)
@@ -82,12 +85,12 @@ class Evaluation:
                 ]
             both = [measured, *([drift(measured, reference, settings.task)] if reference else [])]
             verdicts = {
-                each.name: checks.judge(each, both, reference, settings.task).rows
+                each: checks.judge(each, both, reference, settings.task).rows
                 for each in settings.all_checks
                 if each.configured
             }
-            judged |= {check for check, rows in verdicts.items() if not np.isnan(rows.value).all()}
-            unjudged |= {check: rows.reason[-1] for check, rows in verdicts.items()}
+            judged |= {check.name for check, rows in verdicts.items() if not np.isnan(rows.value).all()}
+            unjudged |= {check.name: rows.reason[-1] for check, rows in verdicts.items()}
             self.summary.warn(warnings.of_segments(measured.segments, settings))
             self.summary.warn(warnings.of_features(measured, settings))
             if self.window != ALL:
@@ -95,9 +98,11 @@ class Evaluation:
                     wholes = folded([*wholes, versions(measured.tally.whole).pooled()])
                 signs = signs or _signs_in_pieces(measured, settings, self.spelt)
             values = zip(*(each.rows.by_span(len(pieces)) for each in both), strict=True)
-            for place, (piece, own) in enumerate(zip(pieces, values, strict=True)):
+            for place, (number, piece, own) in enumerate(zip(numbers, pieces, values, strict=True)):
                 found = [rows.noting(piece.note) for rows in own]
-                found += [rows[rows.span == place] for rows in verdicts.values()]
+                found += [
+                    self._explained(rows[rows.span == place], each, number) for each, rows in verdicts.items()
+                ]
                 own_blocks = (
                     Block("settled", self.window, piece.start, piece.end, rows) for rows in found if len(rows)
                 )
@@ -127,6 +132,23 @@ class Evaluation:
         )
         self._doubt(whole, [])
 
+    def _explained(self, verdicts: Rows, check: Check, piece: int | None) -> Rows:
+        """With the first cause of a failure in one piece, or in them all."""
+        settings, [metric] = self.model.settings, check.metrics
+        if not (verdicts.value == 1).any() or not blame.can_have_causes(metric, settings) or not self._before:
+            return verdicts
+        now = self.whole().tally if piece is None else self.total(range(piece, piece + 1))
+        of = Comparison(self._before, now, earlier="in the reference")
+        return blame.with_cause(verdicts, check, blame.first_cause(of, settings, metric))
+
+    @cached_property
+    def _before(self) -> Tally:
+        """The reference, with the features' slices."""
+        if self.reference or self.window == ALL:
+            return self.reference.tally if self.reference else EMPTY
+        [first, *_], _ = next(self._chunks())
+        return self.total(range(first, first + 1))
+
     def _doubt(self, whole: Measures, signs: list[str]) -> None:
         settings = self.model.settings
         self.summary.doubt(
@@ -139,13 +161,17 @@ class Evaluation:
             if tally := merge(tallies.values()):
                 yield tally.leading(), tally
 
-    def _measured(self) -> Iterator[tuple[list[Piece], Measures]]:
+    def _measured(self) -> Iterator[tuple[Sequence[int | None], list[Piece], Measures]]:
         settings = self.model.settings
         if self.window != ALL:
             for numbers, tally in self._chunks():
-                yield list(map(self.split.piece, numbers)), measure(tally, settings, spans=np.array(numbers))
+                yield (
+                    numbers,
+                    list(map(self.split.piece, numbers)),
+                    measure(tally, settings, spans=np.array(numbers)),
+                )
         elif (whole := self.whole()).tally:
-            yield [Piece(whole.start, whole.end)], measure(whole.tally, settings)
+            yield [None], [Piece(whole.start, whole.end)], measure(whole.tally, settings)
 
 
 def _piece(measured: Measures, place: int) -> Tally:

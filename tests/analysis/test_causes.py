@@ -1,6 +1,8 @@
 """Staged incidents. Each figure is checked as a user would: by filtering rows, and scikit-learn."""
 
 import json
+import re
+from datetime import datetime
 from functools import cache
 
 import numpy as np
@@ -261,3 +263,48 @@ def test_car_loan(public_data):
     out = succeeds("explain", path, *flags, "--feature", ",".join(drifting | steady)).out
     assert {name for name in drifting | steady if name in out} == drifting
     assert "since 2019-04-01" in out
+
+
+def reasons(readings, check):
+    return readings.filter(pl.col("class") == check, metric="check_failing", value=1)["reason"].to_list()
+
+
+@pytest.mark.parametrize("reference", [None, {"from": START, "to": START + 6 * DAY}])
+def test_a_failing_check_gives_its_first_cause(reference):
+    rows, clock = without_income(0.7), START + 10 * DAY
+    checks = [{"name": "each", "metric": "roc_auc", "min": 0.8, "dimension": "country"}]
+    settings = {"label_wait": "1h", "windows": "1d", "reference": reference, "checks": checks}
+    given = {"features": FEATURES, "segments": ["country"], "settings": settings}
+    readings = monitor.replay(rows, task="binary", step="1d", start=clock, end=clock, **given)
+    [reason] = reasons(readings, "quality_drop")
+    share, since = re.search(
+        r"First cause: income is missing in (\S+) of rows since (.{16})", reason
+    ).groups()
+    start = datetime.fromisoformat(f"{since}Z").timestamp()
+    assert abs(start - (START + 8 * DAY)) <= DAY / 4
+    later = rows.filter(pl.col("ts").is_between(start, clock, closed="left"))
+    assert share == f"{later['income'].is_null().mean():.1%}"
+    [drift] = reasons(readings, "prediction_drift")
+    assert "First cause: income is missing" in drift
+    assert ["over all segments: income is missing" in each for each in reasons(readings, "each")] == [
+        True
+    ] * 4
+
+
+def test_a_failing_check_of_an_evaluation_gives_its_first_cause():
+    settings = {"checks": [{"name": "auc", "metric": "roc_auc", "max_drop": 0.02}]}
+    given = {"task": "binary", "features": FEATURES, "segments": ["country"], "settings": settings}
+    [reason] = reasons(
+        monitor.evaluate(unpredictable(pl.col("country") == "DE"), split=[SINCE], **given), "auc"
+    )
+    assert "First cause: Where country is “DE”" in reason
+    [reason] = reasons(monitor.evaluate(unpredictable(pl.lit(True)), split=[SINCE], **given), "auc")
+    assert reason.endswith(". No one slice of the rows explains it.")
+
+
+def test_a_check_that_has_always_failed_has_no_cause():
+    settings = {"checks": [{"name": "auc", "metric": "roc_auc", "min": 0.99}]}
+    readings = monitor.evaluate(
+        scored(inputs()), task="binary", features=FEATURES, split=[SINCE], settings=settings
+    )
+    assert [each.endswith(" labelled)") for each in reasons(readings, "auc")] == [True, True]
