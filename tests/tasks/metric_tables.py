@@ -12,6 +12,7 @@ FOR_EACH = ["", " A row for each class.", " A row for each pair."]
 
 def declared():
     sections = {"every task": [*catalog.COMMON, catalog.ACTIVE_USERS, *catalog.FEEDS]}
+    sections["features"] = [*catalog.FEATURES, *catalog.FEATURE_DISTANCES]
     for name, make in TASKS.items():
         task = make()
         sections[name] = [*task.metrics, *catalog.ratios(task), *catalog.distances(task)]
