@@ -15,7 +15,7 @@ import numpy as np
 from monitor.analysis import candidates
 from monitor.analysis.candidates import Candidate, Read, Rows
 from monitor.analysis.settings import MIN_LABELLED
-from monitor.engine.segments import MISSING
+from monitor.engine.segments import MISSING, VERSION
 from monitor.tally import Tally
 from monitor.tasks import stats
 from monitor.tasks.metric import Metric
@@ -190,6 +190,7 @@ def find(searched: Sequence[Sides], metric: Metric, outputs_moved: bool) -> list
         and _stands_out(each, metric)
         and (each.growth > 0 or each.candidate.dimension not in with_new)  # else it was only displaced
     )
+    versions = [each for each in tried if each.candidate.dimension == VERSION]
     found = sorted(_drivers(list(filter(_is_local, clear)), tried), key=lambda each: -each.score)
     # Where one slice holds the change, or has moved the outputs, others only show where that is felt.
     if leading := [
@@ -198,7 +199,7 @@ def find(searched: Sequence[Sides], metric: Metric, outputs_moved: bool) -> list
         if each.moved and (each.explained >= _MOST or (each.is_broken and outputs_moved))
     ]:
         found = _beside(leading[0], [each for each in found if each.moved or _alike(each, leading[0])])
-    elif outputs_moved and (sweeping := _sweeping(tried)):
+    elif sweeping := _sweeping(tried if outputs_moved else versions):
         found = sweeping
     elif found:
         found = _beside(found[0], found)

@@ -169,7 +169,7 @@ def test_a_young_fall_fails_before_the_window_shows_it_and_is_dated_in_the_model
     assert verdicts(readings, "quality_drop") == [0, 1]
     reason = verdicts(readings, "quality_drop", "reason")[1]
     assert reason.startswith(f"roc_auc is {auc(rows, 72 * HOUR, clock):.4g} in the newest 2h, down from 0.8")
-    assert reason.endswith("(1,000 labelled); it began in labels that came about 1970-01-04 09:00 JST")
+    assert reason.endswith("(1,000 labelled); it began in labels that came about 1970-01-04 09:00 Asia/Tokyo")
 
 
 @pytest.mark.parametrize(("hours", "start"), [(13, "01-05 11:00 UTC"), (77, "01-02 19:00 UTC"), (240, None)])

@@ -133,7 +133,7 @@ def test_long_transcripts_are_guessed_and_measured(tmp_path):
     path = parquet(
         tmp_path, {"prediction": repeated(said + "a", 10_000), "label": repeated(said + "b", 10_000)}
     )
-    capped("init", path)
+    capped("init", path, ["--field=prediction=prediction", "--field=label=label"])
     assert "task: transcription" in (tmp_path / "monitor.yaml").read_text()
     capped("evaluate", path, ["--task", "transcription", "-o", "out.jsonl"])
     assert reading(tmp_path, "wer") == 1 / 2000
@@ -147,7 +147,7 @@ def test_init_takes_a_smaller_sample_of_long_values(tmp_path, form):
         with zstandard.open(path := tmp_path / "scores.csv.zst", "wt") as file:
             file.write("id,score,label,note\n")
             file.writelines(f"r{row},0.{row % 9 + 1},{row % 2},{LONG}\n" for row in range(ROWS // 2))
-    capped("init", path)
+    capped("init", path, ["--field=score=score"])
     assert "task: binary" in (tmp_path / "monitor.yaml").read_text()
 
 

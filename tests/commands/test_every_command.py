@@ -25,11 +25,12 @@ def test_help(command):
     assert command in succeeds("--help").out
 
 
-def test_init_evaluate_and_replay(example):
+def test_init_evaluate_explain_and_replay(example):
     succeeds("init", *EVENTS, "-o", "guessed.yaml")
     assert "task: binary" in Path("guessed.yaml").read_text(encoding="utf-8")
     succeeds("evaluate", *EVENTS, "--config", "monitor.yaml", "--split", "2", "-o", "report.html")
     assert "ROC curve" in Path("report.html").read_text(encoding="utf-8")
+    assert "roc_auc" in succeeds("explain", *EVENTS, "--config", "monitor.yaml", "--split", "2").out
     assert "roc_auc" in succeeds("replay", *EVENTS, "--config", "monitor.yaml", "--step", "6h").out
 
 
@@ -45,6 +46,7 @@ def test_send_run_status_and_inspect(example, daemon, request, store):
     sent = sum(len(Path(each).read_text().splitlines()) for each in EVENTS)
     assert live.start().ready().gauge("monitor_events_total", outcome="used") == sent
     assert "roc_auc" in succeeds("status", live.address).out
+    assert "roc_auc" in succeeds("explain", "--address", live.address).out
     last = json.loads(Path(EVENTS[0]).read_text().splitlines()[-1])["payment"]
     assert "counts, with" in succeeds("inspect", last, "--config", live.config_file).out
     assert live.stop() == 0

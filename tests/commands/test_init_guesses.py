@@ -176,7 +176,8 @@ def test_a_constant_time_is_not_taken():
 
 
 def test_a_list_of_positives_may_say_so_in_every_row():
-    run = Run(saved("p.csv", score=CHANCE), saved("y.csv", fraud=[1] * 30))
+    hourly = START + 3600 * np.arange(ROWS)
+    run = Run(saved("p.csv", score=CHANCE, ts=hourly), saved("y.csv", fraud=[1] * 30, ts=hourly[:30]))
     assert (run.model.fields["label"], run.model.default_label) == ("fraud", 0)
 
 

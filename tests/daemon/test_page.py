@@ -142,7 +142,7 @@ def test_in_chromium_it_shows_the_readings_keeps_text_as_text_and_asks_only_the_
         expect(tab.locator("#roc_auc .column").nth(5)).to_be_attached()
 
         tab.locator("#model-2").click()
-        expect(tab).to_have_title(f"(1 failing) {SPELT} · model quality")
+        expect(tab).to_have_title(f"(3 failing) {SPELT} · model quality")
         expect(tab.locator("#checks .critical.failing .why")).to_contain_text(
             f"country = {SPELT}: recall is 0"
         )

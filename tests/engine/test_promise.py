@@ -194,7 +194,7 @@ def test_verdicts_that_look_back_need_no_memory():
         {"metric": "mae", "max_rise": 0.05, "window": "6s", "dimension": "country", "min_labelled": 10},
         {"metric": "feature_mean", "max_rise": 0.1},
     ]
-    settings = model(0) | {"features": "x", "checks": checks}
+    settings = model(0) | {"features": [{"field": "x", "edges": [4, 5, 6]}], "checks": checks}
     settings |= {"windows": ["6s", "24s"], "views": ["recent", "arrived"]}
     driver, seen = Driver(**settings), []
 

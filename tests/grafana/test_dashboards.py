@@ -241,7 +241,7 @@ def test_panels_show_the_daemons_own_readings(scraped):
     auc = reading("binary", "roc_auc")
     trend = [auc["value"], auc["upper"], auc["lower"], reading("binary", "roc_auc", "reference")["value"]]
     assert [shown["roc_auc", letter] for letter in "ABCD"] == [[each] for each in trend]
-    assert shown["failing checks", "A"] == [1]
+    assert shown["failing checks", "A"] == [2]  # on the recall, and on the drift in `age`
     estimated = [[reading("binary", "f1", view)["value"]] for view in ("nowcast", "settled")]
     assert [shown["f1, estimated", letter] for letter in "AD"] == estimated
     missed = json.dumps({"class": "positive", "predicted_class": "negative"})

@@ -55,7 +55,7 @@ def test_each_task_gets_its_findings_and_the_charts_that_suit_it(task, tmp_path,
     tab = opened(report(tmp_path, task, events(task, 1500, days=6, broken_from=3), "--split", "1d"))
     first = tab.locator(".findings li").first.inner_text()
     assert "around 2026-03-04" in first
-    assert "It lies in country = DE" in first
+    assert "Where country is “DE”" in first
     assert set(charts(tab, "in-detail")) == SUITED[task]
     drawn = charts(tab, "in-detail") | charts(tab, "over-time") | charts(tab, "input")
     assert all(drawn.values()), drawn
