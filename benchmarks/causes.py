@@ -181,7 +181,7 @@ def shuffled(rows: pl.DataFrame, where: pl.Expr, rng: np.random.Generator) -> pl
 def runs(
     scene: Scene, incident: Callable[..., Staged], seeds: int
 ) -> Iterator[tuple[str | None, pl.DataFrame]]:
-    for seed in range(seeds):
+    for seed in range(100, 100 + seeds):  # the method was tuned on lower ones
         rng = np.random.default_rng(seed)
         rows = scene.rows.sample(ROWS, with_replacement=True, seed=seed)
         rows = rows.with_columns(ts=START + np.sort(rng.integers(30 * DAY, size=ROWS)))

@@ -61,7 +61,7 @@ def of_features(rows: Rows) -> Iterator[Candidate]:
         categories = {word: each.category for word, each in own.items() if each.category is not None}
         yield from _of_values(feature, categories, frozenset(own), rows)
         if bins := sorted(own.keys() - categories.keys(), key=lambda word: own[word].low):
-            yield from _of_ranges(feature, _steps(bins, rows), frozenset(own))
+            yield from _of_ranges(feature, steps(bins, rows, _STEPS), frozenset(own))
 
 
 def measured(tally: Tally, populations: Sequence[frozenset[str]], read: Read) -> Estimates:
@@ -89,41 +89,41 @@ def _of_values(
         yield Candidate(dimension, UNSEEN, new, among, f"has one of {len(new):,} new values")
 
 
-def _steps(bins: list[str], rows: Rows) -> list[list[str]]:
+def steps(bins: list[str], rows: Rows, count: int) -> list[list[str]]:
     """Neighbouring bins with like shares of the rows. What lies beyond the reference stays apart."""
     counts: Floats = np.array([rows[word] for word in bins]).T
     shares = (counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)).mean(axis=0)
-    step = ((shares.cumsum() - shares / 2) * _STEPS).astype(int)
+    step = ((shares.cumsum() - shares / 2) * count).astype(int)
     [known] = counts[0].nonzero()
     if len(known):
-        step[: known[0]], step[known[-1] + 1 :] = -1, _STEPS + 1
+        step[: known[0]], step[known[-1] + 1 :] = -1, count + 1
     return [
         [word for _, word in own] for _, own in groupby(zip(step, bins, strict=True), lambda each: each[0])
     ]
 
 
-def _of_ranges(feature: str, steps: list[list[str]], among: frozenset[str]) -> Iterator[Candidate]:
-    end = len(steps) - 1
-    for first, last in combinations_with_replacement(range(len(steps)), 2):
+def _of_ranges(feature: str, groups: list[list[str]], among: frozenset[str]) -> Iterator[Candidate]:
+    end = len(groups) - 1
+    for first, last in combinations_with_replacement(range(len(groups)), 2):
         if (first, last) == (0, end):
             continue
-        low = None if first == 0 else slice_of(steps[first][0]).low
-        high = None if last == end else slice_of(steps[last][-1]).high
-        words = frozenset(word for step in steps[first : last + 1] for word in step)
+        low = None if first == 0 else slice_of(groups[first][0]).low
+        high = None if last == end else slice_of(groups[last][-1]).high
+        words = frozenset(word for step in groups[first : last + 1] for word in step)
         screens = first == last or (first == 0 and last % 3 == 2) or (last == end and first % 3 == 0)
-        segment, phrase = _named(low, high)
+        segment, phrase = named(low, high)
         yield Candidate(feature, segment, words, among, phrase, True, screens)
     if end > 1:  # a wider spread, or another unit for numbers of both signs
-        below, above = _named(None, slice_of(steps[0][-1]).high), _named(slice_of(steps[end][0]).low, None)
+        below, above = named(None, slice_of(groups[0][-1]).high), named(slice_of(groups[end][0]).low, None)
         segment, phrase = (
             f"{one} or {other.removeprefix('is ')}" for one, other in zip(below, above, strict=True)
         )
-        yield Candidate(feature, segment, frozenset(steps[0] + steps[end]), among, phrase, True)
+        yield Candidate(feature, segment, frozenset(groups[0] + groups[end]), among, phrase, True)
 
 
-def _named(low: float | None, high: float | None) -> tuple[str, str]:
+def named(low: float | None, high: float | None) -> tuple[str, str]:
     """
-    >>> _named(10.0, 100.0), _named(None, 0.5), _named(_ABOVE_ZERO, None)
+    >>> named(10.0, 100.0), named(None, 0.5), named(_ABOVE_ZERO, None)
     (('10-100', 'is at least 10 and below 100'), ('<0.5', 'is below 0.5'), ('>0', 'is above 0'))
     """
     if (low, high) == (0, _ABOVE_ZERO):

@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from monitor.analysis import candidates, catalog, causes, drift, signals
+from monitor.analysis import candidates, causes, drift, signals
 from monitor.analysis.candidates import Read
 from monitor.analysis.causes import Cause, Kind, Level, Sides
 from monitor.analysis.margins import least_difference
 from monitor.analysis.measure import Measures, measure, values_of
+from monitor.analysis.moved import moved
 from monitor.analysis.readings import ALL
 from monitor.analysis.segments import versions
 from monitor.analysis.settings import MIN_LABELLED, AnalysisSettings
@@ -79,8 +80,7 @@ def explainable(settings: AnalysisSettings) -> list[Metric]:
 @np.errstate(all="ignore")
 def explain(of: Comparison, settings: AnalysisSettings, metric: Metric) -> Explanation:
     """Why the metric is worse. Until labels can show that, which inputs moved with the model's outputs."""
-    wanted = [metric, *catalog.FEATURES[: 2 * bool(settings.features)]]
-    both = [measure(side, settings, wanted) for side in of[:2]]
+    both = [measure(side, settings, [metric]) for side in of[:2]]
     found = _of_quality(of, both, settings, metric)
     if not found.rows and _labels_are_out(*both):
         early = _of_outputs(of, both, settings)
@@ -88,7 +88,7 @@ def explain(of: Comparison, settings: AnalysisSettings, metric: Metric) -> Expla
         rows = [each._replace(sentence=f"{each.sentence} {unknown}") for each in early.rows]
         summary = " ".join(filter(None, [found.summary, early.summary, unknown]))
         found = Explanation(summary, rows, found.notes, early.first)
-    if drifted := _drifted(*both):
+    if drifted := [f"{each.feature} (PSI {figure(each.psi)})" for each in moved(of.before, of.now, settings)]:
         names = ", ".join(drifted[:_SHOWN]) + f" and {len(drifted) - _SHOWN:,} more" * (len(drifted) > _SHOWN)
         found = found._replace(notes=[*found.notes, f"Inputs that drifted, harmful or not: {names}."])
     return found
@@ -281,9 +281,9 @@ def _moved_output(
 
 
 def _of_outputs(of: Comparison, both: Sequence[Measures], settings: AnalysisSettings) -> Explanation:
-    if (moved := _moved_output(both, settings)) is None:
+    if (shift := _moved_output(both, settings)) is None:
         return Explanation("")
-    (signal, whole), sides = moved, []
+    (signal, whole), sides = shift, []
     for each in of[:2]:
         rows = {slices.ROWS: each.series[BINS]} if BINS in each else {}
         sides.append(Tally(each.words, {**slices.within(each).series, **rows}))
@@ -303,13 +303,3 @@ def _of_outputs(of: Comparison, both: Sequence[Measures], settings: AnalysisSett
     found, name = [each for each in found if each.moved], signal.name.removeprefix("the ")
     table = [_row(each, name.replace(" ", "_"), of, _sentence(each, signal.name, of)) for each in found]
     return Explanation(_told(signal.name.capitalize(), whole, of), table, first=next(iter(found), None))
-
-
-def _drifted(before: Measures, now: Measures) -> list[str]:
-    if not now.features:
-        return []
-    both, _ = drift.compared(now, before)
-    rows = [both.runs.sum(side) for side in (both.window, both.reference)]
-    psi = drift.psi(both)
-    beyond = psi > 0.1 + drift.chance_psi(both.runs.lengths, rows[0], rows[1], 1e-4 / len(psi))
-    return [f"{now.features[each]} (PSI {figure(psi[each])})" for each in np.argsort(-psi) if beyond[each]]

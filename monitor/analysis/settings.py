@@ -19,8 +19,9 @@ Severity = Literal["warning", "critical"]
 
 MIN_LABELLED = 30
 CONFIDENCE = 0.999
+DRIFT_BOUND = 0.1  # of a PSI
+DRIFT_CONFIDENCE = 0.9999  # windows overlap, so a day brings several chances of a false alarm
 
-_DRIFT_CONFIDENCE = 0.9999  # windows overlap, so a day brings several chances of a false alarm
 _RULES: tuple[Rule, ...] = ("min", "max", "max_drop", "max_rise")
 _DEFAULT_NAMES = ("quality_drop", "prediction_drift", "feed_quiet")
 
@@ -258,7 +259,7 @@ class AnalysisSettings(EngineSettings):
         of_features = (self.metrics["feature_psi"],) if self.features else ()
         for name, metrics in {"prediction_drift": drifts, "feature_drift": of_features}.items():
             if metrics and any(self.shows(view, metrics[0]) for view in self.shown_views):
-                check = Check(name, metrics, "drift", 0.1, self._view(metrics[0]), window)
+                check = Check(name, metrics, "drift", DRIFT_BOUND, self._view(metrics[0]), window)
                 features = self.feature_names if metrics is of_features else ()
-                checks.append(replace(check, confidence=_DRIFT_CONFIDENCE, features=features))
+                checks.append(replace(check, confidence=DRIFT_CONFIDENCE, features=features))
         return [*checks, Check("feed_quiet", (), "quiet", 0, self.shown_views[0], window)]

@@ -1,4 +1,4 @@
-"""How every output words an interval, a segment and a check's rule."""
+"""How every output words an interval, a segment, a cause's kind and a check's rule."""
 
 from collections.abc import Callable
 from typing import Protocol
@@ -7,6 +7,13 @@ from monitor.analysis.readings import ALL
 from monitor.analysis.settings import AnalysisSettings, Check
 from monitor.base.figures import number
 from monitor.base.settings import spell
+
+KINDS = {
+    "worse": "the model got worse there",
+    "mix": "the mix of rows changed",
+    "new": "values not seen before",
+    "everywhere": "no one slice holds it",
+}
 
 _DEMANDS = {
     "min": "at least {}",

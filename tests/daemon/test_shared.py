@@ -29,6 +29,7 @@ from tests.services import wait_until
 from tests.services.postgres import query
 
 SETTINGS = {"task": "binary", "label_wait": "2h", "windows": ["10m", "6h"], "segments": ["country"]}
+SETTINGS["features"] = ["country"]
 PARTITIONS = [("events", number) for number in range(3)]
 
 

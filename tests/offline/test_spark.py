@@ -21,6 +21,7 @@ from monitor.sources.files import Wanted, read_files, tables, text
 from monitor.sources.files.blocks import blocks
 from monitor.sources.files.streams import File
 from monitor.tasks import TASKS
+from tests.analysis.test_causes import FEATURES, without_income
 from tests.commands import cli
 from tests.tasks import generated
 
@@ -118,6 +119,14 @@ def test_every_task_has_the_bits_of_one_process(spark, tmp_path, task):
         expected = run(*paths, **options, **more)
         assert run(*paths, **options, **more, spark=spark).equals(expected)
         assert expected.filter(metric="labelled")["value"].max() > 50
+
+
+def test_features_and_causes_have_the_bits_of_one_process(spark, tmp_path):
+    without_income().write_parquet(path := tmp_path / "rows.parquet")
+    for run, more in ((monitor.evaluate, {"split": "4d"}), (monitor.explain, {})):
+        expected = run(path, task="binary", features=FEATURES, **more)
+        assert run(path, task="binary", features=FEATURES, spark=spark, **more).equals(expected)
+    assert expected["dimension"].to_list() == ["income"]
 
 
 @pytest.mark.parametrize("seed", range(12))
