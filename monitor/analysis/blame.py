@@ -39,7 +39,9 @@ def with_cause(verdicts: Rows, check: Check, cause: Row | None) -> Rows:
         return verdicts
     lead = "First cause" if check.dimension == ALL else "First cause, over all segments"
     told = (
-        "No one slice of the rows explains it." if cause.kind == "everywhere" else f"{lead}: {cause.sentence}"
+        "No one slice of the rows was found to explain it."
+        if cause.kind == "everywhere"
+        else f"{lead}: {cause.sentence}"
     )
     reason, failing = verdicts.reason.copy(), verdicts.value == 1
     reason[failing] += f". {told}"

@@ -153,6 +153,11 @@ class Cause:
         return not self.leaves_enough or abs(self.rest.change) <= Z95 * self.rest.error
 
     @property
+    def has_slid(self) -> bool:
+        """Numbers that have moved nearly all together leave no others: those are the same numbers' tail."""
+        return self.candidate.is_range and self.growth > _MOST
+
+    @property
     def kind(self) -> Kind:
         """Kitagawa's split: the slice's own change counts for its mean share, and the rest is mix."""
         if self.is_new:
@@ -280,18 +285,16 @@ def _apart(causes: Iterable[Cause]) -> list[Cause]:
     found, taken, explained = [], defaultdict[str, set[str]](set), Counter[str]()
     for each in sorted(causes, key=lambda each: max(each.shares) - min(each.explained, 1)):
         name = each.candidate.dimension
-        if explained[name] < _MOST and taken[name].isdisjoint(each.candidate.words):
+        words = {*each.candidate.words, each.candidate.segment}  # a field can be a dimension and a feature
+        if explained[name] < _MOST and taken[name].isdisjoint(words):
             found.append(each)
-            taken[name] |= each.candidate.words
+            taken[name] |= words
             explained[name] += each.explained  # type: ignore[assignment]
     return found
 
 
 def _sweeping(tried: Sequence[Cause]) -> list[Cause]:
-    """Slices that have taken over most rows, and that the few others do not clear.
-
-    Numbers that have moved nearly all together leave no others, since those are the same numbers' tail.
-    """
+    """Slices that have taken over most rows, and that the few others do not clear."""
     found: dict[str, Cause] = {}
     for each in sorted(tried, key=lambda each: (not each.is_broken, -each.growth)):
         if each.growth > _SWEEPING:
@@ -301,7 +304,7 @@ def _sweeping(tried: Sequence[Cause]) -> list[Cause]:
         for each in found.values()
         if each.explained >= _MOST
         or (each.is_all and (each.is_broken or each.explained >= _SOME))
-        or (each.candidate.is_range and each.growth > _MOST)
+        or each.has_slid
     ]
 
 

@@ -28,6 +28,7 @@ from monitor.tasks.stats import Estimates
 _FALSE_CHANGES = 0.005
 _SEGMENT_BITS = 7
 _FAITHFUL = 0.03  # how far coarse scores may move the whole population's value, as a part of it
+_PLAIN = 4  # standard errors, from which a slice that held the change would show
 _SHOWN = 10  # inputs in a sentence
 
 
@@ -113,15 +114,7 @@ def _labels_are_out(before: Measures, now: Measures) -> bool:
 def _of_quality(
     of: Comparison, both: Sequence[Measures], settings: AnalysisSettings, metric: Metric
 ) -> Explanation:
-    def read(tally: Groups) -> Estimates:
-        found = values_of(tally, settings.task, {metric.name: metric})[metric.name]
-        rows = sum(map(tally.amount, _rows(metric)))
-        return (
-            found
-            if metric.interval
-            else stats.fraction(found.value, 0.0, np.asarray(rows))._replace(reason=found.reason)
-        )
-
+    read = partial(_read, settings, metric)
     before, now = (read(each.tally.only(0)) for each in both)
     for side, when, each in zip((before, now), (of.earlier, of.since.strip() or "now"), both, strict=True):
         if np.isnan(side.value[0]) or each.size(metric)[0] < MIN_LABELLED:
@@ -129,10 +122,11 @@ def _of_quality(
             return Explanation(f"{metric.name} cannot be judged {when}: {why}.")
     [whole] = causes.levels(before, now)
     told = _told(metric.name, whole, of)
-    if not _is_clear(before, now):
-        return Explanation(f"{told} Chance could explain that.")
-    if metric.better == ("higher" if whole.change > 0 else "lower"):
-        return Explanation(f"{told} It has got better.")
+    if not (is_clear := _is_clear(before, now)) or metric.better == (
+        "higher" if whole.change > 0 else "lower"
+    ):
+        verdict = "It has got better." if is_clear else "Chance could explain that."
+        return Explanation(f"{told} {verdict}", notes=_others_worse(of, settings, metric))
     by_feature, notes = _by_feature(
         of, settings, metric, read, whole, [each.size(metric)[0] for each in both]
     )
@@ -142,10 +136,41 @@ def _of_quality(
     )
     rows = [_row(each, metric.name, of, _sentence(each, metric.name, of)) for each in found]
     if not rows:
-        what = "segment or input" if by_feature.candidates else "segment"
-        sentence = f"{told} No one {what} explains that."
+        sentence = f"{told} {_no_slice(whole, metric, 'segment' + ' or input' * bool(by_feature.candidates))}"
         rows = [Row(metric.name, ALL, ALL, "everywhere", 1.0, 1.0, whole.now, whole.before, 1.0, sentence)]
     return Explanation(f"{told} Chance does not explain that.", rows, notes, next(iter(found), None))
+
+
+def _no_slice(whole: Level, metric: Metric, what: str) -> str:
+    if metric.better == "lower" and whole.errors[1] > whole.now / 2:
+        return "A few rows with extreme errors hold that change."
+    if abs(whole.change) < _PLAIN * whole.error:
+        return f"No one {what} was found to explain that, but the rows are too few to rule one out."
+    return f"No one {what} explains that."
+
+
+def _others_worse(of: Comparison, settings: AnalysisSettings, metric: Metric) -> list[str]:
+    """One metric can hold while others fall, as AUC does when every score shifts."""
+    others = [
+        each for each in explainable(settings) if each.name in settings.task.featured and each != metric
+    ]
+    both, z = [measure(side, settings, others) for side in of[:2]], stats.deviate(_FALSE_CHANGES / 10)
+    worse = []
+    for each in others:
+        before, now = (_read(settings, each, side.tally.only(0)) for side in both)
+        higher, lower = (before, now) if each.better == "higher" else (now, before)
+        enough = min(side.size(each)[0] for side in both) >= MIN_LABELLED
+        if each.better and enough and least_difference(higher, lower, z)[0] > 0:
+            worse.append(f"{each.name} ({figure(now.value[0])}, against {figure(before.value[0])})")
+    return [f"Other metrics have got worse: {', '.join(worse)}. Name one with --metric."] * bool(worse)
+
+
+def _read(settings: AnalysisSettings, metric: Metric, tally: Groups) -> Estimates:
+    found = values_of(tally, settings.task, {metric.name: metric})[metric.name]
+    if metric.interval:
+        return found
+    rows = np.asarray(sum(map(tally.amount, _rows(metric))))
+    return stats.fraction(found.value, 0.0, rows)._replace(reason=found.reason)
 
 
 def _told(name: str, level: Level, of: Comparison) -> str:
@@ -244,7 +269,7 @@ def _sentences(cause: Cause, name: str, of: Comparison) -> Iterator[str]:
     before, now = (percent(each) if each else "none" for each in cause.shares)
     if cause.moved or np.isnan(within.change):
         yield f"{where} in {now} of rows{of.since}, against {before} {of.earlier}."
-        if cause.kind == "worse" and not np.isnan(within.change):
+        if (cause.kind == "worse" or not cause.is_broken) and not np.isnan(within.change):
             yield f"There {name} is {figure(within.now)}, and was {figure(within.before)}."
     else:
         yield (
@@ -253,16 +278,17 @@ def _sentences(cause: Cause, name: str, of: Comparison) -> Iterator[str]:
         )
     if not cause.leaves_enough:
         yield "Too few other rows are left to compare."
+    elif cause.has_slid and not cause.is_all:
+        yield "Nearly all its values have moved, so the other rows are no guide."
     elif figure(rest.now) == figure(rest.before):
         yield f"Without them {name} is {figure(rest.now)}, as it was."
+    elif cause.is_all and abs(1 - cause.explained) < 1 / 3:
+        yield f"Without them {name} is {figure(rest.now)}, much as it was ({figure(rest.before)})."
     else:
-        yield (
-            f"Without them {name} is {figure(rest.now)}, {'much as it was' if cause.is_all else 'and was'}"
-            + (f" ({figure(rest.before)})." if cause.is_all else f" {figure(rest.before)}.")
-        )
+        yield f"Without them {name} is {figure(rest.now)}, and was {figure(rest.before)}."
     if cause.twins:
         others = ", or ".join(f"{each.dimension} {each.phrase}" for each in cause.twins[:3])
-        yield f"They are nearly the same rows as those where {others}."
+        yield f"The rows where {others} are as many and also hold the change: they may be nearly the same."
 
 
 # The model's outputs, which can be judged while the labels are out.

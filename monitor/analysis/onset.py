@@ -1,15 +1,12 @@
 """Since when a metric has been worse, and why: which periods to compare."""
 
-from collections.abc import Callable
-from typing import NamedTuple
-
 import numpy as np
 
-from monitor.analysis import changes, signals
+from monitor.analysis import changes, inputs, signals
 from monitor.analysis.causes import Cause
 from monitor.analysis.changes import Change
 from monitor.analysis.explanation import Comparison, Explanation, explain, explainable
-from monitor.analysis.periods import Periods
+from monitor.analysis.periods import History, Periods
 from monitor.analysis.settings import AnalysisSettings
 from monitor.base.errors import InputError, suggest
 from monitor.base.figures import counted
@@ -17,12 +14,6 @@ from monitor.engine.features import BINS
 from monitor.engine.segments import WHOLE
 from monitor.tally import Tally
 from monitor.tasks.metric import Metric
-
-
-class History(NamedTuple):
-    periods: Periods
-    total: Callable[[int, int], Tally]  # the periods from one place up to another, with the features' slices
-    reference: Tally | None = None  # a saved or fixed one
 
 
 def metric_to_explain(settings: AnalysisSettings, name: str) -> Metric:
@@ -49,10 +40,11 @@ def why(history: History, metric: Metric | None = None, since: int | None = None
     )
     if since is not None:
         return between(history, metric, 0, sum((each.end or 0) <= since for each in periods), end)
-    if change := _latest_fall(periods, metric):
-        return of_change(history, metric, change)
-    # A fall that is too small to be dated can show at the date on which the outputs changed.
-    if change := _of_outputs(periods):
+    course = changes.course(periods, signals.of_metric(metric), WHOLE)
+    if falls := [each for each in course.changes if changes.harm(metric, each.size) >= 0]:
+        return of_change(history, metric, falls[-1])
+    # A fall that is too small to be dated can show at the date on which the outputs or the inputs changed.
+    if change := _of_outputs(periods) or _of_inputs(periods):
         found = of_change(history, metric, change)
         if found.rows or history.reference is None:
             return found
@@ -62,7 +54,12 @@ def why(history: History, metric: Metric | None = None, since: int | None = None
         return Explanation("There is only one period, and no reference to compare it with.")
     if (own := periods.values[metric.name]).value is None:
         return Explanation(f"{metric.name} cannot be judged: {own.reason}. The outputs show no change.")
-    return Explanation(f"{metric.name} shows no change for the worse in {counted(end, 'period')}.")
+    if not course.judged:
+        return Explanation(f"{metric.name} cannot be followed: fewer than two periods have enough rows.")
+    others = f" The other {end - course.judged:,} have too few rows to judge." * (course.judged < end)
+    return Explanation(
+        f"{metric.name} shows no change for the worse in {counted(course.judged, 'period')}.{others}"
+    )
 
 
 def of_change(history: History, metric: Metric, change: Change) -> Explanation:
@@ -94,11 +91,6 @@ def between(history: History, metric: Metric, start: int, at: int, end: int) -> 
     return explain(Comparison(before, history.total(at, end), since, earlier), periods.settings, metric)
 
 
-def _latest_fall(periods: Periods, metric: Metric) -> Change | None:
-    found = changes.course(periods, signals.of_metric(metric), WHOLE).changes
-    return next((each for each in reversed(found) if changes.harm(metric, each.size) >= 0), None)
-
-
 def _of_outputs(periods: Periods) -> Change | None:
     """The latest change in the mean or the spread of the model's outputs."""
     followed = signals.of_output(periods.settings)
@@ -106,6 +98,11 @@ def _of_outputs(periods: Periods) -> Change | None:
         each for signal in followed for each in changes.course(periods, signal, WHOLE, len(followed)).changes
     )
     return max(found, key=lambda each: each.at, default=None)
+
+
+def _of_inputs(periods: Periods) -> Change | None:
+    """The largest drift."""
+    return next((each.change for each in inputs.drifted(periods, None)), None)
 
 
 @np.errstate(all="ignore")

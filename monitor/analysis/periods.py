@@ -1,7 +1,7 @@
 """The tallies of consecutive periods, measured one by one, in stretches or all as one."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple
@@ -111,6 +111,12 @@ class Periods:
         """Words to follow a claim about these periods. None, if they are all."""
         since = f" from {self.begins(start)}" if start else ""
         return since + (f" until {self.begins(end)}" if end < len(self) else "")
+
+
+class History(NamedTuple):
+    periods: Periods
+    total: Callable[[int, int], Tally]  # the periods from one place up to another, with the features' slices
+    reference: Tally | None = None  # a saved or fixed one
 
 
 def _under(key: int, tally: Tally) -> Tally:

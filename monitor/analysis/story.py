@@ -8,8 +8,7 @@ from typing import NamedTuple
 from monitor.analysis import changes, onset, signals
 from monitor.analysis.changes import Change, Course
 from monitor.analysis.explanation import Explanation
-from monitor.analysis.onset import History
-from monitor.analysis.periods import Periods
+from monitor.analysis.periods import History, Periods
 from monitor.analysis.settings import MIN_LABELLED
 from monitor.engine.segments import WHOLE, Segment
 from monitor.tasks.metric import Metric

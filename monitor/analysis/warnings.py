@@ -67,7 +67,10 @@ def of_features(measures: Measures, settings: EngineSettings) -> list[str]:
     )
     if (lacking := present == 0).any() and own.rows.sum() >= _FEW * len(measures.features):
         names = ", ".join(shown(name) for name in compress(measures.features, lacking))
-        found.append(f"No prediction has a value for the feature {names}: is it misspelt, nested, or a list?")
+        found.append(
+            f"No prediction has a value for the feature {names}: is it misspelt, nested, a list, "
+            "or text where a number is expected?"
+        )
     fullest = np.zeros(len(present))
     _, first, word = np.unique(own.word, return_index=True, return_inverse=True)
     np.maximum.at(fullest, of_feature[first], np.bincount(word, own.rows * (is_number & (own.low != 0))))

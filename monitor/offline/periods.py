@@ -6,8 +6,7 @@ from collections.abc import Collection, Iterator
 import numpy as np
 import polars as pl
 
-from monitor.analysis.onset import History
-from monitor.analysis.periods import Period, Periods
+from monitor.analysis.periods import History, Period, Periods
 from monitor.analysis.views import TIMELINES
 from monitor.base.settings import MINUTE, SECOND
 from monitor.engine.windows import Span

@@ -63,7 +63,7 @@ class Roles(NamedTuple):
     timed: bool = True  # whether predictions need a time
 
 
-def _encoding(given: Any) -> str | None:
+def encoding_named(given: Any) -> str | None:
     if given is None:
         return None
     try:
@@ -78,7 +78,7 @@ class EventSettings(EngineSettings):
     labels: Annotated[tuple[Source, ...], BeforeValidator(_sources)] = ()
     time_format: str | None = None
     decimal: Literal[".", ","] | None = None
-    encoding: Annotated[str | None, BeforeValidator(_encoding)] = None
+    encoding: Annotated[str | None, BeforeValidator(encoding_named)] = None
 
     @model_validator(mode="after")
     def _readable(self) -> Self:

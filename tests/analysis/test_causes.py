@@ -158,7 +158,7 @@ def test_slices_that_are_the_same_rows_say_so():
     )
     found = explain(rows)
     assert set(found["segment"]) == {"PL", "post"}
-    assert all("nearly the same rows as those where" in each for each in found["sentence"])
+    assert all("may be nearly the same" in each for each in found["sentence"])
 
 
 def test_a_new_version_beside_a_fall_that_is_everywhere_is_not_blamed():
@@ -194,6 +194,44 @@ def test_while_labels_are_out_the_input_that_moved_the_scores_is_named(since):
     [row] = explain(without_income().with_columns(pl.when(~LATE).then("label")), since=since).to_dicts()
     assert (row["dimension"], row["segment"]) == ("income", "(missing)")
     assert row["sentence"].endswith("Labels are still out, so it is not yet known to matter.")
+
+
+def told(tmp_path, rows, *flags, task="binary"):
+    rows.write_parquet(path := tmp_path / "rows.parquet")
+    return succeeds("explain", path, "--task", task, "--feature", ",".join(FEATURES[:3]), *flags).out
+
+
+def test_a_fall_that_the_headline_misses_is_pointed_to(tmp_path):
+    rows = scored(inputs().with_columns(pl.col("income") / (1 + LATE)))
+    before, now = (f1_score(each["label"], each["score"] >= 0.5) for each in map(rows.filter, (~LATE, LATE)))
+    out = told(tmp_path, rows)
+    assert "Chance could explain that" in out
+    assert re.search(rf"Other metrics have got worse: .*f1 \({now:.3f}, against {before:.3f}\)", out)
+    assert "Other metrics" not in told(tmp_path, scored(inputs()), "--since", SINCE)
+
+
+def test_without_scores_or_later_labels_the_input_that_drifted_is_listed(tmp_path):
+    label = pl.when(~LATE).then("label")
+    rows = without_income().select("ts", *FEATURES, prediction=(logit() > 0).cast(int), label=label)
+    out = told(tmp_path, rows, task="multiclass")
+    assert f"cannot be judged since {SINCE}" in out
+    assert "Inputs that drifted, harmful or not: income (" in out
+
+
+def test_periods_without_labels_are_not_said_to_be_steady(tmp_path):
+    out = told(tmp_path, scored(inputs()).with_columns(pl.when(~LATE).then("label")), "--split", "1d")
+    assert "no change for the worse in 8 periods. The other 4 have too few rows" in out
+
+
+def test_one_wild_label_is_not_a_change_in_all_rows():
+    wild = pl.col("truth") + pl.col("noise") + 1e6 * (pl.col("id") == 11_000)
+    [sentence] = explain(inputs().with_columns(prediction="truth", label=wild), task="regression")["sentence"]
+    assert sentence.endswith("A few rows with extreme errors hold that change.")
+
+
+def test_a_field_that_is_both_a_dimension_and_a_feature_is_listed_once():
+    found = explain(unpredictable(pl.col("country").is_in(["PL", "DE"])), features=["country"], since=SINCE)
+    assert sorted(found["segment"]) == ["DE", "PL"]
 
 
 def test_against_a_saved_reference(tmp_path):
@@ -299,7 +337,7 @@ def test_a_failing_check_of_an_evaluation_gives_its_first_cause():
     )
     assert "First cause: Where country is “DE”" in reason
     [reason] = reasons(monitor.evaluate(unpredictable(pl.lit(True)), split=[SINCE], **given), "auc")
-    assert reason.endswith(". No one slice of the rows explains it.")
+    assert reason.endswith(". No one slice of the rows was found to explain it.")
 
 
 def test_a_check_that_has_always_failed_has_no_cause():

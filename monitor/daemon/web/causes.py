@@ -9,7 +9,7 @@ from cachetools import TTLCache
 
 from monitor.analysis import onset, past
 from monitor.analysis.explanation import Explanation
-from monitor.analysis.periods import Periods
+from monitor.analysis.periods import History, Periods
 from monitor.base.errors import InputError, suggest
 from monitor.base.values import one_time
 from monitor.config import Config
@@ -80,5 +80,5 @@ class Causes:
             return ask(lambda model, clock: past.total(model.timelines, settings, clock, span))
 
         periods = ask(lambda model, clock: past.periods(model.timelines, settings, clock, start))
-        history = onset.History(Periods(settings, periods), total, ask(lambda model, _: model.reference))
+        history = History(Periods(settings, periods), total, ask(lambda model, _: model.reference))
         return onset.why(history, wanted, start)

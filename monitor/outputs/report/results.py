@@ -10,8 +10,7 @@ from monitor.analysis import changes, standings, story
 from monitor.analysis.changes import Change, Course
 from monitor.analysis.episodes import Episode
 from monitor.analysis.measure import Measures, measure
-from monitor.analysis.onset import History
-from monitor.analysis.periods import Periods
+from monitor.analysis.periods import History, Periods
 from monitor.analysis.ranking import Side
 from monitor.analysis.readings import ALL
 from monitor.analysis.settings import AnalysisSettings

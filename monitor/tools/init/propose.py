@@ -18,6 +18,7 @@ from monitor.outputs.summary import Summary
 from monitor.sources.events import read_events
 from monitor.sources.files import Wanted, read_files
 from monitor.sources.kafka.settings import KafkaSettings
+from monitor.sources.settings import encoding_named
 from monitor.tools.init.draft import Draft, Guess
 from monitor.tools.init.features import guess_features
 from monitor.tools.init.guess import guess
@@ -38,7 +39,11 @@ class Proposal(NamedTuple):
 
 
 def from_files(sources: Sequence[str], name: str, given: Mapping[str, Any], progress: Progress) -> Proposal:
-    samples = [profile(read_files(each, Wanted(whole=True))) for each in sources]
+    try:
+        wanted = Wanted(whole=True, encoding=encoding_named(given.get("encoding")))
+    except ValueError as error:
+        raise InputError(f"encoding: {error}.") from None
+    samples = [profile(read_files(each, wanted)) for each in sources]
     draft = _draft(samples, sources, given, of_files=True)
     _name_topics(draft, [f"{name}.predictions", f"{name}.labels"][: len(sources)], "change it to your topic")
 

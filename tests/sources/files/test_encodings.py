@@ -2,6 +2,7 @@ import pytest
 
 import monitor
 from monitor.sources.files import Wanted, read_files, text
+from tests.commands.cli import refusal, succeeds
 
 
 def cities(path, content, encoding=None):
@@ -48,3 +49,13 @@ def test_the_setting_replaces_the_guess(tmp_path, caplog):
     for wrong, message in {"hex": "there is no encoding 'hex'", "utf-16": "cannot read it as utf-16"}.items():
         with pytest.raises(monitor.InputError, match=message):
             monitor.evaluate(path, task="regression", settings={"encoding": wrong})
+
+
+def test_init_takes_the_setting_and_writes_it_down(tmp_path):
+    rows = "".join(f"{n / 7},{n / 6},{'Łódź' if n % 2 else 'Kraków'}\n" for n in range(200))
+    (path := tmp_path / "a.csv").write_bytes(f"prediction,label,miejscowość\n{rows}".encode("cp1250"))
+    flags = "init", path, "-o", tmp_path / "monitor.yaml", "--set"
+    assert "there is no encoding 'hex'" in refusal(*flags, "encoding=hex")
+    written = succeeds(*flags, "encoding=cp1250").out
+    assert "miejscowość" in written
+    assert "encoding: cp1250" in written
