@@ -38,8 +38,13 @@ groups:
             {{- if ne $labels.dimension "all" }} for {{ $labels.dimension }} = {{ $labels.segment }}{{ end }}
           description: >-
             In the view {{ $labels.view }}, window {{ $labels.window }}.
-            The daemon's page gives the value, the bound and the sample size.
+            The daemon's page gives the value, the bound, the date and the causes.
           runbook_url: docs/runbook.md#modelcheckfailing
+          page_url: &page >-
+            http://{{ with printf "sort_desc(up{job=%q,namespace=%q})" $labels.job $labels.namespace | query }}{{ first . | label "instance" }}{{ end }}
+            {{- "/" }}?model={{ $labels.model | urlquery }}
+            {{- with $labels.check }}&check={{ urlquery . }}{{ end }}
+            {{- with $labels.segment }}&segment={{ urlquery . }}{{ end }}
 
       - alert: ModelCheckFailing
         expr: check:model_check_failing:max{check!~"feed_quiet|feature_drift", severity="warning"} == 1
@@ -58,6 +63,7 @@ groups:
           summary: Input features of {{ $labels.model }} have drifted
           description: That alone is no fall in quality. The daemon's page names the features.
           runbook_url: docs/runbook.md#modelfeaturedrift
+          page_url: *page
 
       # Critical, and with the shortest hold, because it inhibits the model's critical checks.
       - alert: ModelFeedQuiet
@@ -69,6 +75,7 @@ groups:
           summary: A feed of {{ $labels.model }} has gone quiet
           description: Predictions or labels have stopped for longer than their rhythm allows.
           runbook_url: docs/runbook.md#modelfeedquiet
+          page_url: *page
 
       # It takes the place of the checks that rest on the lost events, so it pages if one of those would.
       - alert: ModelFeedIncomplete
@@ -83,6 +90,7 @@ groups:
             Over 1% of their predictions or labels may be missing, so the checks that rest on them are not judged.
             The daemon's page gives the windows and the cause.
           runbook_url: docs/runbook.md#modelfeedincomplete
+          page_url: *page
 
       - alert: ModelFeedIncomplete
         expr: >-
@@ -102,6 +110,7 @@ groups:
           summary: The check {{ $labels.check }} of {{ $labels.model }} can no longer be judged
           description: It would stay silent if the model broke now. The daemon's page says what it lacks.
           runbook_url: docs/runbook.md#modelcheckundefined
+          page_url: *page
 
       - alert: MonitorRejections
         expr: >-
@@ -116,6 +125,7 @@ groups:
           summary: "{{ $labels.model }} rejects {{ $value | humanizePercentage }} of its events"
           description: Over the last hour. Rejected events are in no reading.
           runbook_url: docs/runbook.md#monitorrejections
+          page_url: *page
 
       - alert: MonitorDelayedEvents
         expr: >-
@@ -130,6 +140,7 @@ groups:
           summary: "{{ $value | humanizePercentage }} of the events of {{ $labels.model }} are delayed"
           description: Over the last hour. They came more than `grace` after their stamps.
           runbook_url: docs/runbook.md#monitordelayedevents
+          page_url: *page
 
       # Gaps follow long outages, over which `increase` would see nothing.
       - alert: MonitorGapSkipped
@@ -155,6 +166,7 @@ groups:
           summary: The set-up of {{ $labels.model }} looks wrong
           description: The daemon's page and its log give each warning, with the likely cause.
           runbook_url: docs/runbook.md#monitorwarnings
+          page_url: *page
 
   - name: model-quality-daemon
     rules:
@@ -210,6 +222,7 @@ groups:
           summary: "{{ $labels.model }} is paused: {{ $labels.cause }}"
           description: The other models go on. /readyz?model={{ $labels.model | urlquery }} has the details.
           runbook_url: docs/runbook.md#monitormodelpaused
+          page_url: *page
 
       - alert: MonitorLagging
         expr: >-

@@ -10,14 +10,16 @@ from monitor.analysis.cache import Latest
 from monitor.analysis.checks import Verdicts
 from monitor.analysis.explanation import Comparison, Row
 from monitor.analysis.measure import Measures
-from monitor.analysis.readings import ALL, Rows
+from monitor.analysis.readings import ALL, Failure, Rows
 from monitor.analysis.settings import AnalysisSettings, Check
 from monitor.base.figures import moment
 from monitor.base.settings import SECOND
 from monitor.engine.timelines import Timelines
-from monitor.engine.windows import Span, View, Window, trailing
+from monitor.engine.windows import Span, Window, trailing
 from monitor.tally import Tally
 from monitor.tasks.metric import Metric
+
+DELAY = "label_delay_p50_seconds"
 
 
 def can_have_causes(metric: Metric, settings: AnalysisSettings) -> bool:
@@ -56,29 +58,39 @@ class Blame:
         self._latest, self._revisions = Latest(), dict[object, int]()
 
     def explained(self, found: Verdicts, check: Check, window: Window, clock: int, now: Measures) -> Rows:
-        settings, metric = self._settings, found.metric
-        if not (found.rows.value == 1).any() or not can_have_causes(metric, settings):
+        settings = self._settings
+        if not found.failures or not can_have_causes(
+            metric := settings.metrics[found.failures[0].metric], settings
+        ):
             return found.rows
-        view: View = "settled" if found.view == "settled" else "recent"
-        own, pane = settings.span(view, window, clock), settings.longest.pane
-        began = own.start if found.began is None else found.began
-        if found.view == "arrived":  # it goes by the labels' time
-            began -= int(np.nan_to_num(now.values["label_delay_p50_seconds"].value[0])) * SECOND
+        delay = now.values[DELAY].value[0] if DELAY in now.values else 0
+        if not (of := self.comparison(check, found.failures[0], window, clock, np.nan_to_num(delay))):
+            return found.rows
+        cause = self._latest(check.name, first_cause, of, settings, metric)
+        return self._latest((check.name, "rows"), with_cause, found.rows, check, cause)
+
+    def comparison(
+        self, check: Check, failure: Failure, window: Window, clock: int, delay: float
+    ) -> Comparison | None:
+        """`arrived` goes by the labels' time, so there the predictions begin their `delay` sooner."""
+        settings, pane = self._settings, self._settings.longest.pane
+        own = settings.span("settled" if failure.view == "settled" else "recent", window, clock)
+        began = own.start if failure.began is None else failure.began
+        began -= int(delay) * SECOND * (failure.view == "arrived")
         start = max(began // pane * pane, self._timelines.start(clock))
         if settings.fixed:  # it is a part of the same history
             start = max(start, -(-settings.fixed.end // pane) * pane)
-        if (before := self._before(check, metric, start, clock)) is None or start >= own.end:
-            return found.rows
-        later = self._total((check.name, "now"), Span(start, -(-own.end // pane) * pane), clock)
+        before = self._before(check, settings.metrics[failure.metric], start, clock)
+        if not before or start >= own.end:
+            return None
+        now = self._total((check.name, "now"), Span(start, -(-own.end // pane) * pane), clock)
         earlier = "before" if settings.reference is None else "in the reference"
-        of = Comparison(before, later, f" since {moment(start, settings.timezone)}", earlier)
-        cause = self._latest(check.name, first_cause, of, settings, metric)
-        return self._latest((check.name, "rows"), with_cause, found.rows, check, cause)
+        return Comparison(before, now, f" since {moment(start, settings.timezone)}", earlier)
 
     def _before(self, check: Check, metric: Metric, start: int, clock: int) -> Tally | None:
         settings = self._settings
         if settings.reference is not None:
-            return self._timelines.fixed() if settings.fixed else self._saved
+            return self._saved or self._timelines.fixed()
         first, end = trailing(
             settings.span("settled" if metric.labels else "recent", settings.longest, clock)
         )

@@ -133,7 +133,8 @@ def named(low: float | None, high: float | None) -> tuple[str, str]:
         ends.append((">", "above", "0") if low == _ABOVE_ZERO else (">=", "at least", _spelt(low)))
     if high is not None:
         ends.append(("<=", "at most", "0") if high == _ABOVE_ZERO else ("<", "below", _spelt(high)))
-    segment = "-".join(edge for *_, edge in ends) if len(ends) == 2 else ends[0][0] + ends[0][2]
+    dash = " to " if (low or 0) < 0 else "-"
+    segment = dash.join(edge for *_, edge in ends) if len(ends) == 2 else ends[0][0] + ends[0][2]
     return segment, "is " + " and ".join(f"{words} {edge}" for _, words, edge in ends)
 
 

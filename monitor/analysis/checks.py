@@ -8,7 +8,7 @@ import numpy as np
 
 from monitor.analysis.margins import Criterion, Subjects
 from monitor.analysis.measure import Measures, Reference, like
-from monitor.analysis.readings import CHECK_FAILING, Rows
+from monitor.analysis.readings import CHECK_FAILING, Failure, Rows
 from monitor.analysis.review import Failures, Review
 from monitor.analysis.segments import Segments
 from monitor.analysis.settings import Check
@@ -16,19 +16,21 @@ from monitor.analysis.stretches import Past
 from monitor.base.settings import spell
 from monitor.tally import Bools, Floats, Ints
 from monitor.tasks import Task
-from monitor.tasks.metric import Metric
 from monitor.tasks.stats import Estimates, undefined
 
 _MOST_NAMED = 10  # features, in one reason
 
 
 class Verdicts(NamedTuple):
-    """A check's rows, and what is known of the first if it fails."""
-
     rows: Rows
-    metric: Metric  # the one that was judged, which may be a stand-in
-    view: str
-    began: int | None = None  # only a change that the panes show has a start
+    failures: tuple[Failure, ...] = ()  # worst first
+
+
+class _Failed(NamedTuple):
+    severity: float
+    metric: str
+    class_: str | None
+    began: int | None
 
 
 class _Found(NamedTuple):
@@ -55,7 +57,7 @@ def judge(
     `lost` is the reason, if it rests on events that may have been lost. Without a `past`, each span is
     judged alone, and as a whole.
     """
-    metric, began = check.metrics[0], None
+    metric = check.metrics[0]
     now = next((each for each in measured if metric.name in each.metrics), None)
     segments = (now or measured[0]).segments
     own = segments.of_dimension(check.dimension) & (now is not None)
@@ -64,7 +66,7 @@ def judge(
     groups = segments.order[(own | lacking)[segments.order]]
     if now is None or lost:
         verdicts = undefined(len(groups), (now and lost) or f"{metric.name} is not measured here")
-        return Verdicts(rows(check, verdicts, segments, groups), metric, check.view)
+        return Verdicts(rows(check, verdicts, segments, groups))
     classes = max(len(check.classes), 1)
     subjects = Subjects(groups.repeat(classes), np.tile(np.arange(classes), len(groups)))
     tail = (1 - check.confidence) / classes / np.maximum(in_span, 1)[segments.span[subjects.group]]
@@ -75,31 +77,37 @@ def judge(
             found = _bounded(criterion, now, subjects)
         else:
             found = _compared(criterion, now, subjects, reference, tail, past)
-        told, start = _told(criterion, found, classes)
+        told, own_failed = _told(criterion, found, classes)
         if not place:
-            verdicts, began = told, start
+            verdicts, failed = told, own_failed
         elif (stands_in := np.isnan(verdicts.value) & ~np.isnan(told.value)).any():
             verdicts = _replaced(verdicts, stands_in, told)
-            metric, began = (each, start) if stands_in[0] else (metric, began)
+            failed = own_failed | failed
         if not np.isnan(verdicts.value).any():
             break
         past = past if np.isnan(found.severity).any() else None  # a small window needs no other metric
     verdicts = verdicts.unless(lacking[groups], f"no predictions have a {check.dimension}")
-    return Verdicts(rows(check, verdicts, segments, groups), metric, check.view, began)
+    failures = (
+        Failure(*segments.name(groups[row]), each.metric, each.class_, check.view, each.began)
+        for row, each in sorted(failed.items(), key=lambda item: -item[1].severity)
+        if verdicts.value[row] == 1
+    )
+    return Verdicts(rows(check, verdicts, segments, groups), tuple(failures))
 
 
-def either(own: Verdicts, fallback: Verdicts, lost: str | None) -> Verdicts:
+def either(own: Verdicts, fallback: Verdicts, view: str, lost: str | None) -> Verdicts:
     """The verdicts of a check's own view, except where its fallback has a worse one, or the only one.
 
     Where one of the two has `lost` events, the other can fail the check, but not pass it.
     """
     first, second = (Estimates(each.rows.value, reason=each.rows.reason) for each in (own, fallback))
-    told = [f"in the view {fallback.view}" + (f", {reason}" if reason else "") for reason in second.reasons]
+    told = [f"in the view {view}" + (f", {reason}" if reason else "") for reason in second.reasons]
     worse = ~np.isnan(second.value) & ~(first.value >= second.value)
     found = _replaced(first, worse, second._replace(reason=np.array(told, object)))
     found = found.unless(found.value != 1, lost) if lost else found
     both = replace(own.rows, numbers=np.vstack([found.value, own.rows.numbers[1:]]), reason=found.reasons)
-    return (fallback if worse[0] else own)._replace(rows=both)
+    known = {each[:2] for each in own.failures}
+    return Verdicts(both, (*own.failures, *(each for each in fallback.failures if each[:2] not in known)))
 
 
 def rows(check: Check, verdicts: Estimates, segments: Segments, groups: Ints) -> Rows:
@@ -195,8 +203,8 @@ def _compared(
     return _Found(verdicts, failed.value, criterion.excess(failed.value, before.value) / scale, why, review)
 
 
-def _told(criterion: Criterion, found: _Found, classes: int) -> tuple[Estimates, int | None]:
-    """A verdict for each group, which is its worst subject's, with its reason. And the first's start."""
+def _told(criterion: Criterion, found: _Found, classes: int) -> tuple[Estimates, dict[int, _Failed]]:
+    """A verdict for each group, which is its worst subject's, with its reason. And the groups that fail."""
     value, review = found.verdicts.value, found.review
     worst_first = np.lexsort((-found.severity.reshape(-1, classes), -value.reshape(-1, classes)))
     worst = worst_first[:, 0] + np.arange(0, len(value), classes)
@@ -221,7 +229,13 @@ def _told(criterion: Criterion, found: _Found, classes: int) -> tuple[Estimates,
     verdicts = verdicts.noting(failing, why)
     if review and review.past.oldest and (passing := (value == 0) & ~failing.repeat(classes)).any():
         verdicts = _caught_up(verdicts, review, np.flatnonzero(passing), found.value, classes)
-    return verdicts, began.get(int(worst[0]))
+    names = criterion.check.classes or (None,)
+    return verdicts, {
+        row // classes: _Failed(
+            found.severity[row], criterion.metric.name, names[row % classes], began.get(row)
+        )
+        for row in worst[failing].tolist()
+    }
 
 
 def _caught_up(verdicts: Estimates, review: Review, passing: Ints, value: Floats, classes: int) -> Estimates:

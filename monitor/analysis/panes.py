@@ -17,7 +17,7 @@ from monitor.engine.timelines import Timelines
 from monitor.engine.windows import FOREVER, Span
 from monitor.tally import EMPTY, Ints, Tally, merge
 from monitor.tally.arrays import collapse, spread
-from monitor.tally.table import Series
+from monitor.tally.table import Series, trimmed
 from monitor.tasks.metric import Metric
 
 WHOLE = ""  # in place of a segment's word
@@ -65,7 +65,7 @@ class Panes:
     def measure(self, metrics: Sequence[Metric], wanted: Wanted, edges: Ints) -> Measures:
         """A group for each row of `edges`, which are the starts and ends of spans that are added up."""
         parts = [part for span in _covered(edges) for part in self._parts(span) if part]
-        tally = _stacked(parts, wanted, edges // SECOND, self._settings)
+        tally = stacked(parts, wanted, edges // SECOND, self._settings)
         return measure(tally, self._settings, metrics, np.arange(len(edges)))
 
     def _parts(self, span: Span) -> Iterator[Tally]:
@@ -139,7 +139,7 @@ def _end_to_end(parts: Sequence[Series]) -> Series:
     return parts[0]._replace(keys=keys, n=n)
 
 
-def _stacked(parts: Sequence[Tally], wanted: Wanted, edges: Ints, settings: EngineSettings) -> Tally:
+def stacked(parts: Sequence[Tally], wanted: Wanted, edges: Ints, settings: EngineSettings) -> Tally:
     """A tally keyed by the rows of `edges`. Panes between the same two edges are added up first."""
     known = {
         _EVERYONE,
@@ -164,7 +164,7 @@ def _stacked(parts: Sequence[Tally], wanted: Wanted, edges: Ints, settings: Engi
     cuts = np.unique(edges)
     sought = wanted.segment[:, None, None] * len(cuts) + cuts.searchsorted(edges)
 
-    def stacked(name: str) -> Series:
+    def made(name: str) -> Series:
         found = []
         for part, lookup in zip(parts, lookups, strict=True):
             if series := part.series.get(name):
@@ -178,6 +178,6 @@ def _stacked(parts: Sequence[Tally], wanted: Wanted, edges: Ints, settings: Engi
         span, cell = spread(*keys[0].searchsorted(sought).reshape(-1, 2).T)
         keys = keys.take(cell, axis=1)
         keys[0] = span // edges.shape[1]
-        return Series(kind, texts, *collapse(keys, n.take(cell, axis=1)))
+        return trimmed(Series(kind, texts, *collapse(keys, n.take(cell, axis=1))))
 
-    return Tally(words, _OnDemand({name for part in parts for name in part.series}, stacked))
+    return Tally(words, _OnDemand({name for part in parts for name in part.series}, made))

@@ -1,9 +1,12 @@
 """The predictions that a model's timelines hold, by their own time, in periods."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, pairwise
+from typing import Any, NamedTuple
 
+from monitor.analysis.measure import Reference
 from monitor.analysis.periods import Period
+from monitor.analysis.settings import AnalysisSettings
 from monitor.engine import slices
 from monitor.engine.settings import EngineSettings
 from monitor.engine.timelines import Timelines
@@ -13,6 +16,17 @@ from monitor.tally import Tally, summed
 TIMELINES = ("outputs", "samples", "features", "labelled", "silent", "slices")  # that `total` reads
 
 _MOST_PERIODS = 100
+
+
+class Frozen(NamedTuple):
+    """A copy of what a model remembers, for another thread to read."""
+
+    settings: AnalysisSettings
+    clock: int
+    timelines: Timelines  # those that were not asked for are empty
+    reference: Reference
+    saved: Tally | None  # a saved or a fixed reference
+    nowcasts: Mapping[str, Sequence[Any]]  # by window: each end, with what was said then of each metric
 
 
 def periods(

@@ -15,7 +15,7 @@ from monitor.analysis.damage import INCOMPLETE, Contents, Damage, damage
 from monitor.analysis.drift import drift
 from monitor.analysis.measure import Measures, Reference, as_reference, measure
 from monitor.analysis.nowcast import Nowcaster
-from monitor.analysis.readings import ALL, Block, Rows, Snapshot
+from monitor.analysis.readings import ALL, Block, Failure, Rows, Snapshot
 from monitor.analysis.settings import AnalysisSettings, Check
 from monitor.analysis.stretches import Past, Stretches
 from monitor.engine.losses import Loss
@@ -63,6 +63,7 @@ class Reader:
         blocks: list[Block] = []
         ends: dict[tuple[str, str], int] = {}
         damaged: dict[tuple[str, str], str | None] = {}
+        failures: dict[str, Sequence[Failure]] = {}
         longest: dict[View, Measures] = {}
         nowcasts = {}
         if self._nowcaster:
@@ -71,8 +72,9 @@ class Reader:
             for window in settings.windows:
                 span, harm = settings.span(view, window, clock), self._damage(view, window, now)
                 measures = nowcasts[window] if view == "nowcast" else self._measures(view, window, clock)
-                found = self._rows(view, window, measures, harm, baseline, now)
-                blocks += [Block(view, window.name, *span, rows) for rows in found if len(rows)]
+                found = list(self._rows(view, window, measures, harm, baseline, now))
+                blocks += [Block(view, window.name, *span, rows) for rows, _ in found if len(rows)]
+                failures |= {rows.check or "": failed for rows, failed in found if failed}
                 ends[view, window.name], damaged[view, window.name] = span.end, harm.reason
                 if window == settings.longest and view != "nowcast":
                     longest[view] = measures
@@ -81,7 +83,10 @@ class Reader:
             damaged["reference", ALL] = baseline.damage[True] or baseline.damage[False]
         reasons = {slot: reason for slot, reason in damaged.items() if reason}
         signs = self._warnings(longest, spelt or {})
-        return Snapshot(clock, self._model, (*blocks, *reference_blocks), ends, signs, reasons)
+        return Snapshot(clock, self._model, (*blocks, *reference_blocks), ends, signs, reasons, failures)
+
+    def reference(self, clock: int) -> Reference:
+        return self._reference(_Now(clock, self._timelines.losses))[0].measures
 
     def _measures(self, view: View, window: Window, clock: int) -> Measures:
         slot, span = (view, window.name), self._settings.span(view, window, clock)
@@ -92,19 +97,19 @@ class Reader:
 
     def _rows(
         self, view: View, window: Window, measures: Measures, harm: Damage, baseline: _Baseline, now: _Now
-    ) -> Iterator[Rows]:
+    ) -> Iterator[tuple[Rows, Sequence[Failure]]]:
         settings, timelines, slot = self._settings, self._timelines, (view, window.name)
         measured = [measures]
         if view != "nowcast":
             measured.append(self._latest(("drift", slot), drift, measures, baseline.measures, settings.task))
         for place, each in enumerate(() if measures.empty else measured):
             of_reference = baseline.damage if place and not harm.reason else {}
-            yield self._latest(("rows", slot, place), _noted, each, harm.note, of_reference)
+            yield self._latest(("rows", slot, place), _noted, each, harm.note, of_reference), ()
         if view == "recent":
             of_feeds = feeds.measures(
                 timelines.total("feed", slot, window.until(now.clock)), timelines.feeds, now.clock
             )
-            yield of_feeds.rows.noting(harm.note)
+            yield of_feeds.rows.noting(harm.note), ()
         for check in settings.all_checks:
             if (check.view, check.window) != slot:
                 continue
@@ -113,10 +118,10 @@ class Reader:
                     "quiet", partial(feeds.verdict, check), feeds.quiet(timelines.feeds, settings, now.clock)
                 )
             elif check.metrics[0] in catalog.FEEDS:  # they tell what did come
-                yield checks.judge(check, [of_feeds], None, settings.task).rows
+                yield checks.judge(check, [of_feeds], None, settings.task)
             else:
                 found = self._verdicts(check, measured, harm, window, baseline, now)
-                yield self._blame.explained(found, check, window, now.clock, measures)
+                yield self._blame.explained(found, check, window, now.clock, measures), found.failures
 
     def _verdicts(
         self,
@@ -141,7 +146,9 @@ class Reader:
             others, lost_there = judged(
                 view, [self._measures(view, window, now.clock)], self._damage(view, window, now)
             )
-            found = self._latest(("either", check.name), checks.either, found, others, lost or lost_there)
+            found = self._latest(
+                ("either", check.name), checks.either, found, others, view, lost or lost_there
+            )
         return found
 
     def _past(self, check: Check, view: View, window: Window, now: _Now) -> Past | None:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from monitor.engine.windows import View
 from monitor.tally import Bools, Floats, Ints
 from monitor.tasks.stats import Texts
 
@@ -94,6 +95,11 @@ class Rows:
         wanted: Bools = np.array([each in names for each in self.metrics], bool)[self.codes[1]]
         return wanted
 
+    def of_segment(self, dimension: str, segment: str) -> Bools:
+        word = f"{dimension}\0{segment}"
+        wanted: Bools = np.array([each == word for each in (*self.segments, _WHOLE)])[self.codes[0]]
+        return wanted
+
     def by_span(self, spans: int) -> list["Rows"]:
         return [
             self[start:end] for start, end in pairwise(self.span.searchsorted(np.arange(spans + 1)).tolist())
@@ -123,6 +129,17 @@ class Block(NamedTuple):
     rows: Rows
 
 
+class Failure(NamedTuple):
+    """Where a check fails."""
+
+    dimension: str
+    segment: str
+    metric: str  # the one that was judged, which may be a stand-in
+    class_: str | None  # of several, the worst
+    view: View
+    began: int | None = None  # only a change that the panes show has a start
+
+
 class Snapshot(NamedTuple):
     """A model's readings at one time."""
 
@@ -132,6 +149,7 @@ class Snapshot(NamedTuple):
     ends: Mapping[tuple[str, str], int] = {}  # by view and window, empty windows too
     warnings: tuple[str, ...] = ()  # what looks wrong with the set-up
     damaged: Mapping[tuple[str, str], str] = {}  # by view and window: why it may have lost events
+    failures: Mapping[str, Sequence[Failure]] = {}  # by check, worst first
 
     def rows(self, view: str, window: str, metric: str) -> Iterator[Row]:
         for block in self.blocks:

@@ -118,6 +118,9 @@ class AnalysisSettings(EngineSettings):
         # Until the wait is over, silence means nothing, and the labels so far are all of one kind.
         return view == "settled" or self.default is None or not metric.labels or metric in catalog.COMMON
 
+    def has_segments(self, metric: Metric) -> bool:
+        return metric not in catalog.FEEDS and metric.name not in catalog.OF_FEATURES
+
     @cached_property
     def all_checks(self) -> tuple[Check, ...]:
         checks: dict[str, Check] = {}
@@ -147,7 +150,7 @@ class AnalysisSettings(EngineSettings):
             raise SettingError(
                 "dimension", problem=f"{metric.name} is measured for the whole population only"
             )
-        dimensions = ["all"] if metric in catalog.FEEDS else ["all", *self.dimensions]
+        dimensions = ["all", *self.dimensions] if self.has_segments(metric) else ["all"]
         if given.dimension not in dimensions:
             problem = (
                 f"{metric.name} has no dimension {given.dimension!r}. {suggest(given.dimension, dimensions)}"

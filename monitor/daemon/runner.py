@@ -17,8 +17,8 @@ from monitor.config import Config
 from monitor.daemon import gaps
 from monitor.daemon.arrivals import Arrivals
 from monitor.daemon.bookmarks import Bookmark, Bookmarks, Gap
-from monitor.daemon.history import keep_nowcast
 from monitor.daemon.logs import Rejections, about
+from monitor.daemon.nowcasts import keep_nowcast
 from monitor.daemon.pauses import Halt, Pause
 from monitor.daemon.rebuild import Rebuild
 from monitor.engine.clock import LEAD

@@ -1,9 +1,11 @@
 """A model's tallies, held events and checkpoint, kept in step."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from itertools import starmap
 
 from monitor.analysis import warnings
+from monitor.analysis.past import Frozen
 from monitor.analysis.reader import Reader
 from monitor.analysis.readings import Snapshot
 from monitor.analysis.settings import AnalysisSettings
@@ -21,7 +23,6 @@ from monitor.stores.held import Held
 from monitor.stores.letters import DeadLetter
 from monitor.stores.runs import StoredRuns
 from monitor.stores.store import Store
-from monitor.tally import Tally
 
 _CHECKPOINT = b"m"
 
@@ -54,10 +55,16 @@ class Model:
     def newest(self) -> int | None:
         return self.timelines.newest
 
-    @property
-    def reference(self) -> Tally | None:
-        """A saved or a fixed one."""
-        return self._saved.tally if self._saved else self.timelines.fixed() if self.settings.fixed else None
+    def frozen(self, timelines: Collection[str]) -> Frozen | None:
+        """None before the first event."""
+        if (clock := self.clock) is None:
+            return None
+        copies = {name: self._stored_runs[name].copy() for name in timelines}
+        own = Timelines(self.settings, lambda name: copies.get(name, {}), self.timelines.saved())
+        saved = self._saved.tally if self._saved else self.timelines.fixed() if self.settings.fixed else None
+        return Frozen(
+            self.settings, clock, own, self._reader.reference(clock), saved, dict(self.checkpoint.nowcasts)
+        )
 
     def take(self, batch: Batch, records: Records, wall: int) -> Taken:
         joined = self.join(batch, wall)
@@ -73,11 +80,13 @@ class Model:
         """Keep all of a joined batch but its tallies. Its dead letters are staged in `store`."""
         saved = self.checkpoint
         saved.counts.update(joined.counts)
-        dead = [
-            DeadLetter(wall, records.place(row), reason, detail, id, excerpt(records, row))
-            for row, reason, detail, id in joined.rejected[-letters.KEPT :]
-        ]
-        letters.keep(store, dead, saved.counts["rejected"])
+
+        def letter(row: int, reason: str, detail: str, id: str | None) -> DeadLetter:
+            return DeadLetter(wall, records.place(row), reason, detail, id, excerpt(records, row))
+
+        letters.keep(store, list(starmap(letter, joined.rejected[-letters.KEPT :])), saved.counts["rejected"])
+        newest = {each[1]: each for each in joined.rejected}
+        letters.keep_examples(store, list(starmap(letter, newest.values())))
         saved.spellings = spellings.together(saved.spellings, joined.spellings)
         self._overflowing |= joined.overflowing
         self._full_ids |= joined.full_ids
@@ -123,6 +132,9 @@ class Model:
     def dead_letters(self, count: int = letters.KEPT) -> list[DeadLetter]:
         """Newest first."""
         return letters.newest(self.store, count, self.checkpoint.counts["rejected"])
+
+    def examples(self, reasons: Collection[str]) -> dict[str, list[DeadLetter]]:
+        return letters.examples(self.store, reasons, self.checkpoint.counts["rejected"])
 
     def _release(self) -> None:
         self.timelines.lose([], self.clock)

@@ -3,81 +3,51 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from monitor.analysis import ranking
+from monitor.analysis import incident, ranking
 from monitor.analysis.damage import INCOMPLETE
+from monitor.analysis.history import History, Subject
 from monitor.analysis.ranking import Side
 from monitor.analysis.readings import ALL, Row, Snapshot
-from monitor.analysis.settings import AnalysisSettings, Check
+from monitor.analysis.settings import AnalysisSettings
 from monitor.base.figures import number
 from monitor.base.settings import SECOND, spell
-from monitor.engine.segments import WHOLE
+from monitor.engine.segments import WHOLE, Segment
 from monitor.engine.windows import View
-from monitor.outputs.wording import rule, segment
+from monitor.outputs import trends
+from monitor.outputs.trends import Trend
 from monitor.tasks.metric import Metric
 from monitor.tasks.task import qualities
 
-State = Literal["failing", "passing", "undefined"]
-
 _FEATURED = 4
 _WORST = 8
-_REASONS = 5
-
-
-class Point(NamedTuple):
-    at: int  # where its window ends
-    value: float | None
-    lower: float | None = None
-    upper: float | None = None
-
-
-History = Mapping[tuple[str, str], Sequence[Point]]  # by view and metric, oldest first
-
-
-class Line(NamedTuple):
-    name: str
-    points: list[Point]  # the last is the current reading
-
-
-class Trend(NamedTuple):
-    metric: str
-    help: str
-    lines: list[Line]  # one a view, the one to go by first
-    reason: str | None = None  # why the first has no value, or what to know about it
-    reference: float | None = None
-    limits: tuple[float, ...] = ()  # the `min` and `max` of checks
-
-
-class Verdict(NamedTuple):
-    name: str
-    state: State
-    severity: str
-    configured: bool
-    rule: str
-    reasons: list[str]
 
 
 class Slice(NamedTuple):
-    name: str
+    dimension: str
+    segment: str
     rows: float | None
     value: float
     lower: float | None
     upper: float | None
     reference: float | None
-    failing: bool
+    fails: Sequence[str]  # the checks
 
 
 class Worst(NamedTuple):
     metric: str
+    class_: str | None
     view: str
     of: int  # how many segments have a value
     segments: list[Slice]
+    instead: str  # what to say if there are none
 
 
 class Fact(NamedTuple):
     name: str
     text: str
+    metric: str | None = None
 
 
 class Overview(NamedTuple):
@@ -86,6 +56,10 @@ class Overview(NamedTuple):
     worst: Worst
     feeds: list[Fact]
     drift: list[Fact]
+
+    def with_history(self, history: History) -> "Overview":
+        *own, traffic = (trends.with_history(each, history) for each in (*self.trends, self.traffic))
+        return self._replace(trends=own, traffic=traffic)
 
 
 def damage_notices(snapshot: Snapshot, by_window: bool = True) -> list[str]:
@@ -102,43 +76,34 @@ def damage_notices(snapshot: Snapshot, by_window: bool = True) -> list[str]:
     ]
 
 
-def overview(snapshot: Snapshot, settings: AnalysisSettings, window: str, history: History) -> Overview:
+def overview(snapshot: Snapshot, settings: AnalysisSettings, window: str) -> Overview:
+    """Its lines have only their current readings."""
     now = whole(snapshot, window)
-
-    def points(view: str, metric: str, otherwise: float | None = None) -> list[Point]:
-        """`otherwise` is the value of an empty window, which has no rows."""
-        row, end = now.get((view, metric)), snapshot.ends.get((view, window), 0)
-        at = min(end, snapshot.at or 0)
-        current = Point(at, row.value, row.lower, row.upper) if row else Point(at, otherwise if end else None)
-        return [*(each for each in history.get((view, metric), ()) if each.at < at), current]
+    bounded = [check for check in settings.all_checks if check.rule in ("min", "max")]
 
     def trend(metric: Metric) -> Trend:
-        views = _views(metric, settings, now)
-        lead, reference = now.get((views[0], metric.name)), now.get(("reference", metric.name))
-        limits = tuple(
-            check.bound
-            for check in settings.all_checks
-            if check.rule in ("min", "max") and (check.metrics, check.window) == ((metric,), window)
-        )
-        lines = [Line(view, points(view, metric.name)) for view in views]
-        reason = lead.reason if lead else "the window is empty"
-        return Trend(metric.name, metric.help, lines, reason, reference.value if reference else None, limits)
+        subjects = [Subject(view, metric.name) for view in views(metric, window, snapshot, settings)]
+        lines = [trends.line(each.view, each, window, snapshot, settings) for each in subjects]
+        reference = incident.reference_of(subjects[0], snapshot)
+        limits = [limit for each in subjects for limit in trends.limits(bounded, each, window, reference)]
+        return Trend(metric.name, metric.help, lines, reference, limits)
 
-    trends = [trend(metric) for metric in featured(snapshot, settings)]
+    own = [trend(metric) for metric in featured(snapshot, settings)]
     counts = [
-        Line(name, points(soonest(settings.metrics[name], settings), name, otherwise=0.0))
+        trends.line(
+            name, Subject(soonest(settings.metrics[name], settings), name), window, snapshot, settings
+        )
         for name in ("predictions", "labelled")
     ]
     return Overview(
-        trends,
+        own,
         Trend("traffic", "Predictions made, and predictions that got a label, in each window.", counts),
-        _worst(snapshot, settings, window, settings.metrics[trends[0].metric], now),
+        _worst(settings.metrics[own[0].metric], window, snapshot, settings),
         list(_feeds(now)),
         [
-            Fact(metric, row.reason or "-" if row.value is None else number(row.value))
-            for metric in settings.metrics
-            if metric.endswith(("_psi", "_ks"))
-            and (row := now.get((_views(settings.metrics[metric], settings, now)[0], metric)))
+            Fact(name, row.reason or "-" if row.value is None else number(row.value), name)
+            for name, metric in settings.metrics.items()
+            if name.endswith(("_psi", "_ks")) and (row := now.get((soonest(metric, settings), name)))
         ],
     )
 
@@ -177,86 +142,64 @@ def soonest(metric: Metric, settings: AnalysisSettings) -> View:
     )
 
 
-def verdicts(snapshot: Snapshot, settings: AnalysisSettings) -> list[Verdict]:
-    """Failing checks first."""
-    rows = _check_rows(snapshot)
-    found = [_verdict(check, rows[check.name]) for check in settings.all_checks]
-    return sorted(found, key=lambda each: (each.state != "failing", each.severity != "critical"))
-
-
-def _check_rows(snapshot: Snapshot) -> dict[str, list[Row]]:
-    found: dict[str, list[Row]] = defaultdict(list)
-    for block in snapshot.blocks:
-        if check := block.rows.check:
-            found[check] += block.rows
-    return found
-
-
-def _verdict(check: Check, rows: list[Row]) -> Verdict:
-    state: State = "passing"
-    told = [row for row in rows if row.value]
-    if told:
-        state = "failing"
-    elif all(row.value is None for row in rows):
-        state, told = "undefined", rows[:1]
-    else:  # such as that the reference has caught up
-        told = [row for row in rows if row.value == 0 and row.reason]
-    reasons = [
-        row.reason or "" if row.dimension == ALL else f"{segment(*row[:2])}: {row.reason}" for row in told
-    ]
-    if len(reasons) > _REASONS:
-        reasons[_REASONS:] = [f"and {len(reasons) - _REASONS:,} more segments"]
-    return Verdict(check.name, state, check.severity, check.configured, _rule(check), reasons)
-
-
-def _rule(check: Check) -> str:
-    where = "" if check.dimension == ALL else f" in each {check.dimension}"
-    return rule(check) + f"{where} ({check.view}, {check.window})" * (check.rule != "quiet")
-
-
-def _views(metric: Metric, settings: AnalysisSettings, now: Mapping[tuple[str, str], Row]) -> list[str]:
+def views(metric: Metric, window: str, snapshot: Snapshot, settings: AnalysisSettings) -> list[View]:
     """The views that show a metric: the soonest that can be trusted, then the others."""
-    views: list[str] = [soonest(metric, settings)]
-    if nowcast := now.get(("nowcast", metric.name)):
-        views.insert(0 if views == ["settled"] and nowcast.value is not None else 1, "nowcast")
-    return views if "settled" in views or "settled" not in settings.shown_views else [*views, "settled"]
+    found = [soonest(metric, settings)]
+    if nowcast := next(snapshot.rows("nowcast", window, metric.name), None):
+        found.insert(0 if found == ["settled"] and nowcast.value is not None else 1, "nowcast")
+    is_final = "settled" in settings.shown_views and settings.shows("settled", metric)
+    return [*found, "settled"] if is_final and "settled" not in found else found
 
 
-def _worst(
-    snapshot: Snapshot,
-    settings: AnalysisSettings,
-    window: str,
-    metric: Metric,
-    now: Mapping[tuple[str, str], Row],
-) -> Worst:
-    """Failing segments first."""
-    view, checks = _views(metric, settings, now)[0], _check_rows(snapshot)
-    for check in settings.all_checks:
-        failing = check.dimension != ALL and any(row.value for row in checks[check.name])
-        if failing and check.window == window and check.metrics[0].better and check.class_ is None:
-            metric, view = check.metrics[0], check.view
-            break
+def ranked(
+    metric: Metric, class_: str | None, view: str, window: str, snapshot: Snapshot, settings: AnalysisSettings
+) -> list[Slice]:
+    """The segments that have a value. Those that fail a check of it lead, then those that fail another."""
+
+    def read(view: str, window: str, name: str) -> Iterator[Row]:
+        return (row for row in snapshot.rows(view, window, name) if row.class_ in (None, class_))
+
     count = "labelled" if metric.labels and settings.default is None and view != "nowcast" else "predictions"
-    failed = {row[:2] for rows in checks.values() for row in rows if row.value}
-    counted = snapshot.rows("recent" if view == "nowcast" else view, window, count)
-    after = Side.of(metric, chain(snapshot.rows(view, window, metric.name), counted))
-    names = metric.name, *ranking.counts(metric)
-    before = Side.of(metric, (row for name in names for row in snapshot.rows("reference", ALL, name)))
-    found = [
+    counted = read("recent" if view == "nowcast" else view, window, count)
+    after = Side.of(metric, chain(read(view, window, metric.name), counted))
+    names = dict.fromkeys([metric.name, *ranking.counts(metric)])
+    before = Side.of(metric, (row for name in names for row in read("reference", ALL, name)))
+    fails, places = defaultdict(list), dict[Segment, int]()
+    for check, failures in snapshot.failures.items():
+        for place, each in enumerate(failures):
+            fails[part := Segment(*each[:2])].append(check)
+            if (each.metric, each.class_) == (metric.name, class_):
+                places.setdefault(part, place)
+    order = ranking.worst_first(metric, after, (before, after))
+    order.sort(key=lambda each: (each not in places, places.get(each, 0), not fails[each]))
+    return [
         Slice(
-            segment(*each),
+            *each,
             after.rows.get(each),
             row.value,
             row.lower,
             row.upper,
             before.value(each if each in before.readings else WHOLE),
-            each in failed,
+            fails[each],
         )
-        for each in ranking.worst_first(metric, after, (before, after))
+        for each in order
         if (row := after.readings[each]).value is not None
     ]
-    found.sort(key=lambda each: not each.failing)
-    return Worst(metric.name, view, len(found), found[:_WORST])
+
+
+def _worst(metric: Metric, window: str, snapshot: Snapshot, settings: AnalysisSettings) -> Worst:
+    """By what the first check that fails in a segment judges, or else by this metric."""
+    view, class_ = views(metric, window, snapshot, settings)[0], None
+    for check in sorted(settings.all_checks, key=lambda each: each.severity != "critical"):
+        if check.dimension != ALL and (failures := snapshot.failures.get(check.name)):
+            metric, class_, view = settings.metrics[failures[0].metric], failures[0].class_, failures[0].view
+            break
+    found = ranked(metric, class_, view, window, snapshot, settings)
+    instead = "Name fields under “segments” in the configuration to see where the model does worst."
+    if settings.segments:
+        why = trends.line("", Subject(view, metric.name, class_=class_), window, snapshot, settings).reason
+        instead = f"No segment has a value of {metric.name} yet" + f": {why}" * bool(why) + "."
+    return Worst(metric.name, class_, view, len(found), found[:_WORST], instead)
 
 
 def _feeds(now: Mapping[tuple[str, str], Row]) -> Iterator[Fact]:
@@ -271,4 +214,6 @@ def _feeds(now: Mapping[tuple[str, str], Row]) -> Iterator[Fact]:
         ("labels unmatched", "recent", "unmatched_ratio", "{:.1%}".format),
     ):
         row = now.get((view, metric))
-        yield Fact(name, "-" if row is None or row.value is None else form(row.value))
+        yield Fact(
+            name, "-" if row is None or row.value is None else form(row.value), metric if row else None
+        )

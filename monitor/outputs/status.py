@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from rich.console import Console
 from rich.text import Text
 
+from monitor.analysis.history import Point
 from monitor.base.figures import number
 from monitor.base.terminal import printable
 from monitor.outputs.console import show
-from monitor.outputs.overview import Fact, Point, Trend
+from monitor.outputs.overview import Fact
 from monitor.outputs.page import Details
-from monitor.outputs.wording import interval
+from monitor.outputs.trends import Trend
+from monitor.outputs.wording import interval, segment, watched
 
 _BARS = "▁▂▃▄▅▆▇█"
 _SPARK = 16
@@ -36,22 +38,24 @@ def show_model(shown: Details) -> None:
         severity = f" ({check.severity})" if check.state == "failing" else ""
         say((f"{word:6}", style), (check.name, "bold"), f"{severity}: {check.rule}")
         for reason in check.reasons:
-            say(f"{'':6}{reason}")
+            say(f"{'':6}{reason.text}")
+            if reason.since:
+                say((f"{'':6}{shown.since(reason.since)}", "bold"))
     say()
     heads = ["metric", "view", "value", "95% interval", "reference", "history"]
     show("quality", heads, (row for trend in trends for row in _rows(trend)), texts=(0, 1, 3, 5))
     if worst.segments:
         show(
             f"worst segments, {len(worst.segments)} of {worst.of}, in {_named(worst.view)}",
-            ["segment", "rows", worst.metric, "95% interval", "reference", ""],
+            ["segment", "rows", watched(worst.metric, worst.class_), "95% interval", "reference", ""],
             (
                 [
-                    each.name,
+                    segment(each.dimension, each.segment),
                     each.rows,
                     each.value,
                     interval(each.lower, each.upper),
                     each.reference,
-                    "FAIL" * each.failing,
+                    f"FAIL {', '.join(each.fails)}" if each.fails else "",
                 ]
                 for each in worst.segments
             ),
@@ -60,13 +64,13 @@ def show_model(shown: Details) -> None:
     counts = [Fact(line.name, number(line.points[-1].value)) for line in traffic.lines]
     for title, facts in {"traffic": counts, "feeds": feeds, "drift": drift, "events": shown.events}.items():
         if facts:
-            say((f"{title:9}", "bold"), "; ".join(f"{name} {text}" for name, text in facts))
-    if shown.letters:
+            say((f"{title:9}", "bold"), "; ".join(f"{name} {text}" for name, text, _ in facts))
+    for why, count, examples in shown.rejections:
         say()
-        say(("latest rejected records", "bold"))
-    for letter in shown.letters:
-        say(f"{shown.when(letter.at)}  {letter.place}: ", (letter.reason, "yellow"), f", {letter.detail}")
-        say((f"  {letter.record}", "dim"))
+        say((f"{count:,} rejected as {why}", "yellow"))
+        for letter in examples:
+            say(f"{shown.when(letter.at)}  {letter.place}: {letter.detail}")
+            say((f"  {letter.record}", "dim"))
     say()
 
 
@@ -74,7 +78,7 @@ def _rows(trend: Trend) -> list[list[object]]:
     rows: list[list[object]] = []
     for line in trend.lines:
         now = line.points[-1]
-        beside = interval(now.lower, now.upper) if rows or now.value is not None else trend.reason or ""
+        beside = interval(now.lower, now.upper) if rows or now.value is not None else line.reason or ""
         metric, reference = ("", "") if rows else (trend.metric, trend.reference)
         rows.append([metric, _named(line.name), now.value, beside, reference, sparkline(line.points)])
     return rows

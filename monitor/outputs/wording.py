@@ -54,9 +54,12 @@ def rule(check: Check) -> str:
     return f"{_watched(check)} {_DEMANDS[check.rule].format(bound)}"
 
 
+def watched(metric: str, class_: str | None) -> str:
+    return metric if class_ is None else f"{metric} of {class_}"
+
+
 def _watched(check: Check) -> str:
-    of = "each feature" if check.features else check.class_
-    return check.metrics[0].name + ("" if of is None else f" of {of}")
+    return watched(check.metrics[0].name, "each feature" if check.features else check.class_)
 
 
 def describe_checks(settings: AnalysisSettings) -> list[str]:

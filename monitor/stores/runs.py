@@ -12,21 +12,22 @@ from cachetools import LRUCache
 
 from monitor.base.errors import RunError
 from monitor.engine.timeline import Run
+from monitor.stores.memory import MemoryStore
 from monitor.stores.store import Store
 from monitor.tally import Tally, codec
 
 TALLY = b"t"
 _RUN = struct.Struct(">6q")
-_CACHED_CELLS, _UNSAVED_CELLS = 2**17, 2**19
+_CACHED_CELLS, _UNSAVED_CELLS, _CACHED_IN_A_COPY = 2**17, 2**19, 2**21
 
 
 class StoredRuns(MutableMapping[Run, Tally]):
-    def __init__(self, store: Store, timeline: str) -> None:
+    def __init__(self, store: Store, timeline: str, cached: int | None = None) -> None:
         self._store, self._name = store, timeline.encode() + b"\0"
         listed = b"r" + self._name
         found = store.scan(listed, listed + b"\xff")
         self._runs = {Run(*_RUN.unpack(key.removeprefix(listed))) for key, _ in found}
-        self._cache = LRUCache[Run, tuple[Tally, int]](_CACHED_CELLS, getsizeof=itemgetter(1))
+        self._cache = LRUCache[Run, tuple[Tally, int]](cached or _CACHED_CELLS, getsizeof=itemgetter(1))
         self._unsaved: dict[Run, Tally] = {}  # most runs are folded away before they need writing
 
     def save(self) -> None:
@@ -34,6 +35,14 @@ class StoredRuns(MutableMapping[Run, Tally]):
             self._store.stage([(self._key(b"r", run), b""), (self._key(TALLY, run), codec.encode(tally))])
             self._remember(run, tally)
         self._unsaved = {}
+
+    def copy(self) -> "StoredRuns":
+        """One in memory, for another thread. It is quick to make, since nothing is decoded."""
+        keys = [self._key(TALLY, run) for run in self._runs - self._unsaved.keys()]
+        (store := MemoryStore()).stage(zip(keys, self._store.get(keys), strict=True))
+        copy = StoredRuns(store, self._name[:-1].decode(), _CACHED_IN_A_COPY)
+        copy._runs, copy._unsaved = set(self._runs), dict(self._unsaved)
+        return copy
 
     def __getitem__(self, run: Run) -> Tally:
         if run in self._unsaved:
@@ -71,5 +80,5 @@ class StoredRuns(MutableMapping[Run, Tally]):
         return kind + self._name + _RUN.pack(*run)
 
     def _remember(self, run: Run, tally: Tally) -> None:
-        if run.cells <= _CACHED_CELLS:
+        if run.cells <= self._cache.maxsize:
             self._cache[run] = tally, run.cells

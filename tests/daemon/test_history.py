@@ -1,12 +1,10 @@
-import math
-import time
-
 import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from monitor.analysis.history import Subject, history, timelines_of
 from monitor.base.settings import SECOND
-from monitor.daemon.history import Past, keep_nowcast
+from monitor.daemon.nowcasts import keep_nowcast
 from tests.engine.driver import Driver
 
 HOUR, START = 3600, 1_700_000_000
@@ -16,7 +14,7 @@ STRIDE = 60  # hours between turns
 
 @pytest.fixture(autouse=True)
 def _few_points(monkeypatch):
-    monkeypatch.setattr("monitor.daemon.history._POINTS", 12)
+    monkeypatch.setattr("monitor.analysis.history._POINTS", 12)
 
 
 def lived(hours, **settings):
@@ -39,54 +37,43 @@ def lived(hours, **settings):
     return driver, {"settled": ts, "recent": ts, "arrived": came}, score, label
 
 
-def past(driver, window):
-    return Past(driver.settings.windows[window], [driver.settings.metrics["roc_auc"]])
+def past(driver, window, *subject):
+    subjects = [Subject(*subject)]
+    frozen = driver.model.frozen(timelines_of(subjects, driver.settings))
+    return history(frozen, driver.settings.windows[window], subjects)[subjects[0]]
 
 
 def test_each_point_is_what_its_window_held_even_where_the_panes_are_coarse_or_nearly_gone():
     driver, stamps, score, label = lived(240)
     driver.restart()
     for window, size, reach in ((0, HOUR, 24 * HOUR), (1, 24 * HOUR, 6 * 24 * HOUR)):
-        found = past(driver, window)
-        found.extend(driver.model, math.inf)
 
         def held(view, point, size=size):
             return (point.at / SECOND - size <= stamps[view]) & (stamps[view] < point.at / SECOND)
 
-        counts = found.history["recent", "predictions"]
+        counts = past(driver, window, "recent", "predictions")
         assert counts[-1].at - counts[0].at >= reach * SECOND
         assert [point.value for point in counts] == [held("recent", point).sum() for point in counts]
         for view in ("arrived", "settled"):
-            for point in found.history[view, "roc_auc"][::2]:
+            for point in past(driver, window, view, "roc_auc")[::2]:
                 rows = held(view, point)
                 assert point.value == pytest.approx(roc_auc_score(label[rows], score[rows]))
                 assert point.lower < point.value <= point.upper
-        assert found.history["settled", "roc_auc"][-1].at <= driver.model.horizon
+        assert past(driver, window, "settled", "roc_auc")[-1].at <= driver.model.horizon
+    for point in past(driver, 1, "arrived", "roc_auc", "shop", "2"):
+        rows = held("arrived", point) & (np.arange(len(score)) % 3 == 2)
+        assert point.value == pytest.approx(roc_auc_score(label[rows], score[rows]))
 
 
-def test_it_stops_at_the_deadline_and_reads_no_settled_pane_twice(monkeypatch):
+def test_a_copy_stays_as_it_was_while_the_model_goes_on():
     driver, *_ = lived(60, views=["arrived"])
-    found, spans, parts = past(driver, 1), [], driver.model.timelines.parts
-    monkeypatch.setattr(
-        driver.model.timelines, "parts", lambda name, span: spans.append(span) or parts(name, span)
-    )
-    now = time.monotonic()
-    monkeypatch.setattr(time, "monotonic", lambda: now)
-    found.extend(driver.model, now)
-    assert (found.history, spans) == ({}, [])
-
-    found.extend(driver.model, math.inf)
-    before = found.history["arrived", "labelled"][-1]
-    stamp = before.at / SECOND - 1
-    driver.send({"id": "slow", "ts": stamp, "score": 0.5, "label": 1})
-    spans.clear()
-    found.extend(driver.model, math.inf)
-    assert spans == []
-
-    now += 60
-    found.extend(driver.model, math.inf)
-    assert found.history["arrived", "labelled"][-1].value == before.value + 1
-    assert min(span.end for span in spans) > driver.model.horizon
+    subjects, window = [Subject("arrived", "labelled")], driver.settings.longest
+    frozen = driver.model.frozen(timelines_of(subjects, driver.settings))
+    *_, before = past(driver, 1, *subjects[0])
+    driver.send({"id": "slow", "ts": before.at / SECOND - 1, "score": 0.5, "label": 1})
+    assert past(driver, 1, *subjects[0])[-1].value == before.value + 1
+    driver.advance(START + 1000 * HOUR)
+    assert history(frozen, window, subjects)[subjects[0]][-1] == before
 
 
 def test_the_nowcast_is_kept_as_it_was_said_although_later_labels_disagree_and_the_daemon_restarts():
@@ -106,8 +93,6 @@ def test_the_nowcast_is_kept_as_it_was_said_although_later_labels_disagree_and_t
         keep_nowcast(driver.model, before, before := driver.model.read())
     driver.send(*({"id": f"{end - HOUR}-{i}", "ts": end - HOUR, "label": 1} for i in range(150)))
     driver.restart()
-    found = past(driver, 0)
-    found.extend(driver.model, time.monotonic())
     said.popitem()  # its window is still the current one
-    assert {point.at: point.value for point in found.history["nowcast", "roc_auc"]} == said
+    assert {point.at: point.value for point in past(driver, 0, "nowcast", "roc_auc")} == said
     assert said[(end - HOUR) * SECOND] > 0.7

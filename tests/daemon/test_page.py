@@ -2,7 +2,6 @@
 
 import socket
 import threading
-import time
 from types import SimpleNamespace
 
 import pytest
@@ -11,8 +10,8 @@ from typer.testing import CliRunner
 
 from monitor.base.errors import InputError, RunError
 from monitor.commands import app
-from monitor.daemon import history
 from monitor.daemon.asking import listening
+from monitor.daemon.web.answers import Answers
 from monitor.daemon.web.http import Response, Server
 from tests.daemon.scenes import START, Bench, events, model, send
 from tests.services import PATIENCE
@@ -41,8 +40,8 @@ def live(embedded, tmp_path_factory):
     loop.start()
     with Server(("127.0.0.1", 0), bench.routes) as server, pytest.MonkeyPatch.context() as patch:
         patch.setattr(
-            "monitor.daemon.web.page._PATIENCE", PATIENCE
-        )  # else it may go out with no dead letters
+            "monitor.daemon.web.answers._PATIENCE", PATIENCE
+        )  # else it may go out with parts missing
         yield SimpleNamespace(url=server.url, bench=bench, topic=good["predictions"])
     stop.set()
     loop.join()
@@ -57,7 +56,7 @@ def test_status_shows_every_model_keeps_text_as_text_and_exits_1_for_a_failing_c
     result = status(live.url)
     assert result.exit_code == 1
     assert f"country = {SPELT}: recall is 0, below 0.3 (40 labelled)" in result.output
-    assert result.output.count("malformed") >= 3
+    assert "rejected as malformed" in result.output
     assert "\x1b" not in result.output
     good = status(live.url.removeprefix("http://"), "--model", "good", "--window", "1h")
     [auc] = live.bench.readings(model="good", window="1h", view="arrived", metric="roc_auc", segment="all")
@@ -92,11 +91,8 @@ def test_status_finds_the_address_in_the_configuration(tmp_path, monkeypatch):
     assert listening(None) == "[::1]:7"
 
 
-def test_history_costs_nothing_until_somebody_looks_and_a_stalled_loop_does_not_hold_up_the_page(
-    bench, embedded, monkeypatch
-):
-    monkeypatch.setattr("monitor.daemon.web.page._PATIENCE", 0.01)
-    monkeypatch.setattr(history, "_points", lambda *_: pytest.fail("a point was worked out"))
+def test_a_stalled_loop_does_not_hold_up_the_page(bench, embedded, monkeypatch):
+    monkeypatch.setattr("monitor.daemon.web.answers._PATIENCE", 0.01)
     settings = model(embedded)
     send(embedded, settings, *events(100))
     stalled = bench(embedded, settings).start().catch_up()
@@ -104,27 +100,19 @@ def test_history_costs_nothing_until_somebody_looks_and_a_stalled_loop_does_not_
     stalled.loop.turn()
 
 
-def test_however_often_the_page_is_loaded_the_loop_gives_it_a_twentieth_of_its_time(
-    bench, embedded, monkeypatch
-):
-    settings = model(embedded)
-    send(embedded, settings, *events(600))
-    daemon = bench(embedded, settings).start().catch_up()
-    clock = SimpleNamespace(now=time.monotonic(), spent=0)
+def test_however_often_an_answer_is_asked_for_it_takes_a_twentieth_of_a_core(monkeypatch):
+    clock = SimpleNamespace(now=0, spent=0)
 
-    def slow_points(*_):
-        clock.now, clock.spent = clock.now + 0.1, clock.spent + 0.1
-        return {}
+    def work(_):
+        clock.spent += 0.5
 
-    for module in ("web.page", "history"):
-        monkeypatch.setattr(f"monitor.daemon.{module}.time", SimpleNamespace(monotonic=lambda: clock.now))
-    monkeypatch.setattr(history, "_points", slow_points)
-    monkeypatch.setattr(daemon.loop, "ask", lambda question, timeout: question(daemon.loop.models))
-    started = clock.now
-    for _ in range(120):
-        clock.now += 0.5
-        daemon.routes["/"]({"format": "json"})
-    assert 0 <= clock.spent - (clock.now - started) / 20 <= 0.4  # what is saved up at first, and a last point
+    times = SimpleNamespace(monotonic=lambda: clock.now, thread_time=lambda: clock.spent)
+    monkeypatch.setattr("monitor.daemon.web.answers.time", times)
+    monkeypatch.setattr("monitor.daemon.web.answers._PATIENCE", PATIENCE)
+    answers = Answers(SimpleNamespace(ask=lambda question, timeout: question({"m": "model"})))
+    for clock.now in range(200):
+        answers.ask("m", "key", str, work)()
+    assert clock.spent == 200 / 20
 
 
 def test_in_chromium_it_shows_the_readings_keeps_text_as_text_and_asks_only_the_daemon(browser, live):
@@ -133,20 +121,20 @@ def test_in_chromium_it_shows_the_readings_keeps_text_as_text_and_asks_only_the_
         tab.on("request", lambda request: asked.append(request.url))
         tab.on("console", lambda message: complaints.append(message.text))
         tab.on("pageerror", complaints.append)
-        tab.goto(live.url)
-        tab.get_by_role("link", name="1h").click()
+        tab.goto(f"{live.url}/?model=good")
+        tab.get_by_role("link", name="1h", exact=True).click()
         [auc] = live.bench.readings(
             model="good", window="1h", view="arrived", metric="roc_auc", segment="all"
         )
-        expect(tab.locator("#roc_auc .now")).to_contain_text(f"{auc['lower']:.3f} to {auc['upper']:.3f}")
-        expect(tab.locator("#roc_auc .column").nth(5)).to_be_attached()
+        expect(tab.locator("#chart .now")).to_contain_text(f"{auc['lower']:.3f} to {auc['upper']:.3f}")
+        expect(tab.locator("#chart .column").nth(5)).to_be_attached()
 
         tab.locator("#model-2").click()
         expect(tab).to_have_title(f"(3 failing) {SPELT} · model quality")
         expect(tab.locator("#checks .critical.failing .why")).to_contain_text(
             f"country = {SPELT}: recall is 0"
         )
-        expect(tab.locator("#segments td").first).to_have_text(f"country = {SPELT} failing")
+        expect(tab.locator("#segments td a").first).to_have_text(f"country = {SPELT}")
         expect(tab.locator("#rejected code").filter(has_text="odd")).to_have_text(SPELT)
         assert tab.locator("img").count() == 0
         assert complaints == []
@@ -160,7 +148,7 @@ def test_in_chromium_it_fits_the_window_and_its_text_stands_out(browser, live, s
         return 0.2126 * red + 0.7152 * green + 0.0722 * blue
 
     with browser.new_page(color_scheme=scheme, viewport={"width": width, "height": 700}) as tab:
-        tab.goto(live.url)
+        tab.goto(f"{live.url}/?model=good")
         tab.locator("#model-2").click()
         expect(tab.locator("#rejected")).to_be_visible()
         assert tab.evaluate("() => document.documentElement.scrollWidth") == width
@@ -176,10 +164,11 @@ def test_in_chromium_it_fits_the_window_and_its_text_stands_out(browser, live, s
 
 def test_in_chromium_it_refreshes_itself_and_says_when_the_daemon_is_gone(browser, live, embedded):
     with browser.new_page() as tab:
-        tab.goto(live.url)
+        tab.goto(f"{live.url}/?model=good")
         expect(tab.locator("#rejected")).to_have_count(0)
         embedded.send(live.topic, ["not JSON"])
         expect(tab.locator("#rejected code")).to_have_text("not JSON")
+        expect(tab.locator("#rejections")).to_be_in_viewport()
         tab.context.set_offline(True)
         expect(tab.get_by_role("alert")).to_contain_text("does not answer")
         tab.context.set_offline(False)

@@ -55,6 +55,9 @@ def test_from_kafka_through_two_replicas_to_one_page_that_fires_and_resolves(
     [fired] = alertmanager.wait_until(lambda: list(alertmanager.delivered))
     assert (fired["status"], fired["receiver"]) == ("firing", "page")
     assert fired["annotations"]["summary"] == "fraud fails the check recall for country = FR"
+    status, linked = get(fired["annotations"]["page_url"])
+    assert status == 200
+    assert "recall for country = FR" in linked
 
     serve("FR", 0.8, 200)
     alertmanager.wait_until(lambda: alertmanager.delivered[-1]["status"] == "resolved")

@@ -260,8 +260,9 @@ def test_the_message_names_the_model_the_check_and_the_segment(promtool_test):
     annotations = {
         "summary": "m fails the check recall for country = DE",
         "description": "In the view arrived, window 1d. "
-        "The daemon's page gives the value, the bound and the sample size.",
+        "The daemon's page gives the value, the bound, the date and the causes.",
         "runbook_url": "docs/runbook.md#modelcheckfailing",
+        "page_url": "http://a/?model=m&check=recall&segment=DE",
     }
     expected = [{"exp_labels": RECALL[0], "exp_annotations": annotations}]
     told = {"alertname": "ModelCheckFailing", "eval_time": "15m", "exp_alerts": expected}

@@ -1,6 +1,7 @@
 """A model with no broker, whose clock the test moves by hand. Times are in seconds."""
 
 import json
+from collections import Counter
 
 from monitor.analysis.readings import table
 from monitor.base.settings import SECOND
@@ -16,7 +17,7 @@ WALL = 4_000_000_000 * SECOND
 class Driver:
     def __init__(self, **settings):
         self.settings = model_config({"predictions": "events", **settings})
-        self.store = MemoryStore()
+        self.store, self.rejections = MemoryStore(), Counter()
         self.model = Model("model", self.settings, self.store)
 
     def send(self, *events, wall=WALL):
@@ -24,7 +25,9 @@ class Driver:
         lines = [each if not isinstance(each, dict) else json.dumps(each).encode() for each in events]
         records = decode_json(lines, lambda row: f"offset {row}")
         batch = read_events(records, self.settings, self.settings.roles("events"))
-        return self.model.take(batch, records, wall)
+        taken = self.model.take(batch, records, wall)
+        self.rejections.update(taken.rejections)
+        return taken
 
     def advance(self, clock):
         self.model.advance(round(clock * SECOND))

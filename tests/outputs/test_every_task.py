@@ -1,7 +1,6 @@
 """Every output, for every task and for the one that the docs add."""
 
 import html
-import math
 import re
 from pathlib import Path
 
@@ -11,15 +10,13 @@ from prometheus_client.parser import text_string_to_metric_families
 from sklearn.metrics import mean_pinball_loss
 
 from monitor.analysis.readings import table
-from monitor.daemon.history import Past
 from monitor.outputs.console import show_replay
 from monitor.outputs.inspection import held
-from monitor.outputs.overview import featured, overview, verdicts
-from monitor.outputs.page import Details, page
 from monitor.outputs.prometheus import Exporter, exposition
 from monitor.outputs.status import show_model
 from monitor.tasks import TASKS
 from tests.engine.driver import Driver
+from tests.outputs.pages import Site
 from tests.outputs.report.scenes import DAY, START, events, figures, report
 
 GUIDE = Path(__file__).parents[2] / "docs" / "adding-a-task.md"
@@ -75,17 +72,12 @@ def test_the_outputs_of_a_live_model(task, capsys):
     assert re.search(rf"predictions +labelled +{headline}\s", printed)
     assert re.search(rf"DE +{german} +{german} ", printed)
 
-    past = Past(settings.longest, featured(snapshot, settings))
-    past.extend(driver.model, math.inf)
-    shown, checks = overview(snapshot, settings, "7d", past.history), verdicts(snapshot, settings)
-    details = Details("m", task, "7d", ["7d"], snapshot.at, "UTC", [], checks, shown, [], [])
+    details = (site := Site(m=driver)).details()
+    shown, checks = details.overview, details.checks
     show_model(details)
     assert shown.trends[0].metric == headline
-    assert {each.name: each.rows for each in shown.worst.segments} == {
-        "country = DE": german,
-        "country = FR": ROWS - german,
-    }
-    for text in (html.unescape(page(details, {})), capsys.readouterr().out):
+    assert {each.segment: each.rows for each in shown.worst.segments} == {"DE": german, "FR": ROWS - german}
+    for text in (html.unescape(site.text()), capsys.readouterr().out):
         assert all(each in text for each in (headline, "country = DE", *(check.rule for check in checks)))
 
     exporter = Exporter(settings.metrics, {each.name: each.severity for each in checks}, settings.export)

@@ -1,36 +1,33 @@
-import math
+import html
 import re
+from urllib.parse import parse_qsl
 
 import numpy as np
 import pytest
 
+from monitor.analysis.history import Point, Subject
 from monitor.base.settings import HOUR, SECOND
-from monitor.daemon.history import Past
-from monitor.outputs.overview import Line, Point, Trend, featured, overview, verdicts
-from monitor.outputs.page import Details, page
 from monitor.outputs.page.charts import chart
 from monitor.outputs.status import show_model
+from monitor.outputs.trends import Line, Trend
 from monitor.tasks import TASKS
 from tests.engine.driver import Driver
+from tests.outputs import pages
+from tests.outputs.pages import Site
 from tests.tasks import generated
 
 START = 1_700_000_000
 
 
 def details(driver):
-    settings, snapshot = driver.settings, driver.model.read()
-    past = Past(settings.longest, featured(snapshot, settings))
-    past.extend(driver.model, math.inf)
-    shown = overview(snapshot, settings, settings.longest.name, past.history)
-    checks = verdicts(snapshot, settings)
-    return Details("m", settings.task.name, "1d", ["1d"], snapshot.at, "UTC", [], checks, shown, [], [])
+    return Site(m=driver).details()
 
 
 @pytest.mark.parametrize("task", TASKS)
 def test_every_task_is_drawn_before_its_first_event_and_after(task, capsys):
     topics = {"predictions": None, "labels": "events"} if task == "feedback" else {}
     driver = Driver(task=task, label_wait="1h", segments=["region"], **topics)
-    assert "Nothing to draw yet" in page(details(driver), {})
+    assert "Nothing to draw yet" in Site(m=driver).text()
     columns = getattr(generated, task)(np.random.default_rng(0), 40)
     rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     driver.send(
@@ -40,7 +37,7 @@ def test_every_task_is_drawn_before_its_first_event_and_after(task, capsys):
     shown = details(driver)
     assert shown.overview.trends[0].metric == driver.settings.task.headlines[0]
     show_model(shown)
-    for text in (page(shown, {}), capsys.readouterr().out):
+    for text in (Site(m=driver).text(), capsys.readouterr().out):
         assert "region = a" in text
         assert "Nothing to draw" not in text
 
@@ -60,10 +57,7 @@ def test_with_a_reference_the_segment_that_fell_leads_the_one_that_was_always_po
         )
     )
     driver.advance(START + 7300)
-    assert [each.name for each in details(driver).overview.worst.segments][:2] == [
-        "shop = fell",
-        "shop = tiny",
-    ]
+    assert [each.segment for each in details(driver).overview.worst.segments][:2] == ["fell", "tiny"]
 
 
 def test_a_small_segment_does_not_lead_the_worst_just_for_being_small():
@@ -79,7 +73,7 @@ def test_a_small_segment_does_not_lead_the_worst_just_for_being_small():
     driver.advance(START + 1)
     worst = details(driver).overview.worst
     assert worst.metric == "f1"  # there are no scores
-    assert worst.segments[0][:2] == ("shop = poor", 201)
+    assert worst.segments[0][:3] == ("shop", "poor", 201)
 
 
 @pytest.mark.parametrize("view", ["recent", "arrived", "settled"])
@@ -93,9 +87,72 @@ def test_one_view_is_enough_and_traffic_that_stops_falls_to_zero(view):
     assert [(each.points[0].value, each.points[-1].value) for each in shown.traffic.lines] == [(3, 0), (3, 0)]
 
 
+def test_every_kind_of_reading_has_a_history():
+    site = Site(m=pages.incident(windows=["1d"], default_checks=False, checks=[]))
+    for query in (
+        "metric=calibration_error&view=settled&dimension=country",
+        "metric=label_ratio&view=arrived&dimension=country&segment=DE",
+        "metric=label_delay_p95_seconds",
+        "metric=label_coverage&view=recent",
+        "metric=score_ks&dimension=country",
+        "metric=label_ratio_psi&view=settled",
+        "metric=feature_psi",
+        "metric=feature_mean&class=age&view=settled",
+        "metric=unmatched_ratio",
+        "metric=label_age_seconds",
+    ):
+        large = site.text(**dict(parse_qsl(query))).partition('id="checks"')[0]
+        assert large.count('class="column') > 20, query
+
+
+@pytest.mark.parametrize(
+    ("query", "message"),
+    [
+        ({"metric": "smap"}, "There is no metric 'smap'. Did you mean 'smape'?"),
+        ({"check": "x"}, "There is no check 'x'"),
+        ({"window": "2h"}, "m has no window '2h'"),
+        ({"view": "nowcast"}, "mae has no view 'nowcast'"),
+        ({"dimension": "shop"}, "mae has no dimension 'shop'"),
+    ],
+)
+def test_an_address_that_names_nothing_is_refused_with_the_cause(query, message):
+    answer = Site(m=Driver(task="regression", label_wait="1h"))(query)
+    assert answer.status == 400
+    assert message in html.unescape(answer.body.decode())
+
+
+def test_a_check_is_dated_alike_after_a_restart():
+    driver = pages.incident()
+
+    def dates():
+        return {
+            each.name: each.reasons[0].since for each in details(driver).checks if each.state == "failing"
+        }
+
+    before = dates()
+    assert abs(before["quality_drop"].at - pages.BROKEN * SECOND) <= 3 * HOUR
+    assert None not in before.values()
+    driver.restart()
+    assert dates() == before
+
+
+def test_a_flood_of_one_rejection_does_not_hide_another(monkeypatch):
+    monkeypatch.setattr("monitor.stores.letters._SEARCHED", 5)
+    driver = Driver(task="binary", label_wait="1h", segments=["shop"])
+    driver.send({"id": "good", "ts": START, "score": 0.5, "shop": 1})
+    driver.advance(START)
+    driver.send(*({"id": i, "ts": START, "proba": 0.5} for i in range(800)))
+    driver.send(*({"id": f"old{i}", "ts": START - 10**6, "score": 0.5} for i in range(6)))
+    driver.advance(START + 1)
+    shown = details(driver)
+    assert [(each.records, bool(each.examples)) for each in shown.rejections] == [(800, True), (6, True)]
+    assert "proba" in shown.rejections[0].examples[0].record
+    assert shown.overview.worst.instead.startswith("No segment has a value of roc_auc yet")
+
+
 def drawn(*values, zone="UTC"):
     points = [Point(START // 86400 * 86400 * SECOND + 6 * HOUR * i, value) for i, value in enumerate(values)]
-    return chart(Trend("mae", "", [Line("arrived", points)]), 5, zone)
+    return chart(Trend("mae", "", [Line("arrived", Subject("arrived", "mae"), points)]), 5, zone)
 
 
 def test_a_chart_puts_values_at_their_labels_and_leaves_a_gap_where_there_is_none():

@@ -1,9 +1,8 @@
-"""The route `/api/explain`. The loop only adds up panes: the search runs in the thread that asks."""
+"""The route `/api/explain`. The loop only hands over a copy: the search runs in the thread that asks."""
 
 import json
 import threading
-from collections.abc import Callable, Mapping
-from typing import TypeVar
+from collections.abc import Mapping
 
 from cachetools import TTLCache
 
@@ -14,14 +13,12 @@ from monitor.base.errors import InputError, suggest
 from monitor.base.values import one_time
 from monitor.config import Config
 from monitor.daemon.loop import Loop
+from monitor.daemon.web.answers import taken
 from monitor.daemon.web.http import Response
 from monitor.engine.windows import Span
-from monitor.model import Model
 from monitor.tally import Tally
 
-T = TypeVar("T")
-
-_PATIENCE = 40  # seconds, for each answer of the loop
+_PATIENCE = 40  # seconds, for those who asked before
 _FRESH = 60  # seconds for which an explanation serves again, while no event comes
 
 
@@ -43,7 +40,7 @@ class Causes:
         return Response(found.table.write_json().encode(), "application/json")
 
     def explain(self, name: str | None, metric: str | None, since: str | None) -> Explanation:
-        """One at a time, so that however many ask, the loop gets its turns."""
+        """One at a time, so that however many ask, the loop keeps its core."""
         if name is None and len(self._models) == 1:
             [name] = self._models
         if name not in self._models:
@@ -67,18 +64,11 @@ class Causes:
         except ValueError as error:
             raise InputError(f"--since: {error}.") from None
 
-        def ask(question: Callable[[Model, int], T]) -> T:
-            def put(models: Mapping[str, Model]) -> T:
-                if name not in models or (clock := models[name].clock) is None:
-                    raise TimeoutError
-                return question(models[name], clock)
-
-            return self._loop.ask(put, _PATIENCE)
+        of = taken(self._loop, name, lambda model: model.frozen(past.TIMELINES))
+        periods = past.periods(of.timelines, settings, of.clock, start)
 
         def total(first: int, end: int) -> Tally:
             span = Span(periods[first].start or 0, periods[end - 1].end or 0)
-            return ask(lambda model, clock: past.total(model.timelines, settings, clock, span))
+            return past.total(of.timelines, settings, of.clock, span)
 
-        periods = ask(lambda model, clock: past.periods(model.timelines, settings, clock, start))
-        history = History(Periods(settings, periods), total, ask(lambda model, _: model.reference))
-        return onset.why(history, wanted, start)
+        return onset.why(History(Periods(settings, periods), total, of.saved), wanted, start)

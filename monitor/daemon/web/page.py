@@ -1,106 +1,175 @@
-"""The route `/`: the page, and with `format=json` the same for `monitor status`."""
+"""The route `/`: the pages, and with `format=json` a model's for `monitor status`."""
 
-import contextlib
 import json
-import threading
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from operator import methodcaller
 
-from monitor.base.errors import suggest
+from monitor.analysis import catalog, history, incident, past
+from monitor.analysis.blame import DELAY
+from monitor.analysis.history import History
+from monitor.analysis.incident import Diagnosis, Onsets
+from monitor.analysis.readings import ALL, Failure, Snapshot
+from monitor.analysis.settings import Check
+from monitor.base.errors import InputError
 from monitor.config import Config
-from monitor.daemon.history import Past
 from monitor.daemon.loop import Loop, Status
+from monitor.daemon.web.answers import Answers
 from monitor.daemon.web.http import Response
-from monitor.model import Model
-from monitor.outputs.overview import Fact, damage_notices, featured, overview, verdicts
-from monitor.outputs.page import Details, page
-from monitor.stores.letters import DeadLetter
+from monitor.engine.windows import Window
+from monitor.outputs import focus, page, trends
+from monitor.outputs.overview import Fact, damage_notices, featured, overview
+from monitor.outputs.page import Details, Entry, Glance, Inquiry, Rejection
+from monitor.outputs.trends import Trend
+from monitor.outputs.verdicts import health, verdicts
 
-_LETTERS = 5
-_SHARE = 0.05  # of the loop's time, however many people look
-_BURST = 0.3  # seconds of that share that can be saved up: less than the pause between turns
-_FRESH = 1  # seconds for which one visitor's history serves the next
-_PATIENCE = 1.5  # seconds to wait for the loop, before the page goes out with the history that it has
+_HTML = "text/html; charset=utf-8"
+
+Query = Mapping[str, str]
 
 
 class Page:
     def __init__(self, loop: Loop, config: Config, unready: Callable[[Status, list[str]], list[str]]) -> None:
         self._loop, self._models, self._unready = loop, config.models, unready
-        self._pasts: dict[tuple[str, str], Past] = {}
-        self._letters: dict[str, list[DeadLetter]] = {}
-        self._asking = threading.Lock()
-        self._paid_until = 0.0  # the monotonic time by which the share will have made up for all the work
+        self._answers = Answers(loop)
 
-    def __call__(self, query: Mapping[str, str]) -> Response:
-        names, as_json = list(self._models), query.get("format") == "json"
-        if "model" in query or not as_json:
-            names = [query.get("model", names[0])]
-        if names[0] not in self._models:
-            return _refusal(f"There is no model {names[0]!r}. {suggest(names[0], self._models)}")
-        status, pasts = self._loop.status, {}
-        for name in names:
-            settings = self._models[name]
-            windows = {each.name: each for each in settings.windows}
-            if (window := windows.get(query.get("window", settings.longest.name))) is None:
-                return _refusal(f"{name} has no window {query['window']!r}. {suggest('', windows)}")
-            metrics = featured(status.reports[name].snapshot, settings)
-            if (past := self._pasts.get((name, window.name))) is None or past.metrics != metrics:
-                past = self._pasts[name, window.name] = Past(window, metrics)
-            pasts[name] = past
-        self._look_back(pasts)
+    def __call__(self, query: Query) -> Response:
         status = self._loop.status
-        shown = [self._details(name, past, status) for name, past in pasts.items()]
-        if as_json:
-            return Response(json.dumps(shown).encode(), "application/json")
-        checks = {name: verdicts(status.reports[name].snapshot, each) for name, each in self._models.items()}
-        return Response(page(shown[0], checks).encode(), "text/html; charset=utf-8")
-
-    def _look_back(self, pasts: Mapping[str, Past]) -> None:
-        """Bring the histories and dead letters up to date, as far as the loop can spare the time."""
-
-        def work(models: Mapping[str, Model]) -> None:
-            started = time.monotonic()
-            self._paid_until = max(self._paid_until, started - _BURST / _SHARE)
-            deadline = started + (started - self._paid_until) * _SHARE
-            for name in pasts.keys() & models.keys():
-                self._letters[name] = models[name].dead_letters(_LETTERS)
-                pasts[name].extend(models[name], deadline)
-            self._paid_until += (time.monotonic() - started) / _SHARE
-
-        if self._asking.acquire(timeout=_PATIENCE):
+        if query.get("format") == "json":
             try:
-                if any(time.monotonic() - past.extended > _FRESH for past in pasts.values()):
-                    with contextlib.suppress(TimeoutError):
-                        self._loop.ask(work, _PATIENCE)
-            finally:
-                self._asking.release()
+                begun = [self._details(name, query, status) for name in self._names(query)]
+            except InputError as error:
+                return Response(f"{error}\n".encode(), status=400)
+            return Response(json.dumps([each() for each in begun]).encode(), "application/json")
+        entries = [self._entry(name, query, status) for name in self._models]
+        try:
+            if len(names := self._names(query)) > 1:
+                glances = {each.model: self._glance(each, status) for each in entries}
+                return Response(page.models(entries, glances).encode(), _HTML)
+            inquiry, details = self._inquiry(names[0], query, status), self._details(names[0], query, status)
+        except InputError as error:
+            return Response(page.refusal(str(error), entries).encode(), _HTML, 400)
+        return Response(page.page(details(), inquiry(), entries).encode(), _HTML)
 
-    def _details(self, name: str, past: Past, status: Status) -> Details:
-        settings, report = self._models[name], status.reports[name]
-        notices = [
-            *self._unready(status, [name]),
-            *damage_notices(report.snapshot),
-            *report.snapshot.warnings,
-        ]
+    def _names(self, query: Query) -> list[str]:
+        if "model" not in query:
+            return list(self._models)
+        return [focus.chosen(query["model"], self._models, "There is no model")]
+
+    def _window(self, name: str, query: Query) -> Window:
+        settings = self._models[name]
+        check = focus.check_of(query, settings)
+        wanted = query.get("window", check.window if check else settings.longest.name)
+        windows = {each.name: each for each in settings.windows}
+        return windows[focus.chosen(wanted, windows, f"{name} has no window")]
+
+    def _entry(self, name: str, query: Query, status: Status) -> Entry:
+        settings = self._models[name]
+        window = next((each.name for each in settings.windows if each.name == query.get("window")), None)
+        return Entry(
+            name, window, health(status.reports[name].snapshot, settings, self._unready(status, [name]))
+        )
+
+    def _glance(self, entry: Entry, status: Status) -> Glance:
+        settings, report = self._models[entry.model], status.reports[entry.model]
+        window = entry.window or settings.longest.name
+        headline = focus.trend(
+            focus.resolved({}, window, report.snapshot, settings), window, report.snapshot, settings
+        )
+        return Glance(
+            settings.task.name, headline, self._notices(entry.model, status), sum(report.rejections.values())
+        )
+
+    def _notices(self, name: str, status: Status) -> list[str]:
+        report = status.reports[name]
+        notices = [*damage_notices(report.snapshot), *report.snapshot.warnings]
         if report.rebuilding:
             notices.append("The model is being rebuilt from its topics.")
         if report.newest is None:
-            notices.append(f"No event has come yet. Its topics: {', '.join(settings.topics)}.")
+            notices.append(f"No event has come yet. Its topics: {', '.join(self._models[name].topics)}.")
+        return notices
+
+    # Each of these begins its work, and gives a function that waits for it.
+
+    def _details(self, name: str, query: Query, status: Status) -> Callable[[], Details]:
+        settings, report, window = self._models[name], status.reports[name], self._window(name, query)
+        shown, reasons = overview(report.snapshot, settings, window.name), frozenset(report.rejections)
+        examples = self._answers.ask(name, reasons, lambda model: model.examples(reasons), dict.copy)
+        onsets = self._onsets(name, report.snapshot)
+        lines = self._history(name, window, [*shown.trends, shown.traffic])
         counts = {**report.outcomes, "yet to read": sum(report.lag.values())}
-        return Details(
+        doubts = health(report.snapshot, settings, self._unready(status, [name])).doubts
+        return lambda: Details(
             model=name,
             task=settings.task.name,
-            window=past.window.name,
+            window=window.name,
             windows=[each.name for each in settings.windows],
             at=report.snapshot.at,
             timezone=settings.timezone,
-            notices=notices,
-            checks=verdicts(report.snapshot, settings),
-            overview=overview(report.snapshot, settings, past.window.name, past.history),
+            notices=[*doubts, *self._notices(name, status)],
+            checks=verdicts(report.snapshot, settings, onsets() or {}),
+            overview=shown.with_history(lines() or {}),
             events=[Fact(outcome.replace("_", " "), f"{count:,}") for outcome, count in counts.items()],
-            letters=self._letters.get(name, []),
+            rejections=[
+                Rejection(reason, count, (examples() or {}).get(reason, []))
+                for reason, count in sorted(report.rejections.items(), key=lambda each: -each[1])
+                if count
+            ],
         )
 
+    def _inquiry(self, name: str, query: Query, status: Status) -> Callable[[], Inquiry]:
+        """The causes are those of the check in the address, or else of the worst that fails."""
+        settings, snapshot, window = (
+            self._models[name],
+            status.reports[name].snapshot,
+            self._window(name, query),
+        )
+        chosen = focus.resolved(query, window.name, snapshot, settings)
+        trend = focus.trend(chosen, window.name, snapshot, settings)
+        lines, onsets = self._history(name, window, [trend]), self._onsets(name, snapshot)
+        failing = [
+            (check, failure)
+            for check in sorted(settings.all_checks, key=lambda each: each.severity != "critical")
+            if chosen.check in (None, check.name)
+            and (failure := focus.failure_of(check, chosen.segment if chosen.check else None, snapshot))
+            and settings.metrics[failure.metric] not in catalog.FEEDS
+        ]
+        diagnosis = self._diagnosis(name, *failing[0], snapshot) if failing else lambda: None
 
-def _refusal(message: str) -> Response:
-    return Response(f"{message}\n".encode(), status=400)
+        def done() -> Inquiry:
+            since = (onsets() or {}).get((chosen.check or "", chosen.segment or ""))
+            return Inquiry(
+                chosen,
+                trends.with_history(trend, lines() or {})._replace(since=since.at if since else None),
+                focus.is_one(chosen, settings.metrics[chosen.metric]),
+                focus.choices(chosen, window.name, snapshot, settings),
+                {key: query[key] for key in focus.KEYS if key in query},
+                failing[0][0].name if failing else None,
+                diagnosis(),
+            )
+
+        return done
+
+    def _history(self, name: str, window: Window, drawn: Iterable[Trend]) -> Callable[[], History | None]:
+        subjects = frozenset(line.subject for each in drawn for line in each.lines)
+        copy = methodcaller("frozen", history.timelines_of(subjects, self._models[name]))
+        return self._answers.ask(
+            name, (window, subjects), copy, partial(history.history, window=window, subjects=subjects)
+        )
+
+    def _onsets(self, name: str, snapshot: Snapshot) -> Callable[[], Onsets | None]:
+        if not (cases := incident.cases(snapshot, self._models[name])):
+            return dict
+        undated = (incident.subject_of(each.failure) for each in cases if each.failure.began is None)
+        copy = methodcaller("frozen", history.timelines_of(undated, self._models[name]))
+        key = "onsets", frozenset((each.check.name, each.failure) for each in cases)
+        return self._answers.ask(name, key, copy, partial(incident.onsets, found=cases))
+
+    def _diagnosis(
+        self, name: str, check: Check, failure: Failure, snapshot: Snapshot
+    ) -> Callable[[], Diagnosis | None]:
+        failure = incident.dated(failure, snapshot)
+        delays = (row.value for row in snapshot.rows("arrived", check.window, DELAY) if row.dimension == ALL)
+        headline, delay = featured(snapshot, self._models[name])[0], next(delays, 0) or 0
+        work = partial(incident.diagnosis, check=check, failure=failure, headline=headline, delay=delay)
+        return self._answers.ask(name, (check.name, failure), methodcaller("frozen", past.TIMELINES), work)

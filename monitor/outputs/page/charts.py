@@ -4,14 +4,16 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
-from itertools import groupby, pairwise
+from itertools import chain, groupby, pairwise
 from statistics import median
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
+from monitor.analysis.history import Point
 from monitor.base.settings import DAY, MINUTE, SECOND, duration
 from monitor.base.times import MICROSECOND
-from monitor.outputs.overview import Line, Point, Slice, Trend
+from monitor.outputs.overview import Slice
+from monitor.outputs.trends import Line, Trend
 
 _SPELT_INTERVALS = "1s 2s 5s 10s 15s 30s 1m 2m 5m 10m 15m 30m 1h 2h 3h 6h 12h 1d 2d 4d 1w 2w"
 _INTERVALS = tuple(map(duration, _SPELT_INTERVALS.split()))
@@ -27,7 +29,6 @@ class Scale(NamedTuple):
 
 
 class Shape(NamedTuple):
-    name: str
     line: str  # SVG paths
     band: str
     dot: tuple[float, float] | None  # the current reading
@@ -43,8 +44,9 @@ class Column(NamedTuple):
 
 
 class Chart(NamedTuple):
+    x: Scale
     y: Scale
-    shapes: list[Shape]
+    shapes: list[Shape]  # one for each line
     levels: list[tuple[float, str]]
     times: list[tuple[float, str]]
     columns: list[Column]
@@ -58,16 +60,18 @@ def chart(trend: Trend, ticks: int, zone: str) -> Chart | None:
     end = max(line.points[-1].at for line in trend.lines)
     x = Scale(min(end - SECOND, *(point.at for point in points)), end)
     # The widest intervals, of windows that had only begun to fill, would flatten all the rest.
+    banded = trend.lines[0].points
     bounded = [
-        (each.lower, each.upper) for each in points if each.lower is not None and each.upper is not None
+        (each.lower, each.upper) for each in banded if each.lower is not None and each.upper is not None
     ]
     usual = median([upper - lower for lower, upper in bounded] or [0])
     bounds = [(lower, upper) for lower, upper in bounded if upper - lower <= 2.5 * usual]
     floor = [0] if trend.metric == "traffic" else []
-    y = _around([*(each.value for each in points), *sum(bounds, ()), trend.reference, *trend.limits, *floor])
-    shapes = [_shape(line, x, y) for line in reversed(trend.lines)]
+    marks = trend.reference, *(each.value for each in trend.limits), *floor
+    y = _around([*(each.value for each in points), *chain(*bounds), *marks])
+    shapes = [_shape(line, x, y) for line in trend.lines]
     return Chart(
-        y, shapes, list(_levels(y, ticks)), list(_times(x, ticks, zone)), list(_columns(trend.lines, x))
+        x, y, shapes, list(_levels(y, ticks)), list(_times(x, ticks, zone)), list(_columns(trend.lines, x))
     )
 
 
@@ -98,7 +102,6 @@ def _shape(line: Line, x: Scale, y: Scale) -> Shape:
 
     last = line.points[-1]
     return Shape(
-        line.name,
         "".join(path((each.at, each.value) for each in run) + "h0" for run in runs("value")),
         "".join(
             path([*((each.at, each.upper) for each in run), *((each.at, each.lower) for each in run[::-1])])
