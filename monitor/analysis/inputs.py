@@ -10,11 +10,13 @@ import numpy as np
 from monitor.analysis import changes, features
 from monitor.analysis.changes import Change
 from monitor.analysis.measure import Measures
+from monitor.analysis.moved import Moved, moved
+from monitor.analysis.onset import History
 from monitor.analysis.periods import Periods
 from monitor.analysis.settings import MIN_LABELLED
-from monitor.engine.features import Slice, slice_of
+from monitor.engine.features import BINS, Slice, slice_of
 from monitor.engine.segments import MISSING, OTHER
-from monitor.tally import Floats
+from monitor.tally import Floats, Tally, merge
 from monitor.tasks import stats
 from monitor.tasks.stats import Estimates
 
@@ -34,6 +36,14 @@ class Drift(NamedTuple):
         return float(abs(after - before))
 
 
+class Compared(NamedTuple):
+    """The features that drifted at the same time."""
+
+    before: range | None  # periods, or else the reference
+    now: range
+    inputs: Sequence[Moved]
+
+
 def drifted(periods: Periods, reference: Measures | None) -> list[Drift]:
     """Each feature's largest drift, largest first. The features share the chance of a false alarm."""
     names, found = periods.settings.feature_names, []
@@ -46,6 +56,28 @@ def drifted(periods: Periods, reference: Measures | None) -> list[Drift]:
             drifts = list(_from_reference(theirs[name], own, len(names)))
         found += sorted(drifts, key=lambda each: each.size)[-1:]
     return sorted((each for each in found if each.size >= _LEAST), key=lambda each: -each.size)
+
+
+def compared(history: History, drifts: Sequence[Drift]) -> list[Compared]:
+    """How these features' values are spread on the two sides of their own drifts."""
+    periods = history.periods
+    together: dict[tuple[range | None, range], list[str]] = {}
+    for (feature, *_), (start, at, end, _), dated in drifts:
+        spans = (range(start, at), range(at, end)) if dated else (None, range(len(periods)))
+        together.setdefault(spans, []).append(feature)
+    found = []
+    for (before, now), names in together.items():
+        earlier = history.reference if before is None else _bins(periods, before)
+        assert earlier is not None
+        # Others may differ between the same periods, but it is not there that they drifted.
+        own = moved(earlier, _bins(periods, now), periods.settings, also=names)
+        found.append(Compared(before, now, [each for each in own if each.feature in names]))
+    return found
+
+
+def _bins(periods: Periods, places: range) -> Tally:
+    tallies = (periods[place].tally for place in places)
+    return merge(Tally(each.words, {BINS: each.series[BINS]}) for each in tallies if BINS in each)
 
 
 def _over_time(counts: Counts, searches: int) -> Iterator[Drift]:

@@ -6,15 +6,12 @@ from importlib.metadata import version
 from itertools import chain
 from pathlib import Path
 
-import jinja2
 from plotly.offline import get_plotlyjs
 
-from monitor.base.figures import counted, figure
+from monitor.base.figures import counted
 from monitor.base.settings import DAY, spell
-from monitor.base.terminal import printable
-from monitor.outputs import tables, wording
-from monitor.outputs.report import anatomy, over_time, records, standings
-from monitor.outputs.report.findings import findings
+from monitor.outputs import html, tables
+from monitor.outputs.report import anatomy, causes, findings, over_time, records, standings
 from monitor.outputs.report.parts import Card
 from monitor.outputs.report.results import Results
 
@@ -30,31 +27,27 @@ def write(results: Results, path: Path) -> None:
 
 
 def page(results: Results) -> str:
+    found, along_time = findings.findings(results), list(over_time.cards(results))
+    named = [segment for each in found for segment in each.segments]
     sections = {
-        "Over time": (_about_time(results), over_time.cards(results)),
+        "Over time": (over_time.about(results, along_time), along_time),
+        "Causes and drift": (causes.about(results), causes.cards(results)),
         "Checks": ("", records.check_cards(results)),
         "In detail": ("All the periods as one, in hindsight.", anatomy.cards(results)),
         "Segments": (
             standings.order(results),
-            chain(standings.segment_cards(results), over_time.segment_cards(results)),
+            chain(standings.segment_cards(results), over_time.segment_cards(results, named)),
         ),
         "Input": ("", records.input_cards(results)),
         "All metrics": ("", records.metric_cards(results)),
     }
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(__name__, ""),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters |= {"figure": figure, "interval": _interval, "printable": printable}
-    return templates.get_template("page.html").render(
+    template = html.environment(__name__).get_template("page.html")
+    return template.render(
         model=f"{results.settings.task.name.capitalize()} model"
         if results.model == _NAMELESS
         else results.model,
         facts=_facts(results),
-        findings=findings(results),
+        findings=found,
         tiles=[(metric, results.periods.values[metric.name]) for metric in results.periods.featured],
         sections=[
             (title, about, laid) for title, (about, cards) in sections.items() if (laid := _laid_out(cards))
@@ -62,10 +55,6 @@ def page(results: Results) -> str:
         version=version("model-quality-monitor"),
         plotly=get_plotlyjs(),
     )
-
-
-def _interval(of: wording.Reading) -> str:
-    return wording.interval(of.lower, of.upper, figure)
 
 
 def _laid_out(cards: Iterable[Card]) -> list[Card]:
@@ -90,12 +79,3 @@ def _facts(results: Results) -> list[str]:
         ends = [periods.local(each)[:10] if days else periods.local(each) for each in (start, end - days)]
         facts.append(f"{' to '.join(ends)} ({settings.timezone})")
     return facts
-
-
-def _about_time(results: Results) -> str:
-    if results.steps is None:
-        return "Each point is one period's predictions. Bands are 95% intervals."
-    return (
-        f"What the daemon would have shown for the window {results.settings.longest.name}, drawn where the "
-        "window ends. Only the view “settled” is final. Bands are 95% intervals."
-    )

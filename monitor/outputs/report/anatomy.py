@@ -95,9 +95,8 @@ def _binary(results: Results, task: Binary) -> Iterator[Card]:
     yield from _confusion(tally, "Confusion matrix", "predicted", [yes, no])
     sides = {f"label {name}": tally.bins("scores", name) for name in (no, yes)}
     sides = sides if tally.has("scores")[0] else {"all": tally.bins("score")}
-    yield from _histograms(
-        "Scores", "The less the labels overlap, the better a threshold can part them.", "score", sides
-    )
+    caption = "The less the labels overlap, the better a threshold can part them."
+    yield from _histograms("Scores", caption * (value["roc_auc"] is not None), "score", sides)
 
 
 def _multilabel_curves(tally: Groups, keys: Ints) -> Curves:
@@ -147,13 +146,14 @@ def _confusion(tally: Groups, title: str, across: str, classes: Sequence[str] = 
         "text": [[figure(each) if each or roomy else "" for each in row] for row in counts.tolist()],
         "texttemplate": "<b>%{text}</b><br>%{z:.1%}" if roomy else "%{text}",
         "hovertemplate": f"label %{{y}}, {across} %{{x}}: %{{text}} (%{{z:.1%}})<extra></extra>",
-        "colorscale": [[0, "#f3f6fb"], [0.5, "#9dbdf0"], [1, "#1a4ca3"]],
+        # It is drawn as an image. The card shows through it, so ink can be read on it in either theme.
+        "colorscale": [[0, plots.faint(BLUE, 0.04)], [1, plots.faint(BLUE, 0.55)]],
         "zmin": 0,
         "zmax": 1,
         "showscale": False,
         "xgap": 3,
         "ygap": 3,
-        **({"textfont": {"size": 13}} if roomy else {}),
+        "textfont": {"color": INK, **({"size": 13} if roomy else {})},
     }
     bare = {"showline": False, "ticks": ""}
     axes = named(along, across, **bare), named(down, "label", autorange="reversed", **bare)
@@ -175,7 +175,9 @@ def _class_shares(tally: Groups) -> Iterator[Card]:
             for (name, weights), colour in zip(sides.items(), (GREY, BLUE), strict=True)
             if weights
         ]
-        caption = "Is a class predicted more, or less, than it occurs?" + _only(_MOST_CLASSES, classes)
+        caption = "Is a class predicted more, or less, than it occurs?" * (len(traces) > 1) + _only(
+            _MOST_CLASSES, classes
+        )
         yield Card(
             "Share of each class", caption, chart(traces, named(classes), axis(**_SHARE), showlegend=True)
         )
@@ -208,10 +210,14 @@ def _regression(results: Results) -> Iterator[Card]:
             chart([trace], axis("absolute error"), axis("share of the rows within it", **_SHARE)),
         )
     sides = {"labels": tally.bins("label"), "predictions": tally.bins("prediction")}
+    both = all(len(values) for values, _ in sides.values())
     yield from _histograms(
-        "Predictions and labels", "Do the predictions cover the labels' range?", "value", sides
+        "Predictions and labels" if both else "Predictions",
+        "Do the predictions cover the labels' range?" * both,
+        "value",
+        sides,
     )
-    if all(len(values) for values, _ in sides.values()):
+    if both:
         x, y = (_quantiles(each, np.linspace(0.01, 0.99, 50)) for each in sides.values())
         traces = [
             plots.guide("equal", x[[0, -1]], x[[0, -1]]),
@@ -273,7 +279,7 @@ def _ranking(results: Results, task: Ranking) -> Iterator[Card]:
         _metric_bars(results, f"first {k}", [f"{name}_at_{k}" for name in AT_K], colour)
         for k, colour in zip(depths, COLOURS, strict=False)
     ]
-    caption = "Each metric over the first k items, with its 95% interval."
+    caption = f"Each metric over the first k items{', with its 95% interval' * plots.has_intervals(traces)}."
     yield Card(
         "Metrics at each depth",
         caption,
@@ -330,7 +336,8 @@ def _transcription(results: Results) -> Iterator[Card]:
     yield _parts("Kinds of word error", caption, "share of the reference words", shares, [BLUE] * 3)
     trace = _metric_bars(results, "error rate", ["cer", "wer", "ser"])
     axes = named(["characters", "words", "whole texts"]), axis("error rate", **_SHARE)
-    yield Card("Errors at each scale", "With 95% intervals.", chart([trace], *axes, bargap=0.45))
+    caption = "With 95% intervals." * plots.has_intervals([trace])
+    yield Card("Errors at each scale", caption, chart([trace], *axes, bargap=0.45))
 
 
 def _feedback(results: Results) -> Iterator[Card]:

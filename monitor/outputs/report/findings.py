@@ -1,11 +1,11 @@
 """What a reader should know first, in sentences."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import polars as pl
 
-from monitor.analysis import changes, inputs, onset, signals, standings, story
+from monitor.analysis import changes, signals, standings, story
 from monitor.analysis.changes import Change, Course
 from monitor.analysis.episodes import Episode
 from monitor.analysis.explanation import Explanation
@@ -13,7 +13,7 @@ from monitor.analysis.inputs import Drift
 from monitor.analysis.signals import Signal
 from monitor.base.figures import counted, figure, percent
 from monitor.base.times import MICROSECOND
-from monitor.engine.segments import MISSING, WHOLE
+from monitor.engine.segments import MISSING, WHOLE, Segment
 from monitor.outputs.report import over_time
 from monitor.outputs.report.parts import Finding, Tone
 from monitor.outputs.report.results import Results
@@ -22,7 +22,8 @@ from monitor.tasks.metric import Metric
 
 _ORDER: tuple[Tone, ...] = ("bad", "warning", "good", "plain")
 _CAUSES = 2  # of one change
-_NAMED, _DESCRIBED = 20, 5  # of the inputs that drifted
+NAMED_INPUTS, _DESCRIBED = 20, 5  # of those that drifted
+_OTHERS = 3  # segments that are named after the first
 _HARDLY_EVER = 0.1
 _LEAST_SHIFT = 0.02  # of its level, for a shift in the data to be worth a sentence
 
@@ -63,7 +64,7 @@ def _move(signal: Signal, change: Change) -> str:
     return "from {} to {}".format(*map(signal.spell, change.levels))
 
 
-def _claim(results: Results, signal: Signal, change: Change) -> str:
+def changed(results: Results, signal: Signal, change: Change) -> str:
     verb = "rose" if change.size > 0 else "fell"
     return f"{signal.name} {verb} {_move(signal, change)} around {results.periods.begins(change.at)}."
 
@@ -78,8 +79,8 @@ def _tone(metric: Metric, size: float) -> Tone:
 def _of_the_headline(results: Results, metric: Metric, course: Course) -> Iterator[Finding]:
     signal = signals.of_metric(metric)
     for change, why in zip(course.changes, results.story.why, strict=True):
-        support = "Chance does not explain it." + (f" {_causes(why)}" if why else "")
-        yield Finding(_tone(metric, change.size), _claim(results, signal, change), support)
+        support = "Chance does not explain it." + (f" {_causes(results, why)}" if why else "")
+        yield Finding(_tone(metric, change.size), changed(results, signal, change), support, _blamed(why))
     if largest := course.largest:
         scatter = f"its scatter, {course.scatter:.1f} times that of sampling alone,"
         support = (
@@ -99,33 +100,46 @@ def _of_the_headline(results: Results, metric: Metric, course: Course) -> Iterat
         yield Finding("plain", "Changes over time were not looked for.", advice)
 
 
-def _causes(found: Explanation) -> str:
+def _causes(results: Results, found: Explanation) -> str:
     if not found.rows:  # it was compared with a reference, or is too small a part of the rows
         return found.summary
-    if not found.first:  # the rest of that sentence repeats the change
-        return found.rows[0].sentence.rpartition(". ")[2]
-    more = f" monitor explain gives all {len(found.rows)} causes." * (len(found.rows) > _CAUSES)
+    if not found.first:  # that row's sentence repeats the change
+        if results.settings.features:
+            return "No one segment or input was found to explain that."
+        return "No one segment explains that."
+    more = f" All {len(found.rows)} causes are given below." * (len(found.rows) > _CAUSES)
     return " ".join(each.sentence for each in found.rows[:_CAUSES]) + more
+
+
+def _blamed(found: Explanation | None) -> list[Segment]:
+    """A slice of a feature is among them, and matches no segment."""
+    if not (found and found.first):
+        return []
+    return [Segment(each.dimension, each.segment) for each in (*found.rows[:_CAUSES], *found.first.twins)]
 
 
 def _within_segments(results: Results, metric: Metric) -> Iterator[Finding]:
     for part, change in story.hidden(results.periods, metric, results.course.changes):
-        claim = f"In {segment(*part)}, {_claim(results, signals.of_metric(metric), change)}"
-        yield Finding("bad", claim, "Chance does not explain it. The whole population shows no such change.")
+        claim = f"In {segment(*part)}, {changed(results, signals.of_metric(metric), change)}"
+        support = "Chance does not explain it. The whole population shows no such change."
+        yield Finding("bad", claim, support, [part])
 
 
 def _without_a_fall(results: Results) -> Iterator[Finding]:
-    """The gap from the reference; or while labels are out, the inputs that moved with the outputs."""
-    if any(results.story.why) or not (results.reference or results.settings.features):
-        return
-    found, metric = onset.why(results.history), results.periods.headline
-    claim, _, verdict = found.summary.partition(". ")
-    if found.rows and metric and found.rows[0].metric == metric.name:
-        yield Finding("bad", f"{claim}.", f"{verdict} {_causes(found)}")
-    elif found.rows:
-        yield Finding("warning", "Inputs moved together with the model's outputs.", _causes(found))
-    elif results.reference and metric:
-        yield Finding("good" if results.compared else "plain", f"{claim.rstrip('.')}.", verdict)
+    if (found := results.without_a_fall) and found.rows:
+        yield explained(results, found)
+    elif found and results.reference and results.periods.headline:
+        tone: Tone = "good" if results.compared else "plain"
+        yield Finding(tone, "No fall from the reference was found.", found.summary)
+
+
+def explained(results: Results, found: Explanation) -> Finding:
+    """Of causes that belong to no dated fall."""
+    metric, causes = results.periods.headline, _causes(results, found)
+    if not metric or found.rows[0].metric != metric.name:
+        return Finding("warning", "Inputs moved together with the model's outputs.", causes)
+    claim = f"{metric.name} is worse than {'in the reference' if results.reference else 'before'}."
+    return Finding("bad", claim, f"{found.summary} {causes}", _blamed(found))
 
 
 def _shifts(results: Results) -> Iterator[Finding]:
@@ -142,7 +156,7 @@ def _shifts(results: Results) -> Iterator[Finding]:
         ]
         if found:
             _, signal, change = max(found, key=lambda each: each[0])
-            claim = _claim(results, signal, change)
+            claim = changed(results, signal, change)
             support = "Chance does not explain it."
             if change.end < len(results.periods):
                 support += f" It changed again around {results.periods.begins(change.end)}."
@@ -150,10 +164,10 @@ def _shifts(results: Results) -> Iterator[Finding]:
 
 
 def _of_the_features(results: Results) -> Iterator[Finding]:
-    if not (found := inputs.drifted(results.periods, results.reference)):
+    if not (found := results.drifts):
         return
-    names = ", ".join(each.slice.feature for each in found[:_NAMED])
-    more = f", and {len(found) - _NAMED:,} more" if len(found) > _NAMED else ""
+    names = ", ".join(each.slice.feature for each in found[:NAMED_INPUTS])
+    more = f", and {len(found) - NAMED_INPUTS:,} more" if len(found) > NAMED_INPUTS else ""
     support = [_drift(results, each) for each in found[:_DESCRIBED]]
     yield Finding(
         "warning",
@@ -193,12 +207,15 @@ def _between_segments(results: Results, metric: Metric) -> Iterator[Finding]:
         f"against {figure(shared.value(WHOLE))} overall{results.periods.span(*worst.span)}, "
         f"on {counted(shared.rows[worst.segment], 'row')}. Chance does not explain it."
     )
-    if others:
-        more = f"; and {len(others) - 3:,} more" if len(others) > 3 else ""
-        support += (
-            f" Also worse than the whole: {'; '.join(segment(*each.segment) for each in others[:3])}{more}."
-        )
-    yield Finding("warning", f"The model does clearly worse for {segment(*worst.segment)}.", support)
+    named = [each.segment for each in (worst, *others)]
+    support += _also("Also worse than the whole:", named[1:])
+    claim = f"The model does clearly worse for {segment(*worst.segment)}."
+    yield Finding("warning", claim, support, named[: 1 + _OTHERS])
+
+
+def _also(lead: str, others: Sequence[Segment]) -> str:
+    more = f"; and {len(others) - _OTHERS:,} more" * (len(others) > _OTHERS)
+    return f" {lead} {'; '.join(segment(*each) for each in others[:_OTHERS])}{more}." if others else ""
 
 
 def _baseline(results: Results) -> Iterator[Finding]:
@@ -268,18 +285,25 @@ def _of_checks(results: Results) -> Iterator[Finding]:
     for check in results.settings.all_checks:
         if not (own := by_check[check.name]):
             continue
-        first = own[0]
-        at = first.first if results.steps else first.start
+        lasting = [each for each in own if results.steps and not each.ended]
+        told = lasting or own[:1]
+        named = [Segment(each.dimension, each.segment) for each in told]
         times = "once" if len(own) == 1 else f"{len(own):,} times"
-        still = ", and still does at the end" if results.steps and not all(each.ended for each in own) else ""
-        where = segment(first.dimension, first.segment, " for ")
         yield Finding(
             "bad" if check.configured else "warning",
-            f"The check {check.name} failed {times}{still}.",
-            f"First{where}{f' at {results.periods.when(at)}' if at else ''}: {first.reason}."
-            if at or where
-            else f"{first.reason}.",
+            f"The check {check.name} failed {times}{', and still does at the end' * bool(lasting)}.",
+            _episode(results, told[0], bool(lasting)) + _also("It also still fails for", named[1:]),
+            named[: 1 + _OTHERS],
         )
+
+
+def _episode(results: Results, episode: Episode, lasts: bool) -> str:
+    at = episode.first if results.steps else episode.start
+    where, reason = segment(episode.dimension, episode.segment, " for "), episode.reason.removesuffix(".")
+    if lasts and at:
+        return f"It has failed{where} since {results.periods.when(at)}. At first: {reason}."
+    when = f" at {results.periods.when(at)}" if at else ""
+    return f"First{where}{when}: {reason}." if where or when else f"{reason}."
 
 
 def _of_the_input(results: Results) -> Iterator[Finding]:

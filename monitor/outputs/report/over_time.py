@@ -1,6 +1,7 @@
 """Charts along time: an evaluation's periods, or the views that a replay read."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from itertools import cycle, pairwise, product
 from typing import Any
 
 import numpy as np
@@ -14,20 +15,33 @@ from monitor.analysis.signals import Signal
 from monitor.engine.segments import WHOLE, Segment
 from monitor.outputs.report import plots
 from monitor.outputs.report.parts import Card, Figure
-from monitor.outputs.report.plots import BLUE, COLOURS, GREEN, GREY, INK, ORANGE, RED, Trace, axis, chart
+from monitor.outputs.report.plots import BLUE, COLOURS, GREEN, GREY, INK, PURPLE, RED, Trace, axis, chart
 from monitor.outputs.report.results import Results
 from monitor.outputs.wording import interval
+from monitor.tally import Floats
 from monitor.tasks.metric import Metric
 
 _BUCKETS = 300  # of a replay's steps; each keeps its lowest and its highest value
-_MOST_SEGMENTS = 5  # on one chart
+_MOST_SEGMENTS = 5  # on one chart, unless the findings name more
 _ROWS_A_POINT = 20  # with fewer, a segment's line is only noise
 _VIEWS = {
     "arrived": ("arrived", BLUE, "solid"),
-    "nowcast": ("nowcast (an estimate)", ORANGE, "5px,3px"),
+    "nowcast": ("nowcast (an estimate)", PURPLE, "5px,3px"),
     "recent": ("recent", BLUE, "solid"),
     "settled": ("settled", GREEN, "solid"),
 }
+
+
+def about(results: Results, shown: Sequence[Card]) -> str:
+    traces = [trace for each in shown if each.figure for trace in each.figure["data"]]
+    bands = " Bands are 95% intervals." * plots.has_intervals(traces)
+    if results.steps is None:
+        return f"Each point is one period's predictions.{bands}"
+    final = " Only the view “settled” is final." * any(each["name"] == "settled" for each in traces)
+    return (
+        f"What the daemon would have shown for the window {results.settings.longest.name}, drawn where the "
+        f"window ends.{final}{bands}"
+    )
 
 
 def cards(results: Results) -> Iterator[Card]:
@@ -93,10 +107,13 @@ def _extent(results: Results) -> list[str]:
 # An evaluation's periods, which a replay has too.
 
 
-def _middles(results: Results) -> list[str | int]:
+def _middles(results: Results, edges: Sequence[int]) -> list[str | float]:
+    """Of the periods from each edge up to the next."""
+    periods = results.periods
     return [
-        place + 1 if start is None or end is None else results.periods.local((start + end) // 2)
-        for place, (start, end, _) in enumerate(results.periods)
+        (first + 1 + last) / 2 if start is None or end is None else periods.local((start + end) // 2)
+        for first, last in pairwise(edges)
+        for start, end in [(periods[first].start, periods[last - 1].end)]
     ]
 
 
@@ -110,8 +127,14 @@ def _periods(
     results: Results, signal: Signal, colour: str, name: str = "each period", segment: Segment = WHOLE
 ) -> list[Trace]:
     """A band, and its line."""
-    x, least = _middles(results), 0 if segment == WHOLE else _ROWS_A_POINT
     found, rows = signals.by_period(results.periods, signal, segment)
+    edges, least = list(range(len(rows) + 1)), 0.0
+    if segment != WHOLE:
+        if (joined := _joined(rows)) != edges:
+            edges, rows = joined, np.add.reduceat(rows, joined[:-1])
+            found = signals.levels(results.periods, signal, edges, [segment])
+        least = min(_ROWS_A_POINT, rows.max())
+    x = _middles(results, edges)
     numbers = np.array([found.value, *found.bounds()])
     value, lower, upper = np.where(np.isnan(numbers) | (rows < least), None, numbers).tolist()  # type: ignore[call-overload]
     if all(each is None for each in value):
@@ -119,33 +142,57 @@ def _periods(
     notes = [
         f"{plots.text(name)}, from {results.periods.begins(place)}: <b>{signal.spell(each)}</b>"
         + ("" if low is None else f" ({interval(low, high, signal.spell)})")
-        for place, (each, low, high) in enumerate(zip(value, lower, upper, strict=True))
+        for place, each, low, high in zip(edges[:-1], value, lower, upper, strict=True)
     ]
     dots: Trace = {"mode": "lines+markers", "marker": {"size": 5 if len(x) <= 60 else 3}}
     line = plots.line(name, x, value, colour, text=notes, hoverinfo="text", **dots)
     return [plots.band(name, x, lower, upper, colour), line]
 
 
-def segment_cards(results: Results) -> Iterator[Card]:
+def _joined(rows: Floats) -> list[int]:
+    """The edges of runs of periods that have enough rows for a point, or none at all.
+
+    >>> _joined(np.array([0, 30, 8, 0, 15, 40, 3]))
+    [0, 1, 2, 5, 6, 7]
+    """
+    edges, held = [0], 0.0
+    for place, each in enumerate(rows, 1):
+        held += each
+        if not 0 < held < _ROWS_A_POINT or place == len(rows):
+            edges.append(place)
+            held = 0.0
+    return edges
+
+
+def segment_cards(results: Results, named: Collection[Segment]) -> Iterator[Card]:
+    """Those that the findings have `named` are drawn, however small or many."""
     if not (metric := results.periods.headline) or len(results.periods) < 2:
         return
     signal, least = signals.of_metric(metric), _ROWS_A_POINT * len(results.periods)
-    ranked = [each for each in results.standings if each.rows >= least]
-    ranked.sort(key=lambda each: (not each.worse, -each.rows))
+    ranked = [each for each in results.standings if each.rows >= least or each.segment in named]
+    ranked.sort(key=lambda each: (each.segment not in named, -each.rows))
     for dimension in results.settings.dimensions:
-        own = [each.segment for each in ranked if each.segment.dimension == dimension][:_MOST_SEGMENTS]
-        if len(own) > 1:
-            traces = [
-                line
-                for segment, colour in zip(own, COLOURS, strict=False)
-                for line in _periods(results, signal, colour, segment.value, segment)[1:]
-            ]
-            caption = "Segments that are worse than the whole, then the largest. In hindsight."
+        own = [each.segment for each in ranked if each.segment.dimension == dimension]
+        told = sum(each in named for each in own)
+        styles = cycle(product(("solid", "5px,3px", "dot"), COLOURS))
+        traces = [
+            line | {"line": line["line"] | {"dash": dash}}
+            for segment, (dash, colour) in zip(own[: max(told, _MOST_SEGMENTS)], styles, strict=False)
+            for line in _periods(results, signal, colour, segment.value, segment)[1:]
+        ]
+        if len(traces) > 1 or (traces and told):
+            which = "The segments that the findings name" if told else "The largest segments"
+            caption = (
+                f"{which}{', then the largest' * (0 < told < len(traces))}. In hindsight. "
+                f"Periods with under {_ROWS_A_POINT} of a segment's rows are put together."
+            )
+            figure = _along_time(results, traces)
+            figure["layout"]["showlegend"] = True
             yield Card(
                 f"{metric.name} by {dimension}",
                 caption,
-                _along_time(results, traces),
-                wide=len(results.periods) > 30,
+                figure,
+                wide=len(results.periods) > 30 or len(traces) > _MOST_SEGMENTS,
             )
 
 
@@ -167,14 +214,15 @@ def _distributions(results: Results) -> Iterator[Card]:
         yield _followed(
             results,
             f"Share of “{shares[0][0].class_}”",
-            "How often it was predicted, and how often it was so.",
+            f"In the {' and in the '.join(name for *_, name in shares)}.",
             shares,
         )
     if means:
         yield _followed(
             results,
             f"Mean of the {' and '.join(name for *_, name in means)}",
-            "A shift in the model's output shows before any label comes.",
+            "A shift in the model's output shows before any label comes."
+            * bool(results.settings.task.outputs),
             means,
         )
 
@@ -196,7 +244,9 @@ def _volume(results: Results) -> Card:
         for start, end, _ in results.periods
     ]
     traces = [
-        plots.bars(name, _middles(results), counts, colour, width=widths, yhoverformat=",.0f")
+        plots.bars(
+            name, _middles(results, range(len(made) + 1)), counts, colour, width=widths, yhoverformat=",.0f"
+        )
         for name, counts, colour in (
             ("labelled", labelled, plots.faint(BLUE, 0.6)),
             (rest, made - labelled, plots.faint(GREY, 0.35)),

@@ -4,6 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
+from monitor.analysis.explanation import Row
+from monitor.analysis.moved import Moved
+from monitor.engine.segments import Segment
+
 Tone = Literal["bad", "warning", "good", "plain"]
 Figure = dict[str, Any]  # Plotly's `data` and `layout`
 
@@ -12,6 +16,7 @@ class Finding(NamedTuple):
     tone: Tone
     claim: str
     support: str = ""
+    segments: Sequence[Segment] = ()  # those that it names
 
 
 class Bar(NamedTuple):
@@ -40,4 +45,6 @@ class Card:
     caption: str
     figure: Figure | None = None
     table: Table | None = None
+    causes: Sequence[Row] = ()
+    inputs: Sequence[Moved] = ()
     wide: bool = False

@@ -10,10 +10,10 @@ from monitor.base.terminal import printable
 from monitor.outputs.report.parts import Figure
 from monitor.tally import Floats
 
-BLUE, ORANGE, GREEN, RED, PURPLE, GREY, INK = (
-    "#2563c9", "#e08a1e", "#1b9470", "#d1403f", "#8456c4", "#8b95a5", "#1c2433",
-)  # fmt: skip
-COLOURS = BLUE, ORANGE, GREEN, PURPLE, RED, "#2aa7c7", "#a06b42", "#d566a8"
+# The style sheets' variables, which page.js looks up.
+BLUE, ORANGE, GREEN, RED, PURPLE = "--live", "--warn", "--final", "--bad", "--guess"
+GREY, INK, CARD = "--faint", "--ink", "--card"
+COLOURS = BLUE, ORANGE, GREEN, PURPLE, "--pink", "--olive", RED, INK
 
 Trace = dict[str, Any]
 
@@ -30,7 +30,7 @@ def text(words: str, longest: int = 32) -> str:
 
 
 def faint(colour: str, opacity: float) -> str:
-    return f"rgba({','.join(map(str, bytes.fromhex(colour[1:])))},{opacity})"
+    return f"{colour} {opacity}"
 
 
 def column(values: Iterable[Any]) -> list[Any]:
@@ -55,7 +55,7 @@ def guide(name: str, x: Iterable[Any], y: Iterable[Any]) -> Trace:
 
 
 def mark(name: str, x: float, y: float, colour: str, symbol: str = "circle") -> Trace:
-    style = {"color": colour, "size": 11, "symbol": symbol, "line": {"color": "white", "width": 1.5}}
+    style = {"color": colour, "size": 11, "symbol": symbol, "line": {"color": CARD, "width": 1.5}}
     return line(name, [x], [y], colour, mode="markers", marker=style, cliponaxis=False)
 
 
@@ -98,6 +98,16 @@ def bars(name: str, x: Iterable[Any], y: Iterable[Any], colour: str, **more: Any
 def whiskers(values: Floats, lower: Floats, upper: Floats) -> dict[str, Any]:
     below, above = (column(np.nan_to_num(each)) for each in (values - lower, upper - values))
     return {"array": above, "arrayminus": below, "color": faint(INK, 0.55), "thickness": 1.2, "width": 3}
+
+
+def has_intervals(traces: Iterable[Trace]) -> bool:
+    """Whether a band or a whisker is drawn, for a caption to speak of."""
+    return any(
+        each["x"]
+        if each.get("fill") == "toself"
+        else "error_y" in each and any(each["error_y"]["array"] + each["error_y"]["arrayminus"])
+        for each in traces
+    )
 
 
 def axis(title: str = "", **more: Any) -> dict[str, Any]:

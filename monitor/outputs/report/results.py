@@ -6,9 +6,11 @@ from functools import cached_property
 
 import polars as pl
 
-from monitor.analysis import changes, standings, story
+from monitor.analysis import changes, inputs, onset, standings, story
 from monitor.analysis.changes import Change, Course
 from monitor.analysis.episodes import Episode
+from monitor.analysis.explanation import Explanation
+from monitor.analysis.inputs import Drift
 from monitor.analysis.measure import Measures, measure
 from monitor.analysis.onset import History
 from monitor.analysis.periods import Periods
@@ -47,6 +49,17 @@ class Results:
         """The headline's, in the whole population."""
         metric = self.periods.headline
         return story.of_whole(self.history, metric) if metric else Story(Course([], None), [])
+
+    @cached_property
+    def without_a_fall(self) -> Explanation | None:
+        """The gap from the reference; or while labels are out, the inputs that moved with the outputs."""
+        if any(self.story.why) or not (self.reference or self.settings.features):
+            return None
+        return onset.why(self.history)
+
+    @cached_property
+    def drifts(self) -> list[Drift]:
+        return inputs.drifted(self.periods, self.reference)
 
     @property
     def course(self) -> Course:

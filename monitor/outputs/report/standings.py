@@ -1,6 +1,6 @@
 """Segments and classes side by side, worst first."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from monitor.analysis.readings import Row
 from monitor.analysis.standings import Standing
@@ -44,11 +44,14 @@ def segment_cards(results: Results) -> Iterator[Card]:
             )
             levels = (figure(side.value(each.segment)) for side in compared.values())
             lines.append(Line([*cells, *levels, *rest], tone))
-        heads = [dimension, "predictions", "labelled", metric.name, "95% interval", "", *compared]
-        caption = (
-            f"The upright line is the whole population, at {figure(overall)}. A segment is called worse or "
-            "better than the whole at the same times, and only where chance does not explain the gap."
-        )
+        drawn = [each.estimate for each in own if each.judged]
+        heads = [dimension, "predictions", "labelled", metric.name, _over_bars(drawn), "", *compared]
+        caption = f"The whole population is at {figure(overall)}. No segment has enough rows to be judged."
+        if drawn:
+            caption = (
+                f"The upright line is the whole population, at {figure(overall)}. A segment is called worse "
+                "or better than the whole at the same times, and only where chance does not explain the gap."
+            )
         table = Table([*heads, *(each.name for each in others)], lines, (0, 4, 5))
         yield Card(f"By {dimension}", caption, table=table, wide=True)
 
@@ -91,9 +94,13 @@ def class_cards(results: Results, first: str) -> Iterator[Card]:
         )
         for name, bar in zip(classes, _bars([leading[name] for name in classes], None), strict=True)
     ]
-    heads = ["class", "of labels", "of predictions", first, "95% interval", *others]
+    heads = ["class", "of labels", "of predictions", first, _over_bars(leading.values()), *others]
     table = Table([each.removeprefix("class_") for each in heads], lines, (0, 4))
     yield Card("By class", "Each class against the rest, worst first.", table=table, wide=True)
+
+
+def _over_bars(estimates: Iterable[Row]) -> str:
+    return "95% interval" * any(each.lower is not None for each in estimates)
 
 
 def _bars(estimates: Sequence[Row], overall: float | None) -> list[Bar | str]:

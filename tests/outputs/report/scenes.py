@@ -79,7 +79,7 @@ def findings(path):
 
 def problems(path):
     """The findings that are marked as one."""
-    tones = re.findall(r'<li class="(\w+)">', path.read_text(encoding="utf-8"))
+    tones = re.findall(r'<li class="(\w+)">\s*<span class="tone">', path.read_text(encoding="utf-8"))
     return [each for tone, each in zip(tones, findings(path), strict=True) if tone == "bad"]
 
 
