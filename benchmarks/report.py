@@ -16,7 +16,7 @@ import polars as pl
 
 from tests.analysis.test_changes import cuts, staged
 from tests.conftest import PUBLIC_DATA
-from tests.outputs.report.scenes import START, coco_days, events, findings, report
+from tests.outputs.report.scenes import START, coco_days, events, findings, marked, problems, report, rescaled
 
 ROWS, RUNS = 1_000_000, 100
 
@@ -39,7 +39,10 @@ def cost(folder):
 
 
 def findings_of(folder):
-    """30 days of 200 predictions. Broken, the scores of one country in three say nothing from day 21."""
+    """30 days of 200 predictions. Broken, the scores of one country in three say nothing from day 21.
+
+    Rescaled, every score falls on that day, and roc_auc holds.
+    """
 
     def said(seed, broken_from):
         return findings(report(folder, "binary", events("binary", 6000, 30, broken_from, seed)))
@@ -47,7 +50,8 @@ def findings_of(folder):
     steady = [said(seed, 99) for seed in range(RUNS)]
     false = sum(any("Chance does not explain it" in each for each in run) for run in steady)
     print(f"steady: {false} of {RUNS} reports claim a change, or a worse segment")
-    broken = [said(seed, 20)[0] for seed in range(RUNS)]
+    runs = [said(seed, 20) for seed in range(RUNS)]
+    broken, falls = [run[0] for run in runs], [[each for each in run if re.match(r"\w+ fell", each)] for run in runs]
     days = [
         int(found[1]) for each in broken if (found := re.search(r"roc_auc fell .*? 2026-03-(\d\d)", each))
     ]
@@ -56,6 +60,13 @@ def findings_of(folder):
         sum("country is “DE”" in each for each in broken if "fell" in each),
     )
     print(f"broken: {len(days)} find the fall, {near} date it within a day, {located} name the country")
+    print(f"broken: {sum(len(each) > 1 for each in falls)} claim a second fall of the whole population")
+    found = good = 0
+    for seed in range(RUNS):
+        path = report(folder, "binary", rescaled(6000, 30, 20, seed))
+        found += any("around 2026-03-21." in each for each in problems(path))
+        good += bool(marked(path, "good"))
+    print(f"rescaled: {found} of {RUNS} find the fall on its day, {good} call anything good")
 
 
 def dependent(folder):

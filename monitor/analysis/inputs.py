@@ -21,12 +21,13 @@ from monitor.tasks import stats
 from monitor.tasks.stats import Estimates
 
 _LEAST = 0.1  # Cohen's h, for a drift to be worth a sentence: 50% to 55%, or 1% to 2.2%
+_AS_MUCH = 0.9  # of a category's loss, for another to have taken its place
 
 Counts = dict[str, Floats]  # for each slice's word, its rows in each span
 
 
 class Drift(NamedTuple):
-    slice: Slice  # the category, or the numbers from an edge up, that shows it best
+    slice: Slice  # the category, or the numbers on one side of an edge, that shows it best
     change: Change  # in the share of the rows that it holds
     dated: bool  # if not, the two sides are the reference and all the periods
 
@@ -51,11 +52,13 @@ def drifted(periods: Periods, reference: Measures | None) -> list[Drift]:
         return []
     theirs = _counts(reference, names) if reference else {}
     for name, own in _counts(periods.stretches(range(len(periods) + 1), []), names).items():
-        drifts = list(_over_time(own, len(names)))
+        counts, drifts = own, list(_over_time(own, len(names)))
         if name in theirs and not any(each.size >= _LEAST for each in drifts):
-            drifts = list(_from_reference(theirs[name], own, len(names)))
-        found += sorted(drifts, key=lambda each: each.size)[-1:]
-    return sorted((each for each in found if each.size >= _LEAST), key=lambda each: -each.size)
+            counts = _side_by_side(theirs[name], own)
+            drifts = list(_from_reference(counts, len(names)))
+        if (largest := max(drifts, key=lambda each: each.size, default=None)) and largest.size >= _LEAST:
+            found.append((largest.size, _grown(largest, counts)))
+    return [drift for _, drift in sorted(found, key=lambda each: -each[0])]
 
 
 def compared(history: History, drifts: Sequence[Drift]) -> list[Compared]:
@@ -98,15 +101,37 @@ def _over_time(counts: Counts, searches: int) -> Iterator[Drift]:
             yield Drift(slices[place], furthest, dated=True)
 
 
-def _from_reference(theirs: Counts, own: Counts, searches: int) -> Iterator[Drift]:
-    slices, held, rows = _candidates(
-        {word: np.array([np.sum(each.get(word, 0.0)) for each in (theirs, own)]) for word in theirs | own}
-    )
+def _side_by_side(theirs: Counts, own: Counts) -> Counts:
+    return {word: np.array([np.sum(each.get(word, 0.0)) for each in (theirs, own)]) for word in theirs | own}
+
+
+def _from_reference(counts: Counts, searches: int) -> Iterator[Drift]:
+    slices, held, rows = _candidates(counts)
     if rows.min() >= MIN_LABELLED:
         z = changes.deviate(searches * len(slices))
-        for each, counts in zip(slices, held, strict=True):
-            if (change := Change(0, 1, 2, _shares(counts, rows, [0, 1, 2]))).margin(z) > 0:
+        for each, inside in zip(slices, held, strict=True):
+            if (change := Change(0, 1, 2, _shares(inside, rows, [0, 1, 2]))).margin(z) > 0:
                 yield Drift(each, change, dated=False)
+
+
+def _grown(drift: Drift, counts: Counts) -> Drift:
+    """The same drift, told by where the rows went: below the edge, or to one other category."""
+    if drift.change.size > 0 or drift.slice.category == MISSING:
+        return drift
+    (start, at, end, _), slices = drift.change, {slice_of(word): rows for word, rows in sorted(counts.items())}
+    rows = np.sum(list(slices.values()), axis=0)
+    if drift.slice.category is None:
+        below = sum((held for each, held in slices.items() if each.high <= drift.slice.low), 0 * rows)
+        rivals, least = {drift.slice._replace(low=-math.inf, high=drift.slice.low): below}, 0.0
+    else:
+        rivals = {each: held for each, held in slices.items() if each.category not in (None, OTHER)}
+        least = _AS_MUCH * drift.size
+    found = (
+        Drift(each, Change(start, at, end, _shares(held[:end], rows[:end], [start, at, end])), drift.dated)
+        for each, held in rivals.items()
+    )
+    grown = (each for each in found if each.change.size > 0 and each.size > least)
+    return max(grown, key=lambda each: each.size, default=drift)
 
 
 def _counts(measures: Measures, names: Sequence[str]) -> dict[str, Counts]:

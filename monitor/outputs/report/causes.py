@@ -29,11 +29,10 @@ def cards(results: Results) -> Iterator[Card]:
 
 
 def _causes(results: Results) -> Iterator[Card]:
-    if metric := results.periods.headline:
-        for change, why in zip(results.course.changes, results.story.why, strict=True):
-            if why and why.rows:
-                title = findings.changed(results, signals.of_metric(metric), change)
-                yield Card(title.removesuffix("."), why.summary, causes=why.rows, wide=True)
+    for metric, change, why in results.falls:
+        if why.rows:
+            title = findings.changed(results, signals.of_metric(metric), change)
+            yield Card(title.removesuffix("."), why.summary, causes=why.rows, wide=True)
     if (why := results.without_a_fall) and why.rows:
         title = findings.explained(results, why).claim
         yield Card(title.removesuffix("."), why.summary, causes=why.rows, wide=True)
@@ -42,12 +41,7 @@ def _causes(results: Results) -> Iterator[Card]:
 def _span(periods: Periods, places: range) -> str:
     if periods[0].start is None:
         first, last = places.start + 1, places.stop
-        return (
-            "all the rows"
-            if len(places) == len(periods)
-            else f"piece {first}"
-            if first == last
-            else f"pieces {first} to {last}"
-        )
+        pieces = f"piece {first}" if first == last else f"pieces {first} to {last}"
+        return "all the rows" if len(places) == len(periods) else pieces
     end = periods.begins(places.stop) if places.stop < len(periods) else "the end"
     return f"from {periods.begins(places.start)} until {end}"

@@ -1,5 +1,6 @@
 """What a reader should know first, in sentences."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -11,8 +12,10 @@ from monitor.analysis.episodes import Episode
 from monitor.analysis.explanation import Explanation
 from monitor.analysis.inputs import Drift
 from monitor.analysis.signals import Signal
+from monitor.analysis.story import Fall
 from monitor.base.figures import counted, figure, percent
 from monitor.base.times import MICROSECOND
+from monitor.engine.features import Slice
 from monitor.engine.segments import MISSING, WHOLE, Segment
 from monitor.outputs.report import over_time
 from monitor.outputs.report.parts import Finding, Tone
@@ -32,6 +35,7 @@ def findings(results: Results) -> list[Finding]:
     found: list[Finding] = []
     if metric := results.periods.headline:
         found += [
+            *(_of_a_fall(results, each) for each in results.falls),
             *_of_the_headline(results, metric, results.course),
             *_within_segments(results, metric),
             *_between_segments(results, metric),
@@ -55,7 +59,8 @@ def findings(results: Results) -> list[Finding]:
         *_shifts(results),
         *_of_the_input(results),
     ]
-    if results.summary.doubts:  # nothing that rests on a doubtful set-up is known to be good
+    # Nothing is known to be good on a doubtful set-up, nor beside a fall that the headline does not show.
+    if results.summary.doubts or results.other_falls or (results.without_a_fall or Explanation("")).rows:
         found = [each._replace(tone="plain") if each.tone == "good" else each for each in found]
     return sorted(found, key=lambda each: _ORDER.index(each.tone))
 
@@ -64,23 +69,40 @@ def _move(signal: Signal, change: Change) -> str:
     return "from {} to {}".format(*map(signal.spell, change.levels))
 
 
+def _moved(signal: Signal, change: Change) -> str:
+    return f"{signal.name} {'rose' if change.size > 0 else 'fell'} {_move(signal, change)}"
+
+
 def changed(results: Results, signal: Signal, change: Change) -> str:
-    verb = "rose" if change.size > 0 else "fell"
-    return f"{signal.name} {verb} {_move(signal, change)} around {results.periods.begins(change.at)}."
+    return f"{_moved(signal, change)} around {results.periods.begins(change.at)}."
 
 
-def _tone(metric: Metric, size: float) -> Tone:
-    return "bad" if changes.harm(metric, size) > 0 else "good"
+def _again(results: Results, change: Change) -> str:
+    if change.end == len(results.periods):
+        return ""
+    return f" It changed again around {results.periods.begins(change.end)}."
 
 
 # Changes over time.
 
 
+def _of_a_fall(results: Results, fall: Fall) -> Finding:
+    metric, change, why = fall
+    support = "Chance does not explain it."
+    if metric != results.periods.headline:  # each of the headline's changes is a finding
+        support += _again(results, change)
+    if others := story.beside(results.periods, fall).items():
+        support += f" With it, {'; '.join(_moved(signals.of_metric(each), own) for each, own in others)}."
+    claim = changed(results, signals.of_metric(metric), change)
+    return Finding("bad", claim, f"{support} {_causes(results, why)}", _blamed(why))
+
+
 def _of_the_headline(results: Results, metric: Metric, course: Course) -> Iterator[Finding]:
+    """Apart from its falls."""
     signal = signals.of_metric(metric)
     for change, why in zip(course.changes, results.story.why, strict=True):
-        support = "Chance does not explain it." + (f" {_causes(results, why)}" if why else "")
-        yield Finding(_tone(metric, change.size), changed(results, signal, change), support, _blamed(why))
+        if not why:
+            yield Finding("good", changed(results, signal, change), "Chance does not explain it.")
     if largest := course.largest:
         scatter = f"its scatter, {course.scatter:.1f} times that of sampling alone,"
         support = (
@@ -111,9 +133,9 @@ def _causes(results: Results, found: Explanation) -> str:
     return " ".join(each.sentence for each in found.rows[:_CAUSES]) + more
 
 
-def _blamed(found: Explanation | None) -> list[Segment]:
+def _blamed(found: Explanation) -> list[Segment]:
     """A slice of a feature is among them, and matches no segment."""
-    if not (found and found.first):
+    if not found.first:
         return []
     return [Segment(each.dimension, each.segment) for each in (*found.rows[:_CAUSES], *found.first.twins)]
 
@@ -135,10 +157,10 @@ def _without_a_fall(results: Results) -> Iterator[Finding]:
 
 def explained(results: Results, found: Explanation) -> Finding:
     """Of causes that belong to no dated fall."""
-    metric, causes = results.periods.headline, _causes(results, found)
-    if not metric or found.rows[0].metric != metric.name:
+    name, causes = found.rows[0].metric, _causes(results, found)
+    if all(name != each.name for each in results.periods.featured):
         return Finding("warning", "Inputs moved together with the model's outputs.", causes)
-    claim = f"{metric.name} is worse than {'in the reference' if results.reference else 'before'}."
+    claim = f"{name} is worse than {'in the reference' if results.reference else 'before'}."
     return Finding("bad", claim, f"{found.summary} {causes}", _blamed(found))
 
 
@@ -157,9 +179,7 @@ def _shifts(results: Results) -> Iterator[Finding]:
         if found:
             _, signal, change = max(found, key=lambda each: each[0])
             claim = changed(results, signal, change)
-            support = "Chance does not explain it."
-            if change.end < len(results.periods):
-                support += f" It changed again around {results.periods.begins(change.end)}."
+            support = "Chance does not explain it." + _again(results, change)
             yield Finding("warning", claim[0].upper() + claim[1:], support)
 
 
@@ -177,14 +197,29 @@ def _of_the_features(results: Results) -> Iterator[Finding]:
 
 
 def _drift(results: Results, drift: Drift) -> str:
-    (feature, category, low, _), (before, after) = drift.slice, map(percent, drift.change.levels)
-    what = (
-        "missing" if category == MISSING else f"{low:,.14g} or more" if category is None else f"“{category}”"
-    )
+    feature, what = drift.slice.feature, _values(drift.slice)
+    before, after = map(percent, drift.change.levels)
     if not drift.dated:
         return f"{feature} is {what} in {after} of rows, against {before} in the reference."
     when = results.periods.span(drift.change.at, drift.change.end)
     return f"{feature} is {what} in {after} of rows{when}, against {before} before."
+
+
+def _values(of: Slice) -> str:
+    """
+    >>> [_values(Slice("x", None, *each)) for each in [(-math.inf, 13e3), (6 * 2.0**64, math.inf)]]
+    ['below 13,000', '1.11e+20 or more']
+    >>> [_values(Slice("x", None, *each)) for each in [(-math.inf, 5e-324), (5e-324, math.inf)]]
+    ['0 or less', 'above 0']
+    """
+    if of.category is not None:
+        return "missing" if of.category == MISSING else f"“{of.category}”"
+    is_below = math.isfinite(of.high)
+    edge = of.high if is_below else of.low
+    if edge == math.ulp(0):  # zero has a bin to itself
+        return "0 or less" if is_below else "above 0"
+    spelt = f"{edge:,.14g}" if abs(edge) < 1e14 else f"{edge:.3g}"
+    return f"below {spelt}" if is_below else f"{spelt} or more" if math.isfinite(edge) else "a number"
 
 
 # Comparisons.

@@ -56,9 +56,7 @@ def cards(results: Results) -> Iterator[Card]:
         if traces:
             figure = _along_time(results, traces + _reference(results, metric))
             _draw_checks(results, metric, figure)
-            _draw_changes(
-                results, results.course.changes if metric == results.periods.headline else (), figure
-            )
+            _draw_changes(results, _changes(results, metric), figure)
             yield Card(metric.name, metric.help, figure, wide=not place)
         if not place and "nowcast" not in views and results.read("nowcast", metric.name)["value"].count():
             caption = (
@@ -69,6 +67,12 @@ def cards(results: Results) -> Iterator[Card]:
     if len(results.periods) > 1:
         yield from _distributions(results)
         yield _volume(results)
+
+
+def _changes(results: Results, metric: Metric) -> list[Change]:
+    if metric == results.periods.headline:
+        return results.course.changes
+    return [each.change for each in results.other_falls if each.metric == metric]
 
 
 def _charted(results: Results) -> list[Metric]:

@@ -18,7 +18,7 @@ from monitor.analysis.ranking import Side
 from monitor.analysis.readings import ALL
 from monitor.analysis.settings import AnalysisSettings
 from monitor.analysis.standings import Standing
-from monitor.analysis.story import Story
+from monitor.analysis.story import Fall, Story
 from monitor.outputs.summary import Summary
 
 
@@ -51,11 +51,29 @@ class Results:
         return story.of_whole(self.history, metric) if metric else Story(Course([], None), [])
 
     @cached_property
+    def other_falls(self) -> list[Fall]:
+        """Those of the other featured metrics, at times when the headline held."""
+        metric = self.periods.headline
+        return story.of_others(self.history, metric, self.course.changes) if metric else []
+
+    @cached_property
+    def falls(self) -> list[Fall]:
+        """All those of the whole population."""
+        metric, told = self.periods.headline, zip(self.course.changes, self.story.why, strict=True)
+        return [Fall(metric, change, why) for change, why in told if metric and why] + self.other_falls
+
+    @cached_property
     def without_a_fall(self) -> Explanation | None:
         """The gap from the reference; or while labels are out, the inputs that moved with the outputs."""
         if any(self.story.why) or not (self.reference or self.settings.features):
             return None
-        return onset.why(self.history)
+        found, metric = onset.why(self.history), self.periods.headline
+        if found.rows:
+            return found
+        if self.other_falls:
+            return None
+        other = metric and self.reference and story.below_reference(self.history, metric, self.reference)
+        return other or found
 
     @cached_property
     def drifts(self) -> list[Drift]:

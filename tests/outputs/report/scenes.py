@@ -45,6 +45,16 @@ def events(task, size=3000, days=15, broken_from=10, seed=0, countries=("DE", "F
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
+def rescaled(size=3000, days=15, broken_from=10, seed=0):
+    """From a day on, income comes by the month. Every score falls, and their order stays."""
+    rng = np.random.default_rng(seed)
+    day, yearly = np.arange(size) * days / size, rng.lognormal(10.8, 0.5, size)
+    income = np.where(day < broken_from, yearly, yearly / 12)
+    score, chance = (1 / (1 + (50_000 / each) ** 3) for each in (income, yearly))
+    columns = {"ts": START + day * DAY, "income": income, "score": score, "label": rng.random(size) < chance}
+    return [dict(zip(columns, row, strict=True)) for row in zip(*(each.tolist() for each in columns.values()), strict=True)]
+
+
 def coco_days(folder, seed, days=5):
     """COCO's images in a random order, so that nothing changes. An image's boxes are far from independent."""
     images = oracles.coco_images(folder)
@@ -78,9 +88,13 @@ def findings(path):
 
 
 def problems(path):
-    """The findings that are marked as one."""
+    return marked(path, "bad")
+
+
+def marked(path, wanted):
+    """The findings of one tone."""
     tones = re.findall(r'<li class="(\w+)">\s*<span class="tone">', path.read_text(encoding="utf-8"))
-    return [each for tone, each in zip(tones, findings(path), strict=True) if tone == "bad"]
+    return [each for tone, each in zip(tones, findings(path), strict=True) if tone == wanted]
 
 
 def tables(path, title):
