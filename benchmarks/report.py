@@ -51,7 +51,10 @@ def findings_of(folder):
     false = sum(any("Chance does not explain it" in each for each in run) for run in steady)
     print(f"steady: {false} of {RUNS} reports claim a change, or a worse segment")
     runs = [said(seed, 20) for seed in range(RUNS)]
-    broken, falls = [run[0] for run in runs], [[each for each in run if re.match(r"\w+ fell", each)] for run in runs]
+    broken, falls = (
+        [run[0] for run in runs],
+        [[each for each in run if re.match(r"\w+ fell", each)] for run in runs],
+    )
     days = [
         int(found[1]) for each in broken if (found := re.search(r"roc_auc fell .*? 2026-03-(\d\d)", each))
     ]

@@ -118,7 +118,10 @@ def _grown(drift: Drift, counts: Counts) -> Drift:
     """The same drift, told by where the rows went: below the edge, or to one other category."""
     if drift.change.size > 0 or drift.slice.category == MISSING:
         return drift
-    (start, at, end, _), slices = drift.change, {slice_of(word): rows for word, rows in sorted(counts.items())}
+    (start, at, end, _), slices = (
+        drift.change,
+        {slice_of(word): rows for word, rows in sorted(counts.items())},
+    )
     rows = np.sum(list(slices.values()), axis=0)
     if drift.slice.category is None:
         below = sum((held for each, held in slices.items() if each.high <= drift.slice.low), 0 * rows)

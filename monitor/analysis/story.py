@@ -127,6 +127,8 @@ def _apart(
     return own if own.size * change.size > 0 and own.margin(z) > 0 else None
 
 
-def _between(periods: Periods, metric: Metric, start: int, at: int, end: int, part: Segment = WHOLE) -> Change:
+def _between(
+    periods: Periods, metric: Metric, start: int, at: int, end: int, part: Segment = WHOLE
+) -> Change:
     levels = partial(signals.levels, periods, signals.of_metric(metric), population=[part])
     return changes.pooled(levels, [start, at, end])[0]

@@ -33,9 +33,9 @@ def _causes(results: Results) -> Iterator[Card]:
         if why.rows:
             title = findings.changed(results, signals.of_metric(metric), change)
             yield Card(title.removesuffix("."), why.summary, causes=why.rows, wide=True)
-    if (why := results.without_a_fall) and why.rows:
-        title = findings.explained(results, why).claim
-        yield Card(title.removesuffix("."), why.summary, causes=why.rows, wide=True)
+    if (gap := results.without_a_fall) and gap.rows:
+        title = findings.explained(results, gap).claim
+        yield Card(title.removesuffix("."), gap.summary, causes=gap.rows, wide=True)
 
 
 def _span(periods: Periods, places: range) -> str:

@@ -59,8 +59,8 @@ def findings(results: Results) -> list[Finding]:
         *_shifts(results),
         *_of_the_input(results),
     ]
-    # Nothing is known to be good on a doubtful set-up, nor beside a fall that the headline does not show.
-    if results.summary.doubts or results.other_falls or (results.without_a_fall or Explanation("")).rows:
+    # Nothing is known to be good on a doubtful set-up, and beside a problem the word would mislead.
+    if results.summary.doubts or any(each.tone == "bad" for each in found):
         found = [each._replace(tone="plain") if each.tone == "good" else each for each in found]
     return sorted(found, key=lambda each: _ORDER.index(each.tone))
 
@@ -88,13 +88,13 @@ def _again(results: Results, change: Change) -> str:
 
 def _of_a_fall(results: Results, fall: Fall) -> Finding:
     metric, change, why = fall
-    support = "Chance does not explain it."
+    support = f"Chance does not explain it. {_causes(results, why)}"
     if metric != results.periods.headline:  # each of the headline's changes is a finding
         support += _again(results, change)
     if others := story.beside(results.periods, fall).items():
-        support += f" With it, {'; '.join(_moved(signals.of_metric(each), own) for each, own in others)}."
-    claim = changed(results, signals.of_metric(metric), change)
-    return Finding("bad", claim, f"{support} {_causes(results, why)}", _blamed(why))
+        moves = (_moved(signals.of_metric(each), own) for each, own in others)
+        support += f" At the same time, {'; '.join(moves)}."
+    return Finding("bad", changed(results, signals.of_metric(metric), change), support, _blamed(why))
 
 
 def _of_the_headline(results: Results, metric: Metric, course: Course) -> Iterator[Finding]:
@@ -137,7 +137,8 @@ def _blamed(found: Explanation) -> list[Segment]:
     """A slice of a feature is among them, and matches no segment."""
     if not found.first:
         return []
-    return [Segment(each.dimension, each.segment) for each in (*found.rows[:_CAUSES], *found.first.twins)]
+    causes = [Segment(each.dimension, each.segment) for each in found.rows[:_CAUSES]]
+    return causes + [Segment(each.dimension, each.segment) for each in found.first.twins]
 
 
 def _within_segments(results: Results, metric: Metric) -> Iterator[Finding]:

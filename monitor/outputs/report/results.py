@@ -68,10 +68,8 @@ class Results:
         if any(self.story.why) or not (self.reference or self.settings.features):
             return None
         found, metric = onset.why(self.history), self.periods.headline
-        if found.rows:
+        if found.rows or self.other_falls:
             return found
-        if self.other_falls:
-            return None
         other = metric and self.reference and story.below_reference(self.history, metric, self.reference)
         return other or found
 

@@ -52,7 +52,10 @@ def rescaled(size=3000, days=15, broken_from=10, seed=0):
     income = np.where(day < broken_from, yearly, yearly / 12)
     score, chance = (1 / (1 + (50_000 / each) ** 3) for each in (income, yearly))
     columns = {"ts": START + day * DAY, "income": income, "score": score, "label": rng.random(size) < chance}
-    return [dict(zip(columns, row, strict=True)) for row in zip(*(each.tolist() for each in columns.values()), strict=True)]
+    return [
+        dict(zip(columns, row, strict=True))
+        for row in zip(*(each.tolist() for each in columns.values()), strict=True)
+    ]
 
 
 def coco_days(folder, seed, days=5):

@@ -1,5 +1,8 @@
 """The report in Chromium."""
 
+import re
+from contextlib import ExitStack
+
 import numpy as np
 import polars as pl
 import pytest
@@ -23,16 +26,18 @@ SUITED = {
     "feedback": {"Promoters and detractors"},
 }
 DRAWN = "path.js-line, .point, .hm image"
+PHONE = {"viewport": {"width": 390, "height": 800}, "has_touch": True, "is_mobile": True}
+MARKUP = "<img src=x>&amp;"
 
 
 @pytest.fixture
 def opened(browser):
     """Opens a report with no network, and fails on any error or request."""
     faults = []
-    with browser.new_context(offline=True) as context:
+    with ExitStack() as contexts:
 
-        def open_(path):
-            tab = context.new_page()
+        def open_(path, **device):
+            tab = contexts.enter_context(browser.new_context(offline=True, **device)).new_page()
             tab.on("pageerror", faults.append)
             tab.on("console", lambda message: message.type == "error" and faults.append(message.text))
             tab.on("request", lambda sent: sent.url.startswith(("file:", "data:")) or faults.append(sent.url))
@@ -117,6 +122,119 @@ def test_users_text_stays_text(tmp_path, opened):
         matrix.evaluate("(chart, at) => Plotly.Fx.hover(chart, {xval: at, yval: at})", at)
         matrix.locator(".hovertext", has_text=f"label {name}, predicted {name}:").wait_for()
     assert tab.locator("main img, main a, header b").count() == 0
+
+
+@pytest.fixture(scope="module")
+def incident(tmp_path_factory):
+    """From day 3, an input has a new value in a third of the rows, and there the predictions are too high."""
+    rng = np.random.default_rng(0)
+    records = events("regression", 1200, days=6, broken_from=99)
+    for place, each in enumerate(records):
+        each[f"plan{MARKUP}"] = MARKUP if place >= 600 and rng.random() < 1 / 3 else "basic"
+        each["prediction"] = each["label"] + rng.normal() + 5 * (each[f"plan{MARKUP}"] == MARKUP)
+    return records, report(
+        tmp_path_factory.mktemp("incident"), "regression", records, f"--feature=plan{MARKUP}"
+    )
+
+
+def test_causes_and_inputs_have_their_section(incident, opened):
+    records, path = incident
+    share = f"{np.mean([each[f'plan{MARKUP}'] == MARKUP for each in records[600:]]):.1%}"
+    tab = opened(path)
+    tab.get_by_role("link", name="Causes and drift").click()
+    cause, drift = tab.locator(":target .causes li").first, tab.locator(":target .inputs")
+    assert cause.locator("b").inner_text().startswith(f"plan{MARKUP}: ")
+    assert f"in {share} of rows since 2026-03-04" in cause.inner_text()
+    assert drift.locator("h4").inner_text().startswith(f"plan{MARKUP} PSI")
+    assert drift.locator(".share", has_text=MARKUP).locator("span").all_inner_texts() == [
+        MARKUP,
+        "",
+        share,
+        "0.0%",
+    ]
+    assert tab.locator("main img").count() == 0
+
+
+def luminance(colour):
+    """As WCAG 2 defines it."""
+    parts = np.array(re.findall(r"[\d.]+", colour)[:3], float) / 255
+    return np.where(parts <= 0.04045, parts / 12.92, ((parts + 0.055) / 1.055) ** 2.4) @ [
+        0.2126,
+        0.7152,
+        0.0722,
+    ]
+
+
+@pytest.mark.parametrize("first", ["light", "dark"])
+def test_the_page_and_its_charts_follow_the_theme_and_print_light(incident, opened, first):
+    tab = opened(incident[1], color_scheme=first)
+
+    def shades(marks, part):
+        script = "(all, part) => all.map(each => getComputedStyle(each)[part])"
+        found = set(tab.locator(marks).evaluate_all(script, part))
+        assert found, marks
+        return np.array(list(map(luminance, found)))
+
+    for scheme, media in ("dark", "screen"), ("light", "screen"), ("dark", "print"):
+        tab.emulate_media(color_scheme=scheme, media=media)
+        [card] = shades("article", "backgroundColor")
+        assert (card < 0.5) == ((scheme, media) == ("dark", "screen"))
+        assert shades(".chart .bglayer .bg", "fill").tolist() == [card]
+        for marks, part, least in (
+            ("main :is(p, td, h3)", "color", 4.5),
+            (".chart text", "fill", 4.5),
+            (".chart .js-line:not([style*='stroke-width: 0'])", "stroke", 3),
+        ):
+            ratios = (shades(marks, part) + 0.05) / (card + 0.05)
+            assert np.maximum(ratios, 1 / ratios).min() >= least, (scheme, media, marks)
+
+
+def test_on_a_phone_a_swipe_over_a_chart_scrolls(incident, opened):
+    tab = opened(incident[1], **PHONE)
+    chart = tab.locator('.chart[aria-label="mae"]')
+    chart.evaluate("chart => chart.scrollIntoView({block: 'center'})")
+    ranges = "chart => [chart.layout.xaxis.range, chart.layout.yaxis.range]"
+    before, top, box = (
+        chart.evaluate(ranges),
+        tab.evaluate("scrollY"),
+        chart.locator(".nsewdrag").bounding_box(),
+    )
+    x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] - 10
+    chart.tap()
+    chart.locator(".hovertext").first.wait_for()
+    session = tab.context.new_cdp_session(tab)
+    for step, kind in enumerate(["touchStart", *["touchMove"] * 8, "touchEnd"]):
+        points = [{"x": x + 4 * step, "y": y - 15 * step}] * (kind != "touchEnd")
+        session.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+    tab.wait_for_function("top => scrollY > top + 50", arg=top)
+    assert chart.evaluate(ranges) == before
+
+
+def test_on_a_phone_no_table_is_cut(incident, opened):
+    records, path = incident
+    tab = opened(path, **PHONE)
+    cut = """cells => cells.filter(cell => {
+        const text = new Range();
+        text.selectNodeContents(cell);
+        return text.getBoundingClientRect().right > cell.closest("article").getBoundingClientRect().right;
+    }).map(cell => cell.textContent)"""
+    assert tab.locator("td, .share span").evaluate_all(cut) == []
+    assert tab.evaluate("document.documentElement.scrollWidth") == 390
+    mae = np.mean([abs(each["prediction"] - each["label"]) for each in records if each["country"] == "DE"])
+    assert (
+        tab.locator("#segments tr", has_text="DE").locator('[data-head="mae"]').inner_text() == f"{mae:.3f}"
+    )
+    tab.set_viewport_size({"width": 1280, "height": 800})
+    tab.locator("#segments thead").first.wait_for()
+
+
+def test_the_icons_keep_clear_of_the_legend(incident, opened):
+    assert opened(incident[1], **PHONE).locator(".modebar-btn").count() == 0
+    with_a_mouse = opened(incident[1], viewport=PHONE["viewport"])
+    gap = """charts => charts.map(chart =>
+        chart.querySelector(".modebar-btn").getBoundingClientRect().left - Math.max(
+            ...[...chart.querySelectorAll(".legendtext")].map(each => each.getBoundingClientRect().right)))"""
+    assert min(with_a_mouse.locator(".chart:has(.legend)").evaluate_all(gap)) >= 0
 
 
 def test_a_report_on_a_million_rows_is_small_and_exact(tmp_path, opened):

@@ -1,8 +1,11 @@
 """What the charts plot, against scikit-learn and NumPy."""
 
+import json
+import re
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 from sklearn import metrics as sk
 from typer.testing import CliRunner
@@ -114,15 +117,48 @@ def test_a_report_does_not_change_what_checks_judge(tmp_path):
     assert "The check mae_max failed once. First at 2026-03-05" in "".join(findings(failed))
 
 
-@pytest.mark.parametrize("command", ["evaluate", "replay"])
-@pytest.mark.parametrize("task", TASKS)
-def test_the_examples_few_rows_make_a_report(tmp_path, task, command):
+def of_example(folder, task, command="evaluate"):
     files = sorted((EXAMPLES / task).glob("*s.*"), reverse=True)
-    flags = "--config", EXAMPLES / task / "monitor.yaml", "-o", tmp_path / "report.html"
+    flags = "--config", EXAMPLES / task / "monitor.yaml", "-o", folder / "report.html"
     assert (
         CliRunner().invoke(app, [command, *map(str, (*files, *flags))], catch_exceptions=False).exit_code == 0
     )
-    assert findings(tmp_path / "report.html")
+    return folder / "report.html"
+
+
+@pytest.mark.parametrize("command", ["evaluate", "replay"])
+@pytest.mark.parametrize("task", TASKS)
+def test_the_examples_few_rows_make_a_report(tmp_path, task, command):
+    assert findings(of_example(tmp_path, task, command))
+
+
+@pytest.mark.xfail(strict=True, reason="tell_unripe in offline/evaluate.py writes the microseconds")
+def test_no_stamp_has_microseconds(tmp_path):
+    said = " ".join(findings(of_example(tmp_path, "ranking")))
+    assert "are left out" in said
+    assert not re.search(r":\d\d\.\d", said)
+
+
+def test_a_caption_speaks_only_of_what_is_drawn(tmp_path):
+    def caption_and_line(path):
+        text = path.read_text(encoding="utf-8")
+        return "The upright line" in text, '<u style="left:' in text
+
+    assert caption_and_line(of_example(tmp_path, "ranking")) == (False, False)
+    assert caption_and_line(report(tmp_path, "ranking", events("ranking", 600, days=3))) == (True, True)
+
+
+def test_the_league_that_a_finding_names_is_drawn(tmp_path, public_data):
+    columns = {"home": "prob1", "tie": "probtie", "away": "prob2"}
+    outcomes = {name: f"{column}_outcome" for name, column in columns.items()}
+    fields = json.dumps({"ts": "date", "scores": columns, "label": outcomes})
+    source, path = public_data / "soccer" / "club_soccer_matches.csv", tmp_path / "report.html"
+    flags = "--task=multiclass", f"--set=fields={fields}", "--segment=league", "-o", str(path)
+    CliRunner().invoke(app, ["evaluate", str(source), *flags], catch_exceptions=False)
+    league = re.search(r"worse for league = (.*?)\. There", " ".join(findings(path)))[1]
+    sizes = pl.read_csv(source)["league"].value_counts(sort=True)
+    assert league not in sizes["league"][:5]
+    assert any(figures(path)["f1_macro by league"][league]["y"])
 
 
 @pytest.mark.parametrize("task", TASKS)

@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import f1_score, recall_score, roc_auc_score
 from typer.testing import CliRunner
 
 import monitor
@@ -18,8 +18,10 @@ from tests.outputs.report.scenes import (
     events,
     figures,
     findings,
+    marked,
     problems,
     report,
+    rescaled,
     tables,
 )
 
@@ -60,16 +62,54 @@ def test_a_change_is_dated_measured_and_located(tmp_path):
 
 
 def test_a_steady_model_raises_nothing(tmp_path):
-    steady, even = findings(report(tmp_path, "binary", events("binary", broken_from=99)))
+    path = report(tmp_path, "binary", events("binary", broken_from=99))
+    steady, even = findings(path)
+    assert marked(path, "good") == [steady, even]
     assert steady.startswith("roc_auc shows no lasting change in 15 periods.")
     assert steady.endswith("and chance could explain that.")
     assert even.startswith("No segment is clearly worse than the whole.")
 
 
+def at_one_half(metric, records):
+    found = metric([each["label"] for each in records], [each["score"] >= 0.5 for each in records])
+    return f"{found:.3f}" if found else "0"
+
+
+def test_a_fall_that_the_headline_does_not_show_is_a_problem(tmp_path):
+    records = rescaled()
+    path = report(tmp_path, "binary", records, "--feature=income")
+    [fall], sides = problems(path), (records[:2000], records[2000:])
+    f1, recall = ([at_one_half(metric, each) for each in sides] for metric in (f1_score, recall_score))
+    assert fall.startswith(f"f1 fell from {f1[0]} to {f1[1]} around 2026-03-11.")
+    assert f"recall fell from {recall[0]} to {recall[1]}" in fall
+    assert any(each.startswith("roc_auc shows no lasting change") for each in marked(path, "plain"))
+    assert not marked(path, "good")
+    assert "level" in figures(path)["f1"]
+
+
+def test_a_gap_from_the_reference_that_the_headline_does_not_show_is_a_problem(tmp_path):
+    records, saved = rescaled(), str(tmp_path / "good.reference")
+    report(tmp_path, "binary", records[:2000], "--save-reference", saved)
+    path = report(tmp_path, "binary", records[2000:], "--set", f"reference={saved}")
+    [gap], before = problems(path), at_one_half(f1_score, records[:2000])
+    assert gap.startswith(f"f1 is worse than in the reference. f1 is 0, against {before} in the reference.")
+    assert not marked(path, "good")
+    assert not problems(report(tmp_path, "binary", rescaled(1000, 5, seed=1), "--set", f"reference={saved}"))
+
+
+def test_each_of_two_falls_is_told_once(tmp_path):
+    """First the scores fall and keep their order. Then the labels stop fitting them."""
+    records = rescaled(broken_from=5)
+    for each, other in zip(records[2000:], records[:1000], strict=True):
+        each["label"] = other["label"]
+    said = [(each.split()[0], each.split()[7]) for each in problems(report(tmp_path, "binary", records))]
+    assert said == [("roc_auc", "2026-03-11."), ("f1", "2026-03-06.")]
+
+
 def test_an_outage_has_a_start_and_an_end(tmp_path):
     said = findings(report(tmp_path, "regression", errors(lambda day, _: 2 if 8 <= day < 10 else 1)))
     assert [each.split()[1::6][:2] for each in said[:2]] == [["rose", "2026-03-09."], ["fell", "2026-03-11."]]
-    assert said[0].endswith("No one segment explains that.")
+    assert "No one segment explains that." in said[0]
 
 
 def test_a_change_that_the_whole_hides_is_found_in_its_segment(tmp_path):
@@ -166,7 +206,7 @@ def test_a_version_that_comes_with_a_fall_is_not_blamed(tmp_path, before):
     fall, *others = findings(path)
     assert fall.startswith("mae rose")
     assert "2026-03-13" in fall
-    assert fall.endswith("No one segment explains that.")
+    assert "No one segment explains that." in fall
     assert [each.split(".")[0] for each in others] == ["No segment is clearly worse than the whole"]
     assert [row[5] for row in tables(path, "By version")[1:]] == ["", ""]
 
@@ -249,6 +289,53 @@ def test_inputs_that_drift_are_named_and_dated(tmp_path):
     report(tmp_path, "regression", records[:1000], *flags, "--save-reference", saved)
     said = findings(report(tmp_path, "regression", records[3000:], *flags, "--set", f"reference={saved}"))
     assert f"1 input drifted: plan. plan is “gold” in {gold:.1%} of rows, against 0.0% in the ref" in said[0]
+
+
+@pytest.mark.parametrize("reference", [False, True])
+def test_a_drift_is_told_by_the_side_that_grew(tmp_path, reference):
+    records, flags = rescaled(), ["--feature=income", "--feature=currency"]
+    for place, each in enumerate(records):
+        each["income"] = each["income"] if place % 10 else None
+        each["currency"] = "EUR" if place < 2000 else "eur"
+    if reference:
+        report(tmp_path, "binary", records[:2000], *flags, "--save-reference", str(tmp_path / "a.reference"))
+        flags += ["--set", f"reference={tmp_path / 'a.reference'}"]
+    said = " ".join(findings(report(tmp_path, "binary", records[2000 * reference :], *flags)))
+    edge, *shares = re.search(
+        r"income is below ([\d,]+) in ([\d.]+)% of rows[^%]*against ([\d.]+)%", said
+    ).groups()
+    below = np.array([each["income"] for each in records], float) < float(edge.replace(",", ""))
+    assert list(map(float, shares)) == pytest.approx(
+        [100 * below[2000:].mean(), 100 * below[:2000].mean()], abs=0.051
+    )
+    assert "currency is “eur” in 100.0% of rows" in said
+
+
+def test_a_huge_edge_is_short(tmp_path):
+    records = errors(lambda *_: 1, days=5, size=1000, age=lambda day: 12 if day < 3 else 1e30)
+    said = findings(report(tmp_path, "regression", records, "--set=features=[{field: age, edges: [10, 16]}]"))
+    assert f"age is {6 * 2**64:.2e} or more in 100.0% of rows from 2026-03-04" in said[0]
+
+
+def test_a_check_that_still_fails_names_the_segment_that_fails_now(tmp_path):
+    records = errors(
+        lambda day, where: 5 if (where == "FR" and 1 <= day < 2) or (where == "US" and day >= 4) else 1,
+        days=6,
+        size=1200,
+    )
+    records = [each | {"id": place} for place, each in enumerate(records)]
+    flags = "--step=1d", "--set=label_wait=1h", "--set=windows=1d"
+    check = "--set=checks=[{name: near, metric: mae, max: 2, dimension: country}]"
+    path = report(tmp_path, "regression", records, *flags, check, command="replay", status=1)
+    [said] = [each for each in findings(path) if each.startswith("The check near")]
+    assert said.startswith(
+        "The check near failed 2 times, and still does at the end. It has failed for country = US since"
+    )
+    assert "FR" not in said
+    assert [row[1] for row in tables(path, "Episodes") if row[0] == "near"] == [
+        "country = FR",
+        "country = US",
+    ]
 
 
 def test_the_four_inputs_of_the_car_loans_that_drift_are_named(tmp_path, public_data):
