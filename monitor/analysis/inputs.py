@@ -11,8 +11,7 @@ from monitor.analysis import changes, features
 from monitor.analysis.changes import Change
 from monitor.analysis.measure import Measures
 from monitor.analysis.moved import Moved, moved
-from monitor.analysis.onset import History
-from monitor.analysis.periods import Periods
+from monitor.analysis.periods import History, Periods
 from monitor.analysis.settings import MIN_LABELLED
 from monitor.engine.features import BINS, Slice, slice_of
 from monitor.engine.segments import MISSING, OTHER

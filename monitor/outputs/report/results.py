@@ -12,8 +12,7 @@ from monitor.analysis.episodes import Episode
 from monitor.analysis.explanation import Explanation
 from monitor.analysis.inputs import Drift
 from monitor.analysis.measure import Measures, measure
-from monitor.analysis.onset import History
-from monitor.analysis.periods import Periods
+from monitor.analysis.periods import History, Periods
 from monitor.analysis.ranking import Side
 from monitor.analysis.readings import ALL
 from monitor.analysis.settings import AnalysisSettings
