@@ -228,12 +228,13 @@ def test_on_a_phone_no_table_is_cut(incident, opened):
     tab.locator("#segments thead").first.wait_for()
 
 
-def test_the_icons_keep_clear_of_the_legend(incident, opened):
+def test_the_icons_keep_clear_of_the_legend_and_the_plot(incident, opened):
     assert opened(incident[1], **PHONE).locator(".modebar-btn").count() == 0
     with_a_mouse = opened(incident[1], viewport=PHONE["viewport"])
     gap = """charts => charts.map(chart =>
         chart.querySelector(".modebar-btn").getBoundingClientRect().left - Math.max(
-            ...[...chart.querySelectorAll(".legendtext")].map(each => each.getBoundingClientRect().right)))"""
+            ...[...chart.querySelectorAll(".legendtext, .bg")].map(it => it.getBoundingClientRect().right)))
+    """
     assert min(with_a_mouse.locator(".chart:has(.legend)").evaluate_all(gap)) >= 0
 
 
