@@ -1,19 +1,22 @@
 """What a reader should know first, in sentences."""
 
+import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import polars as pl
 
-from monitor.analysis import changes, inputs, onset, signals, standings, story
+from monitor.analysis import changes, signals, standings, story
 from monitor.analysis.changes import Change, Course
 from monitor.analysis.episodes import Episode
 from monitor.analysis.explanation import Explanation
 from monitor.analysis.inputs import Drift
 from monitor.analysis.signals import Signal
+from monitor.analysis.story import Fall
 from monitor.base.figures import counted, figure, percent
 from monitor.base.times import MICROSECOND
-from monitor.engine.segments import MISSING, WHOLE
+from monitor.engine.features import Slice
+from monitor.engine.segments import MISSING, WHOLE, Segment
 from monitor.outputs.report import over_time
 from monitor.outputs.report.parts import Finding, Tone
 from monitor.outputs.report.results import Results
@@ -22,7 +25,8 @@ from monitor.tasks.metric import Metric
 
 _ORDER: tuple[Tone, ...] = ("bad", "warning", "good", "plain")
 _CAUSES = 2  # of one change
-_NAMED, _DESCRIBED = 20, 5  # of the inputs that drifted
+NAMED_INPUTS, _DESCRIBED = 20, 5  # of those that drifted
+_OTHERS = 3  # segments that are named after the first
 _HARDLY_EVER = 0.1
 _LEAST_SHIFT = 0.02  # of its level, for a shift in the data to be worth a sentence
 
@@ -31,6 +35,7 @@ def findings(results: Results) -> list[Finding]:
     found: list[Finding] = []
     if metric := results.periods.headline:
         found += [
+            *(_of_a_fall(results, each) for each in results.falls),
             *_of_the_headline(results, metric, results.course),
             *_within_segments(results, metric),
             *_between_segments(results, metric),
@@ -54,7 +59,8 @@ def findings(results: Results) -> list[Finding]:
         *_shifts(results),
         *_of_the_input(results),
     ]
-    if results.summary.doubts:  # nothing that rests on a doubtful set-up is known to be good
+    # Nothing is known to be good on a doubtful set-up, and beside a problem the word would mislead.
+    if results.summary.doubts or any(each.tone == "bad" for each in found):
         found = [each._replace(tone="plain") if each.tone == "good" else each for each in found]
     return sorted(found, key=lambda each: _ORDER.index(each.tone))
 
@@ -63,23 +69,40 @@ def _move(signal: Signal, change: Change) -> str:
     return "from {} to {}".format(*map(signal.spell, change.levels))
 
 
-def _claim(results: Results, signal: Signal, change: Change) -> str:
-    verb = "rose" if change.size > 0 else "fell"
-    return f"{signal.name} {verb} {_move(signal, change)} around {results.periods.begins(change.at)}."
+def _moved(signal: Signal, change: Change) -> str:
+    return f"{signal.name} {'rose' if change.size > 0 else 'fell'} {_move(signal, change)}"
 
 
-def _tone(metric: Metric, size: float) -> Tone:
-    return "bad" if changes.harm(metric, size) > 0 else "good"
+def changed(results: Results, signal: Signal, change: Change) -> str:
+    return f"{_moved(signal, change)} around {results.periods.begins(change.at)}."
+
+
+def _again(results: Results, change: Change) -> str:
+    if change.end == len(results.periods):
+        return ""
+    return f" It changed again around {results.periods.begins(change.end)}."
 
 
 # Changes over time.
 
 
+def _of_a_fall(results: Results, fall: Fall) -> Finding:
+    metric, change, why = fall
+    support = f"Chance does not explain it. {_causes(results, why)}"
+    if metric != results.periods.headline:  # each of the headline's changes is a finding
+        support += _again(results, change)
+    if others := story.beside(results.periods, fall).items():
+        moves = (_moved(signals.of_metric(each), own) for each, own in others)
+        support += f" At the same time, {'; '.join(moves)}."
+    return Finding("bad", changed(results, signals.of_metric(metric), change), support, _blamed(why))
+
+
 def _of_the_headline(results: Results, metric: Metric, course: Course) -> Iterator[Finding]:
+    """Apart from its falls."""
     signal = signals.of_metric(metric)
     for change, why in zip(course.changes, results.story.why, strict=True):
-        support = "Chance does not explain it." + (f" {_causes(why)}" if why else "")
-        yield Finding(_tone(metric, change.size), _claim(results, signal, change), support)
+        if not why:
+            yield Finding("good", changed(results, signal, change), "Chance does not explain it.")
     if largest := course.largest:
         scatter = f"its scatter, {course.scatter:.1f} times that of sampling alone,"
         support = (
@@ -99,33 +122,47 @@ def _of_the_headline(results: Results, metric: Metric, course: Course) -> Iterat
         yield Finding("plain", "Changes over time were not looked for.", advice)
 
 
-def _causes(found: Explanation) -> str:
+def _causes(results: Results, found: Explanation) -> str:
     if not found.rows:  # it was compared with a reference, or is too small a part of the rows
         return found.summary
-    if not found.first:  # the rest of that sentence repeats the change
-        return found.rows[0].sentence.rpartition(". ")[2]
-    more = f" monitor explain gives all {len(found.rows)} causes." * (len(found.rows) > _CAUSES)
+    if not found.first:  # that row's sentence repeats the change
+        if results.settings.features:
+            return "No one segment or input was found to explain that."
+        return "No one segment explains that."
+    more = f" All {len(found.rows)} causes are given below." * (len(found.rows) > _CAUSES)
     return " ".join(each.sentence for each in found.rows[:_CAUSES]) + more
+
+
+def _blamed(found: Explanation) -> list[Segment]:
+    """A slice of a feature is among them, and matches no segment."""
+    if not found.first:
+        return []
+    causes = [Segment(each.dimension, each.segment) for each in found.rows[:_CAUSES]]
+    return causes + [Segment(each.dimension, each.segment) for each in found.first.twins]
 
 
 def _within_segments(results: Results, metric: Metric) -> Iterator[Finding]:
     for part, change in story.hidden(results.periods, metric, results.course.changes):
-        claim = f"In {segment(*part)}, {_claim(results, signals.of_metric(metric), change)}"
-        yield Finding("bad", claim, "Chance does not explain it. The whole population shows no such change.")
+        claim = f"In {segment(*part)}, {changed(results, signals.of_metric(metric), change)}"
+        support = "Chance does not explain it. The whole population shows no such change."
+        yield Finding("bad", claim, support, [part])
 
 
 def _without_a_fall(results: Results) -> Iterator[Finding]:
-    """The gap from the reference; or while labels are out, the inputs that moved with the outputs."""
-    if any(results.story.why) or not (results.reference or results.settings.features):
-        return
-    found, metric = onset.why(results.history), results.periods.headline
-    claim, _, verdict = found.summary.partition(". ")
-    if found.rows and metric and found.rows[0].metric == metric.name:
-        yield Finding("bad", f"{claim}.", f"{verdict} {_causes(found)}")
-    elif found.rows:
-        yield Finding("warning", "Inputs moved together with the model's outputs.", _causes(found))
-    elif results.reference and metric:
-        yield Finding("good" if results.compared else "plain", f"{claim.rstrip('.')}.", verdict)
+    if (found := results.without_a_fall) and found.rows:
+        yield explained(results, found)
+    elif found and results.reference and results.periods.headline:
+        tone: Tone = "good" if results.compared else "plain"
+        yield Finding(tone, "No fall from the reference was found.", found.summary)
+
+
+def explained(results: Results, found: Explanation) -> Finding:
+    """Of causes that belong to no dated fall."""
+    name, causes = found.rows[0].metric, _causes(results, found)
+    if all(name != each.name for each in results.periods.featured):
+        return Finding("warning", "Inputs moved together with the model's outputs.", causes)
+    claim = f"{name} is worse than {'in the reference' if results.reference else 'before'}."
+    return Finding("bad", claim, f"{found.summary} {causes}", _blamed(found))
 
 
 def _shifts(results: Results) -> Iterator[Finding]:
@@ -142,18 +179,16 @@ def _shifts(results: Results) -> Iterator[Finding]:
         ]
         if found:
             _, signal, change = max(found, key=lambda each: each[0])
-            claim = _claim(results, signal, change)
-            support = "Chance does not explain it."
-            if change.end < len(results.periods):
-                support += f" It changed again around {results.periods.begins(change.end)}."
+            claim = changed(results, signal, change)
+            support = "Chance does not explain it." + _again(results, change)
             yield Finding("warning", claim[0].upper() + claim[1:], support)
 
 
 def _of_the_features(results: Results) -> Iterator[Finding]:
-    if not (found := inputs.drifted(results.periods, results.reference)):
+    if not (found := results.drifts):
         return
-    names = ", ".join(each.slice.feature for each in found[:_NAMED])
-    more = f", and {len(found) - _NAMED:,} more" if len(found) > _NAMED else ""
+    names = ", ".join(each.slice.feature for each in found[:NAMED_INPUTS])
+    more = f", and {len(found) - NAMED_INPUTS:,} more" if len(found) > NAMED_INPUTS else ""
     support = [_drift(results, each) for each in found[:_DESCRIBED]]
     yield Finding(
         "warning",
@@ -163,14 +198,29 @@ def _of_the_features(results: Results) -> Iterator[Finding]:
 
 
 def _drift(results: Results, drift: Drift) -> str:
-    (feature, category, low, _), (before, after) = drift.slice, map(percent, drift.change.levels)
-    what = (
-        "missing" if category == MISSING else f"{low:,.14g} or more" if category is None else f"“{category}”"
-    )
+    feature, what = drift.slice.feature, _values(drift.slice)
+    before, after = map(percent, drift.change.levels)
     if not drift.dated:
         return f"{feature} is {what} in {after} of rows, against {before} in the reference."
     when = results.periods.span(drift.change.at, drift.change.end)
     return f"{feature} is {what} in {after} of rows{when}, against {before} before."
+
+
+def _values(of: Slice) -> str:
+    """
+    >>> [_values(Slice("x", None, *each)) for each in [(-math.inf, 13e3), (6 * 2.0**64, math.inf)]]
+    ['below 13,000', '1.11e+20 or more']
+    >>> [_values(Slice("x", None, *each)) for each in [(-math.inf, 5e-324), (5e-324, math.inf)]]
+    ['0 or less', 'above 0']
+    """
+    if of.category is not None:
+        return "missing" if of.category == MISSING else f"“{of.category}”"
+    is_below = math.isfinite(of.high)
+    edge = of.high if is_below else of.low
+    if edge == math.ulp(0):  # zero has a bin to itself
+        return "0 or less" if is_below else "above 0"
+    spelt = f"{edge:,.14g}" if abs(edge) < 1e14 else f"{edge:.3g}"
+    return f"below {spelt}" if is_below else f"{spelt} or more" if math.isfinite(edge) else "a number"
 
 
 # Comparisons.
@@ -193,12 +243,15 @@ def _between_segments(results: Results, metric: Metric) -> Iterator[Finding]:
         f"against {figure(shared.value(WHOLE))} overall{results.periods.span(*worst.span)}, "
         f"on {counted(shared.rows[worst.segment], 'row')}. Chance does not explain it."
     )
-    if others:
-        more = f"; and {len(others) - 3:,} more" if len(others) > 3 else ""
-        support += (
-            f" Also worse than the whole: {'; '.join(segment(*each.segment) for each in others[:3])}{more}."
-        )
-    yield Finding("warning", f"The model does clearly worse for {segment(*worst.segment)}.", support)
+    named = [each.segment for each in (worst, *others)]
+    support += _also("Also worse than the whole:", named[1:])
+    claim = f"The model does clearly worse for {segment(*worst.segment)}."
+    yield Finding("warning", claim, support, named[: 1 + _OTHERS])
+
+
+def _also(lead: str, others: Sequence[Segment]) -> str:
+    more = f"; and {len(others) - _OTHERS:,} more" * (len(others) > _OTHERS)
+    return f" {lead} {'; '.join(segment(*each) for each in others[:_OTHERS])}{more}." if others else ""
 
 
 def _baseline(results: Results) -> Iterator[Finding]:
@@ -268,18 +321,25 @@ def _of_checks(results: Results) -> Iterator[Finding]:
     for check in results.settings.all_checks:
         if not (own := by_check[check.name]):
             continue
-        first = own[0]
-        at = first.first if results.steps else first.start
+        lasting = [each for each in own if results.steps and not each.ended]
+        told = lasting or own[:1]
+        named = [Segment(each.dimension, each.segment) for each in told]
         times = "once" if len(own) == 1 else f"{len(own):,} times"
-        still = ", and still does at the end" if results.steps and not all(each.ended for each in own) else ""
-        where = segment(first.dimension, first.segment, " for ")
         yield Finding(
             "bad" if check.configured else "warning",
-            f"The check {check.name} failed {times}{still}.",
-            f"First{where}{f' at {results.periods.when(at)}' if at else ''}: {first.reason}."
-            if at or where
-            else f"{first.reason}.",
+            f"The check {check.name} failed {times}{', and still does at the end' * bool(lasting)}.",
+            _episode(results, told[0], bool(lasting)) + _also("It also still fails for", named[1:]),
+            named[: 1 + _OTHERS],
         )
+
+
+def _episode(results: Results, episode: Episode, lasts: bool) -> str:
+    at = episode.first if results.steps else episode.start
+    where, reason = segment(episode.dimension, episode.segment, " for "), episode.reason.removesuffix(".")
+    if lasts and at:
+        return f"It has failed{where} since {results.periods.when(at)}. At first: {reason}."
+    when = f" at {results.periods.when(at)}" if at else ""
+    return f"First{where}{when}: {reason}." if where or when else f"{reason}."
 
 
 def _of_the_input(results: Results) -> Iterator[Finding]:
