@@ -41,7 +41,7 @@ groups:
             The daemon's page gives the value, the bound, the date and the causes.
           runbook_url: docs/runbook.md#modelcheckfailing
           page_url: &page >-
-            http://{{ with printf "sort_desc(up{job=%q,namespace=%q})" $labels.job $labels.namespace | query }}{{ first . | label "instance" }}{{ end }}
+            http://{{ with printf "up{job=%q,namespace=%q} == 1" $labels.job $labels.namespace | query | sortByLabel "instance" }}{{ first . | label "instance" }}{{ end }}
             {{- "/" }}?model={{ $labels.model | urlquery }}
             {{- with $labels.check }}&check={{ urlquery . }}{{ end }}
             {{- with $labels.segment }}&segment={{ urlquery . }}{{ end }}

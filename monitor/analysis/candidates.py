@@ -139,7 +139,7 @@ def named(low: float | None, high: float | None) -> tuple[str, str]:
 
 
 def _spelt(edge: float) -> str:
-    return one_text(edge) if abs(edge) < 1e15 else repr(edge)
+    return one_text(edge) if abs(edge) < 1e15 else f"{edge:.3g}"
 
 
 def _together(tally: Tally, populations: Sequence[frozenset[str]]) -> Groups:

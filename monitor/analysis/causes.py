@@ -160,7 +160,7 @@ class Cause:
     @property
     def kind(self) -> Kind:
         """Kitagawa's split: the slice's own change counts for its mean share, and the rest is mix."""
-        if self.is_new:
+        if self.is_new or (self.has_slid and self.shares[0] < _BROKEN):
             return "new"
         if not self.moved:
             return "worse"
@@ -297,15 +297,10 @@ def _sweeping(tried: Sequence[Cause]) -> list[Cause]:
     """Slices that have taken over most rows, and that the few others do not clear."""
     found: dict[str, Cause] = {}
     for each in sorted(tried, key=lambda each: (not each.is_broken, -each.growth)):
-        if each.growth > _SWEEPING:
+        is_suspect = each.explained >= _MOST or (each.is_all and (each.is_broken or each.explained >= _SOME))
+        if each.growth > _SWEEPING and (is_suspect or each.has_slid):
             found.setdefault(each.candidate.dimension, each)
-    return [
-        each
-        for each in found.values()
-        if each.explained >= _MOST
-        or (each.is_all and (each.is_broken or each.explained >= _SOME))
-        or each.has_slid
-    ]
+    return list(found.values())
 
 
 def _alike(one: Cause, other: Cause) -> bool:

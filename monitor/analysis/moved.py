@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -58,9 +59,9 @@ def _shares(rows: Rows) -> list[Share]:
     found = []
     if bins := sorted(rows.keys() - categories.keys(), key=lambda word: slice_of(word).low):
         steps = candidates.steps(bins, rows, _BARS)
-        found = [
-            share(candidates.named(slice_of(each[0]).low, slice_of(each[-1]).high)[0], each) for each in steps
-        ]
+        edges = [None, *(slice_of(each[0]).low for each in steps[1:]), None]
+        names = [candidates.named(*each)[0] for each in pairwise(edges)] if len(steps) > 1 else ["a number"]
+        found = list(map(share, names, steps))
     order = sorted(categories, key=lambda word: -abs(float(np.subtract(*(rows[word] / totals)))))
     named, others = (order, []) if len(order) <= _BARS else (order[: _BARS - 1], order[_BARS - 1 :])
     found += [share(categories[word], [word]) for word in named]

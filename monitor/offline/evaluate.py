@@ -18,6 +18,7 @@ from monitor.analysis.readings import ALL, Block, Rows, Snapshot
 from monitor.analysis.segments import versions
 from monitor.analysis.settings import Check
 from monitor.base.errors import InputError
+from monitor.base.settings import SECOND
 from monitor.base.values import iso
 from monitor.engine.deltas import in_batches, tally_all, tally_predictions, tally_slices, within
 from monitor.engine.events import Events
@@ -261,9 +262,8 @@ def ripe_span(settings: EngineSettings, events: Span | None, as_of: int | None) 
 def tell_unripe(inputs: Inputs, unripe: int, ripe: Span) -> None:
     if not unripe:
         return
-    left_out = (
-        f"{unripe:,} predictions, from {iso(ripe.end)} on, are left out: their wait for a label is not over."
-    )
+    last = iso((ripe.end - 1) // SECOND * SECOND)
+    left_out = f"{unripe:,} predictions, after {last}, are left out: their wait for a label is not over."
     if ripe.end <= inputs.spans["prediction"].start:
         raise InputError(f"all {left_out} If every label has come, give a later --as-of.")
     inputs.summary.warn([f"{left_out} If every label has come, give a later --as-of."])

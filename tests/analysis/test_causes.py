@@ -14,6 +14,7 @@ from sklearn.metrics import f1_score, log_loss, mean_absolute_error, roc_auc_sco
 import monitor
 from monitor.tasks import TASKS
 from tests.commands.cli import refusal, succeeds
+from tests.outputs.report.scenes import rescaled
 from tests.tasks import generated
 
 DAY, START, ROWS = 86_400, 1_767_225_600, 12_000
@@ -107,6 +108,12 @@ def test_another_unit_is_new():
         )
     )
     assert first(explain(rows))[::2] == ("income", "new")
+
+
+def test_another_unit_in_every_row_is_named_although_the_metric_is_as_bad_without_any_range():
+    found = monitor.explain(pl.DataFrame(rescaled()), task="binary", features=["income"], metric="f1")
+    assert found.select("dimension", "kind").rows() == [("income", "new")]
+    assert found["sentence"][0].endswith("Nearly all its values have moved, so the other rows are no guide.")
 
 
 def test_a_segment_that_got_worse():

@@ -132,7 +132,6 @@ def test_the_examples_few_rows_make_a_report(tmp_path, task, command):
     assert findings(of_example(tmp_path, task, command))
 
 
-@pytest.mark.xfail(strict=True, reason="tell_unripe in offline/evaluate.py writes the microseconds")
 def test_no_stamp_has_microseconds(tmp_path):
     said = " ".join(findings(of_example(tmp_path, "ranking")))
     assert "are left out" in said
