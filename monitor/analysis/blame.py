@@ -85,7 +85,8 @@ class Blame:
             return None
         now = self._total((check.name, "now"), Span(start, -(-own.end // pane) * pane), clock)
         earlier = "before" if settings.reference is None else "in the reference"
-        return Comparison(before, now, f" since {moment(start, settings.timezone)}", earlier)
+        when = " in this window" if failure.began is None else f" since {moment(start, settings.timezone)}"
+        return Comparison(before, now, when, earlier)
 
     def _before(self, check: Check, metric: Metric, start: int, clock: int) -> Tally | None:
         settings = self._settings

@@ -106,8 +106,9 @@ def either(own: Verdicts, fallback: Verdicts, view: str, lost: str | None) -> Ve
     found = _replaced(first, worse, second._replace(reason=np.array(told, object)))
     found = found.unless(found.value != 1, lost) if lost else found
     both = replace(own.rows, numbers=np.vstack([found.value, own.rows.numbers[1:]]), reason=found.reasons)
-    known = {each[:2] for each in own.failures}
-    return Verdicts(both, (*own.failures, *(each for each in fallback.failures if each[:2] not in known)))
+    others = {each[:2]: each for each in fallback.failures}
+    dated = [each._replace(began=others.pop(each[:2], each).began or each.began) for each in own.failures]
+    return Verdicts(both, (*dated, *others.values()))
 
 
 def rows(check: Check, verdicts: Estimates, segments: Segments, groups: Ints) -> Rows:

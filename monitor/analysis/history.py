@@ -69,7 +69,7 @@ def history(of: Frozen, window: Window, subjects: Collection[Subject]) -> Histor
     return _at(of, window, subjects, ends(of.timelines, of.settings, window, of.clock))
 
 
-def since(of: Frozen, window: Window, subject: Subject, is_beyond: Callable[[float], bool]) -> Since:
+def since(of: Frozen, window: Window, subject: Subject, is_beyond: Callable[[float], bool]) -> Since | None:
     """The end of the first of the windows that have all been beyond a bound. Old ones are less exact."""
     fine, coarse = _kept(of.timelines, of.settings, window, of.clock)
     last = of.settings.span(subject.view, window, of.clock).end
@@ -81,7 +81,10 @@ def since(of: Frozen, window: Window, subject: Subject, is_beyond: Callable[[flo
         for end in _multiples(pane, max(fine.start, last - _POINTS * pane), min(fine.stop, last))
     )
     found = Since(min(last, of.clock), or_earlier=True)
-    for point in reversed(_at(of, window, [subject], sorted({*coarse, *near}))[subject]):
+    points = _at(of, window, [subject], sorted({*coarse, *near}))[subject]
+    if subject.view == "nowcast" and not points:
+        return None
+    for point in reversed(points):
         if point.value is None or not is_beyond(point.value):
             return found._replace(or_earlier=False)
         found = found._replace(at=point.at)
@@ -145,7 +148,7 @@ def _as_recorded(of: Frozen, window: Window, subject: Subject) -> Iterator[Point
 
 
 def _of_feeds(of: Frozen, window: Window, metric: str, times: Sequence[int]) -> list[Point]:
-    """The panes give an age only to within one of them, so it has that for its interval."""
+    """The panes give an age only to within one of them, so it is the least that they allow."""
     if not times:
         return []
     parts = of.timelines.parts(_AGES.get(metric, "feed"), Span(of.timelines.start(of.clock), times[-1]))
@@ -153,7 +156,7 @@ def _of_feeds(of: Frozen, window: Window, metric: str, times: Sequence[int]) -> 
         panes = np.unique([pane * SECOND for part in parts for pane in part.leading()])
         fine = of.timelines.kept(window, of.clock)
         return [
-            Point(end, (least + most) / 2, least, most)
+            Point(end, least, least, most)
             for end in times
             for pane in panes[: panes.searchsorted(end)][-1:].tolist()
             for most in [(end - pane) / SECOND]

@@ -89,11 +89,14 @@ def diagnosis(of: Frozen, check: Check, failure: Failure, headline: Metric, dela
     blame = Blame(settings, of.timelines, of.saved)
     if not (sides := blame.comparison(check, failure, window_of(check, settings), of.clock, delay)):
         return Diagnosis("There are no earlier predictions to compare these with.")
-    explainable = explanation.explainable(settings)
     if not metric.labels and metric in catalog.distances(settings.task):
         found = explanation.of_outputs(sides, settings)
+    elif metric in explanation.explainable(settings):
+        found = explanation.explain(sides, settings, metric)
     else:
-        found = explanation.explain(sides, settings, metric if metric in explainable else headline)
+        found = explanation.explain(sides, settings, headline)
+        lead = f"Causes cannot be found for {metric.name} itself, so these are of {headline.name}."
+        found = found._replace(summary=f"{lead} {found.summary}")
     named = [each.dimension for each in found.rows] + [failure.class_ or ""] * (
         metric.name in catalog.OF_FEATURES
     )

@@ -71,7 +71,8 @@ def resolved(query: Mapping[str, str], window: str, snapshot: Snapshot, settings
     metric = settings.metrics[chosen(name, settings.metrics, "There is no metric")]
     usual = overview.views(metric, window, snapshot, settings)[0]
     view = chosen(given.get("view", usual), _views(metric, settings), f"{name} has no view")
-    dimension = chosen(given.get("dimension", ALL), _dimensions(metric, settings), f"{name} has no dimension")
+    dimension = chosen(given.get("dimension", ALL), [ALL, *settings.dimensions], "There is no dimension")
+    dimension = dimension if settings.has_segments(metric) else ALL
     class_, predicted = (
         given.get(key) if metric.classes > place else None
         for place, key in enumerate(("class", "predicted_class"))
@@ -107,7 +108,7 @@ def choices(focus: Focus, window: str, snapshot: Snapshot, settings: AnalysisSet
     return Choices(
         [name for name, each in settings.metrics.items() if _views(each, settings)],
         _views(metric, settings),
-        _dimensions(metric, settings),
+        [ALL, *settings.dimensions] if settings.has_segments(metric) else [ALL],
         named(focus.segment, (row.segment for row in rows)) if focus.dimension != ALL else [],
         named(focus.class_, (row.class_ for row in rows)),
     )
@@ -131,10 +132,6 @@ def _views(metric: Metric, settings: AnalysisSettings) -> list[View]:
     return [view for view in settings.shown_views if settings.shows(view, metric)]
 
 
-def _dimensions(metric: Metric, settings: AnalysisSettings) -> list[str]:
-    return [ALL, *settings.dimensions] if settings.has_segments(metric) else [ALL]
-
-
 def _rows(focus: Focus, window: str, snapshot: Snapshot, settings: AnalysisSettings) -> list[Row]:
     """The dimension's. An empty window still has a history, so others then tell what there is to draw."""
     for view, name in ((focus.view, window), (focus.view, settings.longest.name), ("reference", ALL)):
@@ -156,7 +153,7 @@ def _subjects(focus: Focus, window: str, snapshot: Snapshot, settings: AnalysisS
         if all(own in (None, each) for own, each in zip(focus[3:6], (row.segment, *row[3:5]), strict=True))
     ]
     sign = 1 if metric.better == "higher" else -1
-    rows.sort(key=lambda row: (row.value is None, sign * (row.value or 0)))
+    rows.sort(key=lambda row: (row.value is None, row.class_ == row.predicted_class, sign * (row.value or 0)))
     if focus.segment is None and (focus.class_ or not metric.classes):
         worst = overview.ranked(metric, focus.class_, focus.view, window, snapshot, settings)
         places = {each[:2]: place for place, each in enumerate(worst)}

@@ -1,7 +1,7 @@
 """A model's checks as a person reads them, and the one mark that sums them up."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from monitor.analysis.history import Since
@@ -35,7 +35,7 @@ class Verdict(NamedTuple):
 class Health(NamedTuple):
     state: State
     severity: str
-    failing: list[str]  # the checks
+    failing: list[Verdict]
     doubts: list[str]  # why its quality cannot be judged
 
     @property
@@ -78,19 +78,16 @@ def health(snapshot: Snapshot, settings: AnalysisSettings, unready: Sequence[str
         doubts.append("no check judges its quality")
     doubts = [*unready, *doubts]
     state: State = "failing" if failing else "undefined" if doubts else "passing"
-    return Health(
-        state, failing[0].severity if failing else "warning", [each.name for each in failing], doubts
-    )
+    return Health(state, failing[0].severity if failing else "warning", failing, doubts)
 
 
 def _verdict(check: Check, rows: list[Row], failures: Sequence[Failure], onsets: Onsets) -> Verdict:
     state: State = "passing"
-    by_segment: Mapping[str, Row] = {row.segment: row for row in rows}
     if failures:
-        state, worst = "failing", {each.segment: each for each in reversed(failures)}
+        state, by_segment = "failing", {row.segment: row for row in rows}
         reasons = [
-            Reason(_told(by_segment[name]), worst[name], onsets.get((check.name, name)))
-            for name in dict.fromkeys(each.segment for each in failures)
+            Reason(_told(by_segment[each.segment]), each, onsets.get((check.name, each.segment)))
+            for each in failures
         ]
     elif all(row.value is None for row in rows):
         state, reasons = "undefined", [Reason(_told(row)) for row in rows[:1]]

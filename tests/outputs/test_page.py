@@ -98,7 +98,7 @@ def test_every_kind_of_reading_has_a_history():
         "metric=label_ratio_psi&view=settled",
         "metric=feature_psi",
         "metric=feature_mean&class=age&view=settled",
-        "metric=unmatched_ratio",
+        "metric=unmatched_ratio&dimension=country&segment=DE",
         "metric=label_age_seconds",
     ):
         large = site.text(**dict(parse_qsl(query))).partition('id="checks"')[0]
@@ -112,7 +112,7 @@ def test_every_kind_of_reading_has_a_history():
         ({"check": "x"}, "There is no check 'x'"),
         ({"window": "2h"}, "m has no window '2h'"),
         ({"view": "nowcast"}, "mae has no view 'nowcast'"),
-        ({"dimension": "shop"}, "mae has no dimension 'shop'"),
+        ({"dimension": "shop"}, "There is no dimension 'shop'"),
     ],
 )
 def test_an_address_that_names_nothing_is_refused_with_the_cause(query, message):
@@ -134,6 +134,22 @@ def test_a_check_is_dated_alike_after_a_restart():
     assert None not in before.values()
     driver.restart()
     assert dates() == before
+
+
+def test_a_cause_claims_no_date_that_its_check_does_not_know():
+    [reason, _] = details(pages.incident(default_checks=False)).checks[0].reasons
+    assert re.search(r"income is missing in \S+ of rows in this window,", reason.text)
+
+
+@pytest.mark.parametrize(("wait", "is_dated"), [("6h", True), ("2d", False)])
+def test_a_nowcast_with_no_past_takes_its_date_from_the_settled_view_or_has_none(wait, is_dated):
+    driver = Driver(task="binary", label_wait=wait, windows=["1d"], default_label=0)
+    rows = pages.records(pages.loans())
+    driver.send(*(each | {"label": each["label"] or None} for each in rows))
+    driver.advance(pages.NOW)
+    [reason] = next(each for each in details(driver).checks if each.name == "quality_drop").reasons
+    assert reason.failure.view == "nowcast"
+    assert abs(reason.since.at - pages.BROKEN * SECOND) <= 4 * HOUR if is_dated else reason.since is None
 
 
 def test_a_flood_of_one_rejection_does_not_hide_another(monkeypatch):

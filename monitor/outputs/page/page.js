@@ -7,7 +7,9 @@ let drawn = new Date();
 let timer;
 
 function warn(why) {
-  stale.textContent = `${why} This page is from ${drawn.toLocaleTimeString()}.`;
+  const seconds = Math.round((new Date() - drawn) / 1000);
+  const age = seconds < 120 ? `${seconds} seconds` : `${Math.round(seconds / 60)} minutes`;
+  stale.textContent = `${why} This page is ${age} old.`;
   stale.hidden = false;
 }
 

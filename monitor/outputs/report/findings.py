@@ -190,10 +190,15 @@ def _of_the_features(results: Results) -> Iterator[Finding]:
     names = ", ".join(each.slice.feature for each in found[:NAMED_INPUTS])
     more = f", and {len(found) - NAMED_INPUTS:,} more" if len(found) > NAMED_INPUTS else ""
     support = [_drift(results, each) for each in found[:_DESCRIBED]]
+    blamed = {row.dimension for each in results.falls for row in each.why.rows}
+    causes = ", ".join(each.slice.feature for each in found if each.slice.feature in blamed)
+    harm = (
+        f". Among the causes of a fall: {causes}." if causes else ", but drift alone is no fall in quality."
+    )
     yield Finding(
         "warning",
         f"{counted(len(found), 'input')} drifted: {names}{more}.",
-        " ".join([*support, "Chance does not explain it, but drift alone is no fall in quality."]),
+        " ".join([*support, f"Chance does not explain it{harm}"]),
     )
 
 
