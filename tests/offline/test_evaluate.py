@@ -113,7 +113,7 @@ def test_as_of_hides_later_labels_and_leaves_out_the_unripe(caplog):
 
     assert counts(as_of=200) == [3, 0, 3, 2]
     assert counts() == [2, 0, 2, 1]
-    assert "1 predictions, from 1970-01-01T00:01:15" in caplog.text
+    assert "1 predictions, after 1970-01-01T00:01:15" in caplog.text
     assert whole(monitor.evaluate(made, labels, task="binary", as_of=15), "tp") == [1]
 
 
