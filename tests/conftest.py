@@ -23,6 +23,8 @@ def pytest_addoption(parser):
 def pytest_itemcollected(item):
     if {"kafka", "postgres", "prometheus", "program"} & set(getattr(item, "fixturenames", ())):
         item.add_marker("service")
+    if item.get_closest_marker("slow") and not os.environ.get("CI"):
+        item.add_marker(pytest.mark.skip("it is slow: set CI=true to run it"))
 
 
 def _forbid_skip(report):

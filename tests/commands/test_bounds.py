@@ -32,7 +32,6 @@ main()
 """
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the caps are those of Linux")
-slow = pytest.mark.skipif(not os.environ.get("CI"), reason="it unpacks gigabytes: set CI=true to run it")
 
 
 def capped(command, path, options=None, status=0, seconds=40):
@@ -88,7 +87,7 @@ def after_good_rows(good, bad):
     return pa.chunked_array([*repeated(good, 100).chunks, *bad.chunks])
 
 
-@slow
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "field", "good", "options"),
     [
@@ -106,7 +105,7 @@ def test_a_long_value_in_many_rows_is_rejected_in_each(tmp_path, command, field,
     assert f"scores.parquet, row 101: {field}: 'xxx" in said
 
 
-@slow
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "column",
     [
@@ -127,7 +126,7 @@ def test_a_long_column_that_is_not_read_costs_nothing_though_a_row_is_rejected(t
     assert reading(tmp_path, "precision") == pytest.approx(74_999 / 99_999)
 
 
-@slow
+@pytest.mark.slow
 def test_long_transcripts_are_guessed_and_measured(tmp_path):
     said = "abcdefghi " * 1999
     path = parquet(
@@ -140,6 +139,7 @@ def test_long_transcripts_are_guessed_and_measured(tmp_path):
 
 
 @pytest.mark.parametrize("form", ["parquet", "csv"])
+@pytest.mark.slow
 def test_init_takes_a_smaller_sample_of_long_values(tmp_path, form):
     if form == "parquet":
         path = parquet(tmp_path, {"note": repeated(LONG)})
@@ -164,7 +164,7 @@ def test_lists_of_one_long_run_are_refused_unread(tmp_path, command):
     assert "scores.parquet, rows 1 to 6000: the column 'shop' packs 60,000,000 items" in said
 
 
-@slow
+@pytest.mark.slow
 def test_a_huge_page_is_refused_unless_nobody_asks_for_it(tmp_path):
     columns = {"shop": pa.array(["a", "x" * 2**28, "a"]), "score": [0.75, 2, 0.75]}
     path = parquet(tmp_path, columns, write_statistics=False, use_dictionary=False)
@@ -185,6 +185,7 @@ def test_a_huge_page_is_refused_unless_nobody_asks_for_it(tmp_path):
         ("evaluate", "jsonl", "\r", bz2.compress),
     ],
 )
+@pytest.mark.slow
 def test_blank_lines_cost_little_and_are_counted(tmp_path, command, form, blank, pack):
     rows = [
         {"id": n, "ts": 1.7e9 + n, "score": 0.75, "label": int(n % 4 > 0), "shop": "a"} for n in range(40)

@@ -32,6 +32,7 @@ def test_the_incident_fails_a_check_and_live_equals_offline_on_a_given_broker(ka
     )
 
 
+@pytest.mark.slow
 def test_the_story_is_the_same_where_every_tick_takes_a_minute(monkeypatch, capsys):
     yesterday = (int(time.time()) - 86_400) * 1000
     monkeypatch.setattr("monitor.tools.demo._wall", count(yesterday, 60_000).__next__)

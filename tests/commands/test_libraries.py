@@ -121,6 +121,7 @@ def check_init(case, path, folder):
 
 
 @pytest.mark.parametrize(("name", "writer"), GUESSED)
+@pytest.mark.slow
 def test_init(name, writer, tmp_path):
     frame = CASES[name].frame.assign(id=lambda each: each.index, ts=lambda each: 1_800_000_000 + each.index)
     check_init(CASES[name], saved(frame, WRITERS[writer], tmp_path / "saved"), tmp_path)

@@ -204,6 +204,7 @@ def test_records_that_unpack_to_gigabytes_are_read_in_little_memory(kafka, daemo
     assert int(peak) < 2**20
 
 
+@pytest.mark.slow
 def test_sigterm_ends_a_process_that_is_blocked(embedded, daemon):
     monitor = daemon(embedded, {"m": model(embedded)})
     os.mkfifo(monitor.config_file)

@@ -88,6 +88,7 @@ def test_bad_records_are_kept_with_their_offsets_and_a_flood_makes_one_line(
     assert caplog.text.count("Rejected") == 1
 
 
+@pytest.mark.slow
 def test_models_that_divide_their_topics_each_take_their_own_records(embedded, bench):
     settings, owners = model(embedded), range(4)
     own = [events(150, seed=owner) for owner in owners]

@@ -16,6 +16,7 @@ from tests.engine import oracle
 from tests.engine.driver import Driver
 
 WAIT, GRACE, WINDOW, END = 10, 4, 12, 60
+SEEDS = [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 6))]
 
 
 def traffic(rng):
@@ -96,7 +97,7 @@ def cramped(monkeypatch):
     monkeypatch.setattr(spill, "MOST_CELLS", 4096)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_live_readings_follow_the_rules_at_every_turn(seed, cramped):
     rng, settings = random.Random(seed), model(seed)
     predictions, labels = traffic(rng)
@@ -109,7 +110,7 @@ def test_live_readings_follow_the_rules_at_every_turn(seed, cramped):
     deliver(driver, predictions + labels, rng, END + 30, compare)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_replay_follows_the_rules_at_every_step(seed, cramped):
     settings = model(seed)
     predictions, labels = traffic(random.Random(100 + seed))
@@ -123,7 +124,7 @@ def test_replay_follows_the_rules_at_every_step(seed, cramped):
         assert_matches(readings, expected(*known, clock, settings))
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_any_delivery_gives_the_bits_of_replay_and_evaluate(seed, cramped):
     rng = random.Random(200 + seed)
     predictions, labels = traffic(rng)
@@ -146,6 +147,7 @@ def test_any_delivery_gives_the_bits_of_replay_and_evaluate(seed, cramped):
     assert_frame_equal(settled[columns], evaluated[columns], check_exact=True, check_row_order=False)
 
 
+@pytest.mark.slow
 def test_old_panes_are_coarsened_and_dropped_without_changing_a_reading(cramped):
     rng = random.Random(1)
     events = [{"id": n, "ts": 7 * n, "prediction": rng.random(), "label": rng.random()} for n in range(500)]
@@ -164,6 +166,7 @@ def test_old_panes_are_coarsened_and_dropped_without_changing_a_reading(cramped)
     assert max(sizes[35:]) < 1.2 * max(sizes[15:25])
 
 
+@pytest.mark.slow
 def test_readings_do_not_depend_on_when_the_last_ones_were_taken(cramped):
     """Between two readings, the panes at the edges of the running totals are added up or dropped."""
     rng = random.Random(2)
@@ -180,6 +183,7 @@ def test_readings_do_not_depend_on_when_the_last_ones_were_taken(cramped):
             assert_frame_equal(driver.read(clock), expected, check_exact=True)
 
 
+@pytest.mark.slow
 def test_verdicts_that_look_back_need_no_memory():
     """A fall and a drift, so slight that checks fail on short stretches, and go on failing between them."""
     rng = random.Random(3)

@@ -9,6 +9,7 @@ from tests.tasks.support import metric_of
 @pytest.mark.parametrize(
     ("name", "weighted"), [*((name, False) for name in TASKS), ("binary", True), ("regression", True)]
 )
+@pytest.mark.slow
 def test_every_interval_holds_the_truth_92_to_98_percent_of_the_time(name, weighted):
     found = coverage(name, weighted, windows=300 if name == "detection" else 500)
     assert {metric_of(key) for key in found} == {each.name for each in TASKS[name]().metrics if each.interval}
