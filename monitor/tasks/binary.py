@@ -350,14 +350,21 @@ class Binary(Classifier):
         }
 
 
+def _number(value: object) -> float | None:
+    try:
+        return values.one_number(value)
+    except ValueError:
+        return None
+
+
 def _no_probability(value: object) -> str:
-    if values.number(values.series([value])).has_nulls():
+    if _number(value) is None:
         return values.NUMBER.why(value)
     return "is not a number from 0 to 1 (for other scores, set `probabilities: false` and `threshold`)"
 
 
 def _no_truth(value: object) -> str:
-    is_score = (number := values.number(values.series([value])).item()) and not number.is_integer()
+    is_score = (number := _number(value)) and not number.is_integer()
     advice = "a score goes in `fields.score`" if is_score else "name your own with `positive`"
     return f"is not 1/0, true/false or yes/no ({advice})"
 

@@ -1,5 +1,9 @@
 """Real programs for the tests, each on a free port of the loopback address."""
 
+import contextlib
+import itertools
+import os
+import random
 import socket
 import subprocess
 import time
@@ -7,6 +11,9 @@ from urllib.error import HTTPError
 from urllib.request import ProxyHandler, build_opener
 
 PATIENCE = 300  # seconds. It only ends a test that hangs, so it is far more than a slow machine needs.
+
+_BLOCK = 10_000 + 1000 * (int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 22)
+_PORTS = itertools.cycle(random.sample(range(_BLOCK, _BLOCK + 1000), 1000))
 
 
 def wait_until(condition, timeout=PATIENCE, explain=lambda: ""):
@@ -19,8 +26,10 @@ def wait_until(condition, timeout=PATIENCE, explain=lambda: ""):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """From this worker's own block. The system could give one that it chose to a client meanwhile."""
+    while True:
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port := next(_PORTS))):
+            return port
 
 
 def get(url):
