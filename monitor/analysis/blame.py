@@ -58,13 +58,13 @@ class Blame:
         self._latest, self._revisions = Latest(), dict[object, int]()
 
     def explained(self, found: Verdicts, check: Check, window: Window, clock: int, now: Measures) -> Rows:
-        settings = self._settings
-        if not found.failures or not can_have_causes(
-            metric := settings.metrics[found.failures[0].metric], settings
-        ):
+        if not found.failures:
+            return found.rows
+        settings, worst = self._settings, found.failures[0]
+        if not can_have_causes(metric := settings.metrics[worst.metric], settings):
             return found.rows
         delay = now.values[DELAY].value[0] if DELAY in now.values else 0
-        if not (of := self.comparison(check, found.failures[0], window, clock, np.nan_to_num(delay))):
+        if not (of := self.comparison(check, worst, window, clock, np.nan_to_num(delay))):
             return found.rows
         cause = self._latest(check.name, first_cause, of, settings, metric)
         return self._latest((check.name, "rows"), with_cause, found.rows, check, cause)

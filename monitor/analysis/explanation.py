@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from monitor.analysis import candidates, causes, drift, signals
+from monitor.analysis import candidates, causes, drift, ranking, signals
 from monitor.analysis.candidates import Read
 from monitor.analysis.causes import Cause, Kind, Level, Sides
 from monitor.analysis.margins import least_difference
@@ -122,11 +122,10 @@ def _of_quality(
             return Explanation(f"{metric.name} cannot be judged {when}: {why}.")
     [whole] = causes.levels(before, now)
     told = _told(metric.name, whole, of)
-    if not (is_clear := _is_clear(before, now)) or metric.better == (
-        "higher" if whole.change > 0 else "lower"
-    ):
+    is_clear, is_better = _is_clear(before, now), metric.better == ("higher" if whole.change > 0 else "lower")
+    if is_better or not is_clear:
         verdict = "It has got better." if is_clear else "Chance could explain that."
-        return Explanation(f"{told} {verdict}", notes=_others_worse(of, settings, metric))
+        return Explanation(f"{told} {verdict}", notes=_others_worse(both, settings, metric))
     by_feature, notes = _by_feature(
         of, settings, metric, read, whole, [each.size(metric)[0] for each in both]
     )
@@ -149,13 +148,12 @@ def _no_slice(whole: Level, metric: Metric, what: str) -> str:
     return f"No one {what} explains that."
 
 
-def _others_worse(of: Comparison, settings: AnalysisSettings, metric: Metric) -> list[str]:
+def _others_worse(both: Sequence[Measures], settings: AnalysisSettings, metric: Metric) -> list[str]:
     """One metric can hold while others fall, as AUC does when every score shifts."""
     others = [
         each for each in explainable(settings) if each.name in settings.task.featured and each != metric
     ]
-    both, z = [measure(side, settings, others) for side in of[:2]], stats.deviate(_FALSE_CHANGES / 10)
-    worse = []
+    z, worse = stats.deviate(_FALSE_CHANGES / 10), []
     for each in others:
         before, now = (_read(settings, each, side.tally.only(0)) for side in both)
         higher, lower = (before, now) if each.better == "higher" else (now, before)
@@ -169,16 +167,12 @@ def _read(settings: AnalysisSettings, metric: Metric, tally: Groups) -> Estimate
     found = values_of(tally, settings.task, {metric.name: metric})[metric.name]
     if metric.interval:
         return found
-    rows = np.asarray(sum(map(tally.amount, _rows(metric))))
+    rows = np.asarray(sum(map(tally.amount, ranking.counts(metric))))
     return stats.fraction(found.value, 0.0, rows)._replace(reason=found.reason)
 
 
 def _told(name: str, level: Level, of: Comparison) -> str:
     return f"{name} is {figure(level.now)}{of.since}, against {figure(level.before)} {of.earlier}."
-
-
-def _rows(metric: Metric) -> tuple[str, ...]:
-    return ("labelled", "defaulted") if metric.labels else ("predictions",)
 
 
 def _is_clear(before: Estimates, now: Estimates) -> bool:
@@ -204,7 +198,7 @@ def _outputs_moved(before: Measures, now: Measures, settings: AnalysisSettings) 
 def _by_segment(
     of: Comparison, settings: AnalysisSettings, metric: Metric, read: Read, whole: Level
 ) -> Sides:
-    task, rows = settings.task, candidates.rows_by_word(*of[:2], _rows(metric))
+    task, rows = settings.task, candidates.rows_by_word(*of[:2], ranking.counts(metric))
     own = list(candidates.of_segments(rows))
     sides = [
         Tally(each.words, {name: series for name, series in each.series.items() if name not in task.ranked})

@@ -12,7 +12,6 @@ from monitor.analysis.moved import Moved, moved
 from monitor.analysis.past import Frozen
 from monitor.analysis.readings import ALL, Failure, Snapshot
 from monitor.analysis.settings import AnalysisSettings, Check
-from monitor.engine.windows import Window
 from monitor.tasks.metric import Metric
 
 MOST_TOLD = 5  # of one check's failing segments
@@ -35,10 +34,6 @@ Onsets = Mapping[tuple[str, str], Since]  # by check and segment
 
 def subject_of(failure: Failure) -> Subject:
     return Subject(failure.view, failure.metric, failure.dimension, failure.segment, failure.class_)
-
-
-def window_of(check: Check, settings: AnalysisSettings) -> Window:
-    return next(each for each in settings.windows if each.name == check.window)
 
 
 def reference_of(subject: Subject, snapshot: Snapshot) -> float | None:
@@ -87,7 +82,7 @@ def diagnosis(of: Frozen, check: Check, failure: Failure, headline: Metric, dela
     """Causes are found in the whole population. The headline stands in for a metric that can have none."""
     settings, metric = of.settings, of.settings.metrics[failure.metric]
     blame = Blame(settings, of.timelines, of.saved)
-    if not (sides := blame.comparison(check, failure, window_of(check, settings), of.clock, delay)):
+    if not (sides := blame.comparison(check, failure, settings.window_of(check), of.clock, delay)):
         return Diagnosis("There are no earlier predictions to compare these with.")
     if not metric.labels and metric in catalog.distances(settings.task):
         found = explanation.of_outputs(sides, settings)
@@ -109,4 +104,4 @@ def _onset(of: Frozen, check: Check, failure: Failure, bound: float | None) -> S
     if bound is None:
         return None
     is_beyond = partial(gt if check.rule in ("min", "max_drop") else lt, bound)
-    return history.since(of, window_of(check, of.settings), subject_of(failure), is_beyond)
+    return history.since(of, of.settings.window_of(check), subject_of(failure), is_beyond)

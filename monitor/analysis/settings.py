@@ -11,7 +11,7 @@ from monitor.base.errors import suggest
 from monitor.base.settings import Duration, SettingError, Settings, listed
 from monitor.base.values import Text, one_text, one_truth
 from monitor.engine.settings import EngineSettings
-from monitor.engine.windows import View
+from monitor.engine.windows import View, Window
 from monitor.tasks.metric import Metric
 
 Rule = Literal["min", "max", "max_drop", "max_rise", "drift", "quiet"]
@@ -118,8 +118,15 @@ class AnalysisSettings(EngineSettings):
         # Until the wait is over, silence means nothing, and the labels so far are all of one kind.
         return view == "settled" or self.default is None or not metric.labels or metric in catalog.COMMON
 
-    def has_segments(self, metric: Metric) -> bool:
-        return metric not in catalog.FEEDS and metric.name not in catalog.OF_FEATURES
+    def views_of(self, metric: Metric) -> list[View]:
+        return [view for view in self.shown_views if self.shows(view, metric)]
+
+    def dimensions_of(self, metric: Metric) -> list[str]:
+        is_whole = metric in catalog.FEEDS or metric.name in catalog.OF_FEATURES
+        return ["all"] if is_whole else ["all", *self.dimensions]
+
+    def window_of(self, check: Check) -> Window:
+        return next(each for each in self.windows if each.name == check.window)
 
     @cached_property
     def all_checks(self) -> tuple[Check, ...]:
@@ -150,7 +157,7 @@ class AnalysisSettings(EngineSettings):
             raise SettingError(
                 "dimension", problem=f"{metric.name} is measured for the whole population only"
             )
-        dimensions = ["all", *self.dimensions] if self.has_segments(metric) else ["all"]
+        dimensions = self.dimensions_of(metric)
         if given.dimension not in dimensions:
             problem = (
                 f"{metric.name} has no dimension {given.dimension!r}. {suggest(given.dimension, dimensions)}"
@@ -234,7 +241,7 @@ class AnalysisSettings(EngineSettings):
         raise SettingError("class", problem=f"there is no class {name!r}. {suggest(name, known)}")
 
     def _view(self, metric: Metric, given: View | None = None) -> View:
-        possible = [view for view in self.shown_views if self.shows(view, metric)]
+        possible = self.views_of(metric)
         if not possible or (given and given not in possible):
             where = f"only in {', '.join(possible)}" if possible else "in none of the model's views"
             raise SettingError("view", problem=f"{metric.name} is {where}")

@@ -13,7 +13,7 @@ from monitor.analysis.panes import Panes, Wanted
 from monitor.analysis.settings import AnalysisSettings, Check
 from monitor.base.figures import moment
 from monitor.engine.timelines import Timelines
-from monitor.engine.windows import Span, View, Window, trailing
+from monitor.engine.windows import Span, View, trailing
 from monitor.tally import Floats, Ints
 from monitor.tally.arrays import distinct, find
 from monitor.tasks.metric import Metric
@@ -52,7 +52,7 @@ class Stretches:
 
     def __init__(self, check: Check, view: View, settings: AnalysisSettings, timelines: Timelines) -> None:
         self.settings, self.timelines, self.view = settings, timelines, view
-        self.window: Window = next(each for each in settings.windows if each.name == check.window)
+        self.window = settings.window_of(check)
         metric = check.metrics[0]
 
         def panes(of: View, use: str) -> Panes:

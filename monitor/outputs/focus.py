@@ -70,9 +70,9 @@ def resolved(query: Mapping[str, str], window: str, snapshot: Snapshot, settings
     name = given.get("metric") or overview.featured(snapshot, settings)[0].name
     metric = settings.metrics[chosen(name, settings.metrics, "There is no metric")]
     usual = overview.views(metric, window, snapshot, settings)[0]
-    view = chosen(given.get("view", usual), _views(metric, settings), f"{name} has no view")
+    view = chosen(given.get("view", usual), settings.views_of(metric), f"{name} has no view")
     dimension = chosen(given.get("dimension", ALL), [ALL, *settings.dimensions], "There is no dimension")
-    dimension = dimension if settings.has_segments(metric) else ALL
+    dimension = dimension if dimension in settings.dimensions_of(metric) else ALL
     class_, predicted = (
         given.get(key) if metric.classes > place else None
         for place, key in enumerate(("class", "predicted_class"))
@@ -106,9 +106,9 @@ def choices(focus: Focus, window: str, snapshot: Snapshot, settings: AnalysisSet
         return sorted(each for each in {own, *found} if each is not None)
 
     return Choices(
-        [name for name, each in settings.metrics.items() if _views(each, settings)],
-        _views(metric, settings),
-        [ALL, *settings.dimensions] if settings.has_segments(metric) else [ALL],
+        [name for name, each in settings.metrics.items() if settings.views_of(each)],
+        settings.views_of(metric),
+        settings.dimensions_of(metric),
         named(focus.segment, (row.segment for row in rows)) if focus.dimension != ALL else [],
         named(focus.class_, (row.class_ for row in rows)),
     )
@@ -126,10 +126,6 @@ def _of_check(check: Check, name: str | None, snapshot: Snapshot) -> dict[str, s
             "class": failure.class_,
         }
     return {key: value for key, value in own.items() if value is not None}
-
-
-def _views(metric: Metric, settings: AnalysisSettings) -> list[View]:
-    return [view for view in settings.shown_views if settings.shows(view, metric)]
 
 
 def _rows(focus: Focus, window: str, snapshot: Snapshot, settings: AnalysisSettings) -> list[Row]:

@@ -147,7 +147,7 @@ def views(metric: Metric, window: str, snapshot: Snapshot, settings: AnalysisSet
     found = [soonest(metric, settings)]
     if nowcast := next(snapshot.rows("nowcast", window, metric.name), None):
         found.insert(0 if found == ["settled"] and nowcast.value is not None else 1, "nowcast")
-    is_final = "settled" in settings.shown_views and settings.shows("settled", metric)
+    is_final = "settled" in settings.views_of(metric)
     return [*found, "settled"] if is_final and "settled" not in found else found
 
 

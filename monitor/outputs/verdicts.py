@@ -28,7 +28,6 @@ class Verdict(NamedTuple):
     severity: str
     configured: bool
     rule: str
-    window: str
     reasons: list[Reason]  # the worst segment's first
 
 
@@ -95,7 +94,7 @@ def _verdict(check: Check, rows: list[Row], failures: Sequence[Failure], onsets:
         reasons = [Reason(_told(row)) for row in rows if row.value == 0 and row.reason]
     if len(reasons) > MOST_TOLD:
         reasons[MOST_TOLD:] = [Reason(f"and {len(reasons) - MOST_TOLD:,} more segments")]
-    return Verdict(check.name, state, check.severity, check.configured, _rule(check), check.window, reasons)
+    return Verdict(check.name, state, check.severity, check.configured, _rule(check), reasons)
 
 
 def _told(row: Row) -> str:
