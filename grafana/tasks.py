@@ -43,6 +43,7 @@ def task_dashboard(name: str) -> Json:
     nowcasts = [each for each in estimated if each.name.removesuffix("_macro") in ("f1", "roc_auc", "recall")]
     rows = {
         "": [*_summary(headlines[0]), _trend(headlines[0], width=14), _checks()],
+        "Against the baseline": [panel for each in headlines for panel in _against_baseline(each, task)],
         "Segments, by $dimension": [panel for each in headlines for panel in _segments(each)],
         "Nowcast: an estimate, against what later settled": [_nowcast(each) for each in nowcasts],
         "Metrics": [_trend(each) for each in sorted(plain, key=lambda each: not each.interval)],
@@ -86,18 +87,77 @@ def _view(metric: Metric) -> str:
 
 def _summary(headline: Metric) -> list[Json]:
     failing = reading("check_failing", 'model="$model"', by="check")
-    now = reading(headline.name, HERE, _view(headline), WHOLE, by="view")
+    place = HERE, _view(headline)
+    now = f"{_baseline(headline.name, *place)} or on () {reading(headline.name, *place, WHOLE, by='view')}"
     shown = {"predictions", "label_coverage", "prediction_age_seconds", "label_age_seconds"}
     return [
         stat(
             "failing checks", "Checks that fail in any segment.", f"sum({failing})", **signal("green", "red")
         ),
-        stat(headline.name, headline.help, now, legend="{{view}}", decimals=3),
+        stat(
+            headline.name,
+            f"{headline.help} With a shadow, it is the baseline's.",
+            now,
+            legend="{{segment}} {{view}}",
+            decimals=3,
+        ),
         *(
             stat(each.name, each.help, reading(each.name, HERE, _RECENT, WHOLE), UNITS[each.unit])
             for each in (*catalog.COMMON, *catalog.FEEDS)
             if each.name in shown
         ),
+    ]
+
+
+def _baseline(metric: str, *place: str) -> str:
+    """Its reading, while a shadow answers too. It is the version that has no difference."""
+    place = *place, 'dimension="version"'
+    own, others = (
+        reading(metric, *place, by="view, segment"),
+        reading(f"{metric}_difference", *place, by="segment"),
+    )
+    return f"({own} unless on (segment) {others} and on () {reading('paired', *place)})"
+
+
+def _against_baseline(metric: Metric, task: Task) -> list[Json]:
+    if metric.name not in (_any_k(each.name) for each in catalog.comparable(task)):
+        return []
+    name, place, higher_is_worse = (
+        f"{metric.name}_difference",
+        (HERE, _view(metric)),
+        metric.better == "lower",
+    )
+    ends = {"difference": name, "lower": f"{name}_lower", "upper": f"{name}_upper"}
+    columns = {title: reading(each, *place, by="dimension, segment") for title, each in ends.items()}
+    columns["ratio"] = reading(f"{metric.name}_relative", *place, by="dimension, segment")
+    about = (
+        "Each segment minus its baseline, with the 95% interval, worst first. `version,country` is a version "
+        "against the baseline in one country. Of many segments, one in forty looks worse by chance. "
+        "It is empty for a model with no `baselines`."
+    )
+    red = {"custom.cellOptions": {"type": "color-text"}, "color": {"mode": "thresholds"}}
+    steps = [
+        {"value": value, "color": hue}
+        for value, hue in zip((None, 0), ("text", "red")[:: 1 if higher_is_worse else -1], strict=True)
+    ]
+    styles = {
+        "lower" if higher_is_worse else "upper": red | {"thresholds": {"mode": "absolute", "steps": steps}}
+    }
+    lines = {
+        f"{{{{segment}}}} {title}": reading(each, *place, 'dimension="version"', by="segment")
+        for title, each in ends.items()
+    }
+    dashed = {"/.* (lower|upper)/": {**DASHED, "custom.lineWidth": 1, **colour("blue")}}
+    return [
+        table(
+            f"{name} by segment",
+            about,
+            columns,
+            ["dimension", "segment"],
+            ("difference", higher_is_worse),
+            styles,
+        ),
+        chart(f"{name} by version", "The dashed lines are its 95% interval.", lines, styles=dashed, width=12),
     ]
 
 

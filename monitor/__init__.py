@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 from monitor.base.errors import InputError, RunError
 
 if TYPE_CHECKING:
-    from monitor.api import evaluate, explain, replay
+    from monitor.api import compare, evaluate, explain, replay
     from monitor.river_adapter import RiverMetric
 
-__all__ = ["InputError", "RiverMetric", "RunError", "evaluate", "explain", "replay"]
+__all__ = ["InputError", "RiverMetric", "RunError", "compare", "evaluate", "explain", "replay"]
 
-_HOMES = {"evaluate": "api", "explain": "api", "replay": "api", "RiverMetric": "river_adapter"}
+_HOMES = dict.fromkeys(("compare", "evaluate", "explain", "replay"), "api") | {"RiverMetric": "river_adapter"}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,24 +1,30 @@
-"""`evaluate`, `replay` and `explain`, for Python and for the commands."""
+"""`evaluate`, `replay`, `explain` and `compare`, for Python and for the commands."""
 
 import contextlib
 import logging
+import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import date, timedelta
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
+from monitor.analysis import gate as gates
 from monitor.analysis import onset
+from monitor.analysis import thresholds as cuts
 from monitor.analysis.explanation import Explanation
-from monitor.analysis.readings import table
+from monitor.analysis.readings import Difference, table
 from monitor.base.errors import InputError
 from monitor.base.settings import SECOND, duration
 from monitor.base.values import iso, one_time
 from monitor.config import load_config
 from monitor.daemon import asking
+from monitor.engine.segments import VERSION
 from monitor.engine.windows import FOREVER
+from monitor.offline import contest as contests
 from monitor.offline import edges, periods
 from monitor.offline import evaluate as evaluating
 from monitor.offline import replay as stepping
@@ -27,10 +33,11 @@ from monitor.offline import state as states
 from monitor.offline.inputs import read_topics
 from monitor.offline.options import Chosen, as_written, choose
 from monitor.offline.parts import Progress, silently
-from monitor.outputs import tables
+from monitor.outputs import comparing, tables
 from monitor.outputs.summary import Summary
 from monitor.sources.files import paths_of
 from monitor.stores import references
+from monitor.tasks.binary import Binary
 
 Time = str | date | int | float  # a `datetime` is a `date`
 
@@ -53,6 +60,7 @@ def evaluate(
     save_reference: str | Path | None = None,
     max_rejected: float = 0.01,
     spark: Any = None,
+    thresholds: str | Path | None = None,
 ) -> pl.DataFrame:
     """Judge predictions in hindsight, as `monitor evaluate` does, and return the table of readings.
 
@@ -60,6 +68,7 @@ def evaluate(
     Give `task`, or a `config` file and, if it has several, the `model`. `fields`, `segments`, `features` and
     `settings` are laid over that. Bad input raises `InputError`. Warnings go to the logger "monitor".
     `spark`, a master or a SparkSession, has Spark do the work. So does a Spark DataFrame as a source.
+    `thresholds` is a file for the table of what a binary model would do at each of them.
 
     >>> games = pl.DataFrame({"p": [0.9, 0.6, 0.4, 0.1], "won": [1, 0, 1, 0]})
     >>> readings = evaluate(games, task="binary", fields={"score": "p", "label": "won"})
@@ -68,9 +77,8 @@ def evaluate(
     """
     chosen = choose(config, model, task, fields, segments, settings, exact=True, features=features)
     spelt = _split(split, chosen)
-    return _table(
-        evaluation(chosen, predictions, labels, spelt, as_of, save_reference, max_rejected, config, spark)
-    )
+    given = predictions, labels, spelt, as_of, save_reference, max_rejected, config, spark
+    return _table(evaluation(chosen, *given, thresholds=thresholds))
 
 
 def replay(
@@ -152,6 +160,114 @@ def explain(
     return found.table
 
 
+@dataclass(frozen=True)
+class Comparison:
+    """What `compare` found. It is true if the candidate passed, and as text it says why."""
+
+    verdict: str  # "pass", "worse" or "undecided"
+    metric: str
+    margin: float | None
+    difference: float | None  # the candidate's value, minus the baseline's
+    lower: float | None
+    upper: float | None
+    paired: bool
+    more_labels: int | None  # that would likely decide it
+    summary: str
+    worse_segments: pl.DataFrame = field(repr=False)
+    readings: pl.DataFrame = field(repr=False)
+
+    @property
+    def passed(self) -> bool:
+        return self.verdict == "pass"
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __str__(self) -> str:
+        return self.summary
+
+
+def compare(
+    predictions: Any = None,
+    labels: Any = None,
+    *,
+    baseline: Any = None,
+    candidate: Any = None,
+    metric: str | None = None,
+    margin: float | None = None,
+    config: str | Path | None = None,
+    model: str | None = None,
+    task: str | None = None,
+    fields: Mapping[str, Any] | None = None,
+    segments: Sequence[Any] = (),
+    features: Sequence[Any] = (),
+    settings: Mapping[str, Any] | None = None,
+    split: str | int | timedelta | date | Iterable[Time] | None = None,
+    as_of: Time | None = None,
+    save_reference: str | Path | None = None,
+    max_rejected: float = 0.01,
+    spark: Any = None,
+) -> Comparison:
+    """May the candidate replace the baseline? It passes only if the data show it no worse than the margin.
+
+    `baseline` and `candidate` are two versions among the predictions, two of their columns, or two files or
+    tables. The other arguments are those of `evaluate`.
+
+    >>> rows = pl.DataFrame({"label": range(100), "old": range(1, 101), "new": range(-3, 97)})
+    >>> found = compare(rows, task="regression", baseline="old", candidate="new", margin=0.5)
+    >>> found.passed, found.verdict, found.difference
+    (False, 'worse', 2.0)
+    """
+
+    def choosing(own: Mapping[str, Any]) -> Chosen:
+        return choose(config, model, task, fields, segments, own, exact=True, features=features)
+
+    with contextlib.ExitStack() as copies:
+        given = [each for each in (predictions, labels) if each is not None]
+        chosen, found = contest(given, baseline, candidate, settings or {}, choosing, copies)
+        asked = _split(split, chosen), as_of, save_reference, max_rejected, config, spark
+        result, gate = gating(chosen, found, metric, margin, *asked)
+    own, summary = gate.headline, " ".join([*comparing.verdict(gate), *comparing.places(gate.contrast)])
+    texts = dict.fromkeys(("dimension", "segment"), pl.String)
+    numbers = dict.fromkeys(("value", "baseline", "difference", "lower", "upper"), pl.Float64)
+    worse = pl.DataFrame(list(map(Difference._asdict, gate.contrast.worse_in)), texts | numbers)
+    told = own.difference, own.lower, own.upper, own.paired, gate.more_labels, summary
+    return Comparison(gate.verdict, own.metric, gate.margin, *told, worse, _table(result))
+
+
+def contest(
+    given: Sequence[Any],
+    baseline: Any,
+    candidate: Any,
+    settings: Mapping[str, Any],
+    choosing: Callable[[Mapping[str, Any]], Chosen],
+    copies: contextlib.ExitStack,
+) -> tuple[Chosen, contests.Contest]:
+    """`choosing` gives the model with some settings laid over it. Its checks may need a baseline."""
+    plain = choosing({**settings, "checks": []})
+    found = contests.contest(given, baseline, candidate, plain.settings, copies)
+    return choosing({**settings, "baselines": {**plain.settings.baselines, VERSION: found.baseline}}), found
+
+
+def gating(
+    chosen: Chosen,
+    contest: contests.Contest,
+    metric: str | None,
+    margin: float | None,
+    *asked: Any,
+    **more: Any,
+) -> tuple[evaluating.Evaluation, gates.Gate]:
+    """`asked` are the arguments of `evaluation`, from `split` on."""
+    judged = None if metric is None else gates.judged_metric(chosen.settings, metric)
+    if margin is not None and not 0 <= margin < math.inf:
+        raise InputError(f"--margin: {margin:g} is not a number of 0 or more.")
+    result = evaluation(chosen, contest.predictions, contest.labels, *asked, contest=contest, **more)
+    assert result.candidate is not None
+    return result, gates.gate(
+        result.compared, result.model.settings, result.candidate, judged, margin, result.doubt
+    )
+
+
 def explanation(
     chosen: Chosen,
     predictions: Any,
@@ -194,14 +310,21 @@ def evaluation(
     progress: Progress = silently,
     in_periods: bool = False,
     metric: str | None = None,
+    *,
+    contest: contests.Contest | None = None,
+    thresholds: str | Path | None = None,
 ) -> evaluating.Evaluation:
     """`in_periods` is for finding changes and their causes: those of `metric`, or of the headline."""
     target, own = save_reference and Path(save_reference), chosen.settings.reference
+    sources = [each for each in (predictions, labels, config) if each is not None]
+    if thresholds:
+        if not isinstance(chosen.settings.task, Binary):
+            raise InputError("--thresholds: only a binary model has them.")
+        tables.check_table(
+            Path(thresholds), "--thresholds", [*paths_of(sources), *([target] if target else [])]
+        )
     if target:
-        inputs = [
-            path for each in (predictions, labels, config) if each is not None for path in paths_of(each)
-        ]
-        tables.check_target(target, "--save-reference", inputs)
+        tables.check_target(target, "--save-reference", paths_of(sources))
         if isinstance(own, Path) and own.resolve() == target.resolve():  # it is being made, or made again
             chosen = chosen._replace(settings=chosen.settings.model_copy(update={"reference": None}))
     else:  # only a saved reference needs what the nowcast tallies
@@ -224,10 +347,15 @@ def evaluation(
             reader,
             config is None,
             causes,
+            contest,
         )
     if target:
         with tables.replacing(target) as file:
             file.write_bytes(references.encode(result.whole(), result.model.settings))
+    if thresholds and isinstance(task := result.model.settings.task, Binary):
+        if (found := cuts.table(result.measures, task)).is_empty():
+            raise InputError("--thresholds: no labelled prediction has a score.")
+        tables.write(found.lazy(), Path(thresholds))
     return result
 
 

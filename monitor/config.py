@@ -12,6 +12,7 @@ from monitor.base import yaml_file
 from monitor.base.errors import InputError, suggest
 from monitor.base.settings import SettingError, Settings, refuse_unknown
 from monitor.base.values import Text
+from monitor.engine.segments import VERSION
 from monitor.outputs.export import ExportSettings
 from monitor.sources.kafka.settings import KafkaSettings
 from monitor.sources.settings import EventSettings
@@ -35,6 +36,8 @@ class ModelConfig(AnalysisSettings, EventSettings, ExportSettings):
             "segments": sorted(
                 [[cut.field, list(cut.edges)] for cut in dimension] for dimension in self.segments
             ),
+            "baselines": self.baselines.get(VERSION),  # the others have no tallies of their own
+            "costs": list(self.task.cost_fields),
             "features": sorted([each.field, each.kind or "", list(each.edges)] for each in self.features),
             "reference": self.fixed and list(self.fixed),
             # The nowcast is the one view with tallies of its own.

@@ -45,6 +45,8 @@ class RiverMetric(ClassificationMetric, RegressionMetric):
         self.metric, self.task, self.settings = metric, task, settings  # river clones by these
         self._config = model_config({"score_bits": EXACT, **(settings or {}), "task": task})
         self._task = self._config.task
+        if self._task.cost_fields:
+            raise InputError("costs: river gives a metric no fields. Write each cost as a number.")
         known = {each.name: each for each in self._task.metrics if each.labels and not each.classes}
         if metric not in known:
             raise InputError(f"metric: a {task} model has no metric {metric!r}. {suggest(metric, known)}")

@@ -1,10 +1,12 @@
 """The metrics that every task has, and the full list for a model."""
 
 from collections.abc import Iterator
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
 
 from monitor.engine.settings import EngineSettings
 from monitor.tasks import Task
+from monitor.tasks.classifier import Classifier
 from monitor.tasks.metric import Metric
 
 COMMON = (
@@ -16,6 +18,9 @@ COMMON = (
     Metric("label_delay_p95_seconds", "95th percentile of the time to a label.", "seconds", "lower"),
 )
 ACTIVE_USERS = Metric("active_users", "Distinct users.", "count", labels=False, interval=False)
+PAIRED = Metric(
+    "paired", "Labelled predictions whose id the baseline version answered too.", "count", interval=False
+)
 FEEDS = (
     Metric("prediction_age_seconds", "Time since the newest prediction.", "seconds", "lower", False, False),
     Metric("label_age_seconds", "Time since the newest label.", "seconds", "lower", False, False),
@@ -38,7 +43,6 @@ FEATURE_DISTANCES = (
 )
 OF_FEATURES = frozenset(each.name for each in (*FEATURES, *FEATURE_DISTANCES))
 
-_NOT_NOWCAST = {"log_loss", "brier", "calibration_error", "best_threshold", "roc_auc_error"}
 _DISTANCES = {
     "psi": "Population stability index of the {}, against the reference.",
     "js": "Jensen-Shannon distance of the {} from the reference.",
@@ -62,6 +66,27 @@ def distances(task: Task) -> Iterator[Metric]:
                 )
 
 
+def comparable(task: Task) -> list[Metric]:
+    """Those that have an interval, or can borrow a proportion's."""
+    every = *task.metrics, *ratios(task)
+    return [each for each in every if each.interval or (each.better and each.unit == "fraction")]
+
+
+@cache
+def comparisons(metric: Metric) -> tuple[Metric, Metric]:
+    name, like = metric.name, partial(replace, metric, interval=True, compares=metric.name)
+    unit = "number" if metric.unit == "fraction" else metric.unit
+    return (
+        like(name=f"{name}_difference", help=f"The segment's {name}, minus the baseline's.", unit=unit),
+        like(name=f"{name}_relative", help=f"The segment's {name}, over the baseline's.", unit="number"),
+    )
+
+
+def is_compared(metric: Metric) -> bool:
+    """Whether only segments that have a baseline have it."""
+    return bool(metric.compares) or metric == PAIRED
+
+
 def of_span(settings: EngineSettings) -> tuple[Metric, ...]:
     """The metrics of one span on its own, in the order of their rows."""
     users = [ACTIVE_USERS] if "user" in settings.fields else []
@@ -71,11 +96,18 @@ def of_span(settings: EngineSettings) -> tuple[Metric, ...]:
 
 def of_nowcast(task: Task) -> tuple[Metric, ...]:
     """What follows from the confusion matrix, and the areas under the curves."""
+    if not isinstance(task, Classifier):
+        return ()
+    unforeseen = task.unforeseen
     return tuple(
-        each for each in (*task.metrics, *ratios(task)) if each.labels and each.name not in _NOT_NOWCAST
+        each for each in (*task.metrics, *ratios(task)) if each.labels and each.name not in unforeseen
     )
 
 
 def of_model(settings: EngineSettings) -> dict[str, Metric]:
     drifts = *distances(settings.task), *(FEATURE_DISTANCES if settings.features else ())
-    return {metric.name: metric for metric in (*of_span(settings), *drifts, *FEEDS)}
+    compared = [
+        each for metric in comparable(settings.task) for each in comparisons(metric) if settings.baselines
+    ]
+    compared += [PAIRED] * bool(settings.paired_with)
+    return {metric.name: metric for metric in (*of_span(settings), *drifts, *compared, *FEEDS)}

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from monitor.analysis import catalog
+from monitor.analysis.comparison import Compared
 from monitor.analysis.margins import Criterion, Subjects
 from monitor.analysis.measure import Measures, Reference, like
 from monitor.analysis.readings import CHECK_FAILING, Failure, Rows
@@ -13,7 +15,7 @@ from monitor.analysis.review import Failures, Review
 from monitor.analysis.segments import Segments
 from monitor.analysis.settings import Check
 from monitor.analysis.stretches import Past
-from monitor.base.settings import spell
+from monitor.base.settings import DAY, spell
 from monitor.tally import Bools, Floats, Ints
 from monitor.tasks import Task
 from monitor.tasks.stats import Estimates, undefined
@@ -61,6 +63,8 @@ def judge(
     now = next((each for each in measured if metric.name in each.metrics), None)
     segments = (now or measured[0]).segments
     own = segments.of_dimension(check.dimension) & (now is not None)
+    if isinstance(now, Compared):
+        own &= now.has_baseline
     in_span = np.bincount(segments.span[own], minlength=segments.wholes)
     lacking = (segments.word < 0) & (in_span == 0)[segments.span]
     groups = segments.order[(own | lacking)[segments.order]]
@@ -86,7 +90,8 @@ def judge(
         if not np.isnan(verdicts.value).any():
             break
         past = past if np.isnan(found.severity).any() else None  # a small window needs no other metric
-    verdicts = verdicts.unless(lacking[groups], f"no predictions have a {check.dimension}")
+    others = " other than the baseline" * catalog.is_compared(metric)
+    verdicts = verdicts.unless(lacking[groups], f"no predictions have a {check.dimension}{others}")
     failures = (
         Failure(*segments.name(groups[row]), each.metric, each.class_, check.view, each.began)
         for row, each in sorted(failed.items(), key=lambda item: -item[1].severity)
@@ -138,7 +143,9 @@ def _bounded(criterion: Criterion, now: Measures, of: Subjects) -> _Found:
     )
 
     def why(row: int) -> str:
-        sample = f" ({_sample(criterion, now, size[row])})" * bool(size[row] >= 0)
+        sample = f" ({_sample(criterion, now, size[row])}{_kind(criterion, now, of, row)})" * bool(
+            size[row] >= 0
+        )
         return f"{_name(criterion, of, row)} is {own.value[row]:.4g}, {way} {check.bound:g}{sample}"
 
     return _Found(
@@ -155,11 +162,14 @@ def _compared(
     past: Past | None,
 ) -> _Found:
     check, metric, nothing = criterion.check, criterion.metric, np.full(len(of.group), np.nan)
-    if reference is None:
+    if reference is None and not check.baseline:
         verdicts = undefined(len(nothing), "there is no reference")
         return _Found(_if_measured(verdicts, criterion, now, of), nothing, nothing, str)
-    earlier, lengths = reference.of(metric.labels), past.lengths(metric) if past else []
-    alike, tail, needed = like(now, earlier), tail / max(len(lengths), 1), max(check.min_labelled, 1)
+    earlier = reference.of(metric.labels) if reference and not check.baseline else now
+    lengths, needed = past.lengths(metric) if past else [], max(check.min_labelled, 1)
+    # Two versions may be compared with no margin at all, so each of a day's panes is a chance to be wrong.
+    looks = max(len(lengths), DAY // past.stretches.window.pane if past and check.baseline else 1)
+    alike, tail = np.arange(len(now.segments)) if check.baseline else like(now, earlier), tail / looks
     review = Review(past, criterion, now, of, earlier, alike, tail[0]) if past else None
     own, before = review.sides if review else criterion.sides(now, of, earlier, alike, [tail])
     margin = criterion.margins(own, before)[0]
@@ -186,11 +196,11 @@ def _compared(
 
     def why(row: int) -> str:
         way = "down" if check.rule == "max_drop" else "up"
-        how = f"{way} from {before.value[row]:.4g} by more than {bound[row]:.4g}"
+        how = f"{way} from {check.baseline or format(before.value[row], '.4g')} by more than {bound[row]:.4g}"
         if check.rule == "drift":
             how = f"above {bound[row] + failed.chance[row]:.4g}"
         name, value, length = _name(criterion, of, row), f"{failed.value[row]:.4g}", failed.length[row]
-        how += f" ({_sample(criterion, now, failed.rows[row])})"
+        how += f" ({_sample(criterion, now, failed.rows[row])}{_kind(criterion, now, of, row)})"
         if not past or not length or (failed.end[row], length) == (past.end, lengths[-1]):
             return f"{name} is {value}, {how}"
         if failed.end[row] == past.end:
@@ -279,6 +289,12 @@ def _lacking(
 def _name(criterion: Criterion, of: Subjects, row: int) -> str:
     classes = criterion.check.classes
     return criterion.metric.name + (f" of {classes[of.class_[row]]!r}" if classes else "")
+
+
+def _kind(criterion: Criterion, now: Measures, of: Subjects, row: int) -> str:
+    """Whether a comparison is paired."""
+    own = criterion.estimates(now, of.take(np.array([row]))) if criterion.metric.compares else None
+    return "" if own is None or np.isnan(own.value[0]) else f", {own.reasons[0]}"
 
 
 def _sample(criterion: Criterion, now: Measures, size: float) -> str:

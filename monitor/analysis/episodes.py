@@ -1,11 +1,11 @@
-"""When each check failed, from a table of readings."""
+"""When each check failed, and where it was never judged, from a table of readings."""
 
 from datetime import datetime
 from typing import NamedTuple
 
 import polars as pl
 
-from monitor.analysis.readings import CHECK_FAILING
+from monitor.analysis.readings import ALL, CHECK_FAILING
 
 
 class Episode(NamedTuple):
@@ -41,3 +41,13 @@ def episodes(readings: pl.LazyFrame) -> list[Episode]:
         reason=pl.col("reason").first(),
     )
     return [Episode(*row) for row in found.drop("run").iter_rows()]
+
+
+def unjudged(readings: pl.LazyFrame) -> list[tuple[str, str, str, str]]:
+    """Each check, dimension and segment that never had a verdict, with the last reason."""
+    rows = readings.filter(pl.col("metric") == CHECK_FAILING)
+    series = rows.group_by("class", "dimension", "segment", maintain_order=True)
+    found = series.agg(pl.col("reason").last(), verdicts=pl.col("value").count())
+    # While a check's dimension has no segments, the whole population stands in.
+    stands_in = (pl.col("dimension") == ALL) & (pl.len().over("class") > 1)
+    return found.filter(~stands_in, verdicts=0).drop("verdicts").collect().rows()

@@ -199,7 +199,7 @@ def _by_segment(
     of: Comparison, settings: AnalysisSettings, metric: Metric, read: Read, whole: Level
 ) -> Sides:
     task, rows = settings.task, candidates.rows_by_word(*of[:2], ranking.counts(metric))
-    own = list(candidates.of_segments(rows))
+    own = [each for each in candidates.of_segments(rows) if each.dimension not in settings.implied]
     sides = [
         Tally(each.words, {name: series for name, series in each.series.items() if name not in task.ranked})
         for each in map(partial(_of_segments, settings), of[:2])

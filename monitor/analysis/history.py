@@ -9,8 +9,8 @@ import numpy as np
 
 from monitor.analysis import catalog, feeds, views
 from monitor.analysis.drift import drift
-from monitor.analysis.measure import Measures, measure
-from monitor.analysis.panes import WHOLE, Wanted, stacked
+from monitor.analysis.measure import Measures
+from monitor.analysis.panes import WHOLE, Wanted, measured
 from monitor.analysis.past import Frozen
 from monitor.analysis.readings import ALL
 from monitor.analysis.settings import AnalysisSettings
@@ -18,7 +18,7 @@ from monitor.base.settings import SECOND
 from monitor.engine.segments import VERSION
 from monitor.engine.timelines import Timelines
 from monitor.engine.windows import Span, View, Window
-from monitor.tally import Tally, merge
+from monitor.tally import Ints, Tally, merge
 from monitor.tasks.metric import Metric
 
 _POINTS = 72  # at most this many steps to a line
@@ -126,7 +126,7 @@ def _multiples(of: int, start: int, end: int) -> range:
 
 
 def _at(of: Frozen, window: Window, subjects: Collection[Subject], times: Sequence[int]) -> History:
-    together: dict[tuple[View, str, frozenset[str]], list[Subject]] = defaultdict(list)
+    together: dict[tuple[View, str, bool, frozenset[str]], list[Subject]] = defaultdict(list)
     found: dict[Subject, Sequence[Point]] = {}
     for each in subjects:
         if each.view == "nowcast":
@@ -134,8 +134,9 @@ def _at(of: Frozen, window: Window, subjects: Collection[Subject], times: Sequen
         elif of.settings.metrics[each.metric] in catalog.FEEDS:
             found[each] = _of_feeds(of, window, each.metric, times)
         else:
-            together[each.view, each.dimension, frozenset(timelines_of([each], of.settings))].append(each)
-    for (view, _, names), own in together.items():
+            kind = each.view, each.dimension, catalog.is_compared(of.settings.metrics[each.metric])
+            together[*kind, frozenset(timelines_of([each], of.settings))].append(each)
+    for (view, _, _, names), own in together.items():
         until = of.settings.horizon(of.clock) if view == "settled" else of.clock
         found |= _measured(of, names, own, [Span(end - window.size, end) for end in times if end <= until])
     return found
@@ -187,10 +188,11 @@ def _measured(
     features = [each.class_ or "" for each in subjects if each.metric in catalog.OF_FEATURES]
     wanted = Wanted(segments, np.arange(len(segments)).repeat(len(spans)), features)
     reach = Span(spans[0].start, spans[-1].end)
-    parts = [_narrowed(part, wanted) for name in timelines for part in of.timelines.parts(name, reach)]
+    needed = wanted._replace(segments=[*segments, *filter(None, map(of.settings.baseline_of, segments))])
+    parts = [_narrowed(part, needed) for name in timelines for part in of.timelines.parts(name, reach)]
     edges = np.tile(np.array(spans)[:, None] // SECOND, (len(segments), 1, 1))
     classes = {each.class_ for each in subjects}
-    for measures in _measures(of, stacked(parts, wanted, edges, of.settings), wanted, metrics):
+    for measures in _measures(of, parts, wanted, edges, metrics):
         rows = measures.rows
         is_wanted = np.array([each in classes for each in (*rows.classes, None)])[rows.codes[2]]
         rows = rows[is_wanted & rows.of_metric(*(each.name for each in metrics))]
@@ -202,16 +204,18 @@ def _measured(
     return found
 
 
-def _measures(of: Frozen, tally: Tally, wanted: Wanted, metrics: Sequence[Metric]) -> Iterator[Measures]:
+def _measures(
+    of: Frozen, parts: Sequence[Tally], wanted: Wanted, edges: Ints, metrics: Sequence[Metric]
+) -> Iterator[Measures]:
     """With each group under its segment's name, so that it is compared with that segment's reference."""
     settings, plain = of.settings, catalog.of_span(of.settings)
-    own = [each for each in metrics if each in plain]
-    distances = [each for each in metrics if each not in plain]
+    own = [each for each in metrics if each in plain or catalog.is_compared(each)]
+    distances = [each for each in metrics if each not in own]
     if any(each.labels for each in distances):
         own.append(settings.metrics[settings.task.headlines[0]])
     if wanted.features:
         own += catalog.FEATURES
-    found = measure(tally, settings, own, np.arange(len(wanted.segment)))
+    found = measured(parts, wanted, edges, settings, own)
     if wanted.segments != [WHOLE]:
         word = wanted.segment[found.segments.span]
         found = replace(found, segments=replace(found.segments, words=tuple(wanted.segments), word=word))

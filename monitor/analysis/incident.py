@@ -50,6 +50,7 @@ def bound_of(check: Check, reference: float | None) -> float | None:
     """The value that it allows, before any allowance for chance."""
     if check.rule in ("min", "max", "drift"):
         return check.bound
+    reference = 0.0 if check.baseline else reference
     if reference is None or check.rule == "quiet":
         return None
     room = check.bound * (abs(reference) if check.relative else 1)

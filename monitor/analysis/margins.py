@@ -59,23 +59,11 @@ class Criterion(NamedTuple):
         name, classes = self.metric.name, self.check.classes
         if name not in measures.values:  # a headline's stand-in, such as the silhouette in `arrived`
             return undefined(len(of.group), "this view does not measure it")
-        found = measures.values[name]
-        if not classes:
-            return found.take(of.group)
         if name in catalog.OF_FEATURES:
-            return found.take(
-                of.group * len(measures.features) + _places(classes, measures.features)[of.class_]
-            )
-        codes = _places(classes, measures.classes)[of.class_]
-        found = found.at(np.stack([of.group, codes]), "the class was not seen")
-        if not name.endswith("_ratio") or measures.expected is not None:
-            return found
-        # A class that has vanished has a share all the same.
-        vanished = np.isnan(found.value) & measures.tally.has(name)[of.group]
-        share, size = found.given
-        whole = stats.size(measures.tally, name)[of.group]
-        given = np.where(vanished, 0, share), np.where(vanished, whole, size)
-        return found._replace(value=np.where(vanished, 0, found.value), given=given)
+            row = of.group * len(measures.features) + _places(classes, measures.features)[of.class_]
+            return measures.values[name].take(row)
+        codes = [_places(classes, measures.classes)[of.class_]] if classes else []
+        return measures.at(self.metric, np.stack([of.group, *codes]))
 
     def rows(self, measures: Measures, of: Subjects) -> Floats:
         return (measures.size(self.metric) if measures.expected is None else measures.expected)[of.group]
@@ -92,9 +80,11 @@ class Criterion(NamedTuple):
         )
 
     def earlier(self, measures: Measures, of: Subjects, tails: Tails) -> Side:
-        if self.check.rule != "drift":
+        """A drift or a difference is a distance already, so the other side is zero."""
+        if self.check.rule != "drift" and not self.check.baseline:
             return self._side(measures, of, tails, upward=self.check.rule == "max_rise")
-        return Side(np.zeros(len(of.group)), self.rows(measures, of), np.zeros((len(tails), len(of.group))))
+        rows = np.full(len(of.group), np.inf) if self.check.baseline else self.rows(measures, of)
+        return Side(np.zeros(len(of.group)), rows, np.zeros((len(tails), len(of.group))))
 
     def sides(
         self, now: Measures, of: Subjects, earlier: Measures, like: Ints, tails: Tails
@@ -116,7 +106,7 @@ class Criterion(NamedTuple):
 
     def _side(self, measures: Measures, of: Subjects, tails: Tails, upward: bool) -> Side:
         own, rows = self.estimates(measures, of), self.rows(measures, of)
-        if not self.metric.interval:  # a proportion's interval is the widest that an average can have
+        if not own.interval:  # such as a feature's unseen share, which borrows a proportion's
             own = stats.fraction(own.value, 0.0, rows)
 
         def chance(tail: Floats | float) -> Floats:

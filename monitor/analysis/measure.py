@@ -10,13 +10,16 @@ import numpy as np
 from monitor.analysis import catalog, features
 from monitor.analysis.readings import Rows
 from monitor.analysis.segments import Segments, shown
+from monitor.engine import shadows
 from monitor.engine.deltas import USERS_KEPT
 from monitor.engine.settings import EngineSettings
-from monitor.tally import Floats, Groups, Ints, Runs, Tally
+from monitor.tally import Bools, Floats, Groups, Ints, Runs, Tally
 from monitor.tally.arrays import distinct, picked
 from monitor.tasks import Task, stats
 from monitor.tasks.metric import Metric, Values
 from monitor.tasks.stats import Estimates
+
+POOLED = "it pools the versions' answers to the same ids"
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +31,7 @@ class Measures:
     classes: Sequence[str]  # what the values' keys stand for
     expected: Floats | None = None  # in a nowcast, the rows that will count; NaN if nobody can tell
     features: Sequence[str] = ()  # those that were measured
+    pooled: Bools | None = None  # for each span, whether a shadow answers beside the baseline
 
     @cached_property
     def empty(self) -> bool:
@@ -38,6 +42,24 @@ class Measures:
         if metric.labels and metric.name != "label_coverage":
             return self.tally.amount("labelled") + self.tally.amount("defaulted")
         return self.tally.amount("predictions")
+
+    def at(self, metric: Metric, keys: Ints) -> Estimates:
+        """For each group, or group and class."""
+        found, group = self.values[metric.name], keys[0]
+        absent = "the class was not seen" if metric.classes else "there is none"
+        found = found.take(group) if found.keys is None else found.at(keys, absent)
+        if not metric.interval and metric.unit == "fraction":  # no average has a wider one than a proportion
+            return stats.fraction(found.value, 0.0, self.size(metric)[group])._replace(reason=found.reason)
+        if not (metric.classes and metric.name.endswith("_ratio")) or self.expected is not None:
+            return found
+        # A class that has vanished has a share all the same.
+        vanished = np.isnan(found.value) & self.tally.has(metric.name)[group] & (group >= 0)
+        share, size = found.given
+        given = (
+            np.where(vanished, 0, share),
+            np.where(vanished, stats.size(self.tally, metric.name)[group], size),
+        )
+        return found._replace(value=np.where(vanished, 0, found.value), given=given)
 
     @cached_property
     def rows(self) -> Rows:
@@ -59,7 +81,8 @@ class Measures:
         codes = codes.take(order, axis=1)
         span, codes[0] = self.segments.span[codes[0]], self.segments.word[codes[0]]
         columns = codes, numbers.take(order, axis=1), reason[order], span
-        return Rows(self.segments.words, tuple(self.metrics), self.classes, *columns)
+        rows = Rows(self.segments.words, tuple(self.metrics), self.classes, *columns)
+        return rows if self.pooled is None else rows.noting(POOLED, rows.of_whole & self.pooled[span])
 
 
 class Reference(NamedTuple):
@@ -85,7 +108,12 @@ def measure(
     if watched:
         values |= features.of_span(groups, segments, watched)
     own = {name: values[name] for name in wanted}
-    return Measures(wanted, segments, groups, own, tally.words, features=watched)
+    pooled = None
+    if settings.paired_with:
+        pooled = (
+            groups.under(shadows.series(settings)).amount("predictions") > groups.amount("predictions") / 100
+        )
+    return Measures(wanted, segments, groups, own, tally.words, features=watched, pooled=pooled)
 
 
 def values_of(groups: Groups, task: Task, wanted: Mapping[str, Metric]) -> Values:

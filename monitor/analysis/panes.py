@@ -2,14 +2,16 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
+from monitor.analysis import catalog, comparison
 from monitor.analysis.measure import Measures, measure
 from monitor.analysis.readings import ALL
-from monitor.analysis.segments import WordRange
+from monitor.analysis.segments import Segments, WordRange
 from monitor.base.settings import SECOND
 from monitor.engine.segments import MISSING, VERSION
 from monitor.engine.settings import EngineSettings
@@ -65,8 +67,7 @@ class Panes:
     def measure(self, metrics: Sequence[Metric], wanted: Wanted, edges: Ints) -> Measures:
         """A group for each row of `edges`, which are the starts and ends of spans that are added up."""
         parts = [part for span in _covered(edges) for part in self._parts(span) if part]
-        tally = stacked(parts, wanted, edges // SECOND, self._settings)
-        return measure(tally, self._settings, metrics, np.arange(len(edges)))
+        return measured(parts, wanted, edges // SECOND, self._settings, metrics)
 
     def _parts(self, span: Span) -> Iterator[Tally]:
         start, end = span
@@ -139,7 +140,24 @@ def _end_to_end(parts: Sequence[Series]) -> Series:
     return parts[0]._replace(keys=keys, n=n)
 
 
-def stacked(parts: Sequence[Tally], wanted: Wanted, edges: Ints, settings: EngineSettings) -> Tally:
+def measured(
+    parts: Sequence[Tally], wanted: Wanted, edges: Ints, settings: EngineSettings, metrics: Sequence[Metric]
+) -> Measures:
+    """A group for each row of `edges`. Either all of the metrics are against a baseline, or none is."""
+    own = np.arange(len(edges))
+    if not any(map(catalog.is_compared, metrics)):
+        return measure(_stacked(parts, wanted, edges, settings), settings, metrics, own)
+    baselines = [settings.baseline_of(each) or each for each in wanted.segments]
+    names, place = np.unique(np.array([*wanted.segments, *baselines], object), return_inverse=True)
+    both = Wanted(names.tolist(), place[np.append(wanted.segment, wanted.segment + len(baselines))], ())
+    tally = _stacked(parts, both, np.vstack([edges, edges]), settings)
+    found = measure(tally, settings, comparison.needs(metrics, settings), np.arange(2 * len(own)))
+    nobody = np.full(len(own), -1)
+    compared = comparison.between(found, settings, own, own + len(own))
+    return replace(compared, segments=Segments(own, tally.words, own, nobody, nobody), pooled=None)
+
+
+def _stacked(parts: Sequence[Tally], wanted: Wanted, edges: Ints, settings: EngineSettings) -> Tally:
     """A tally keyed by the rows of `edges`. Panes between the same two edges are added up first."""
     known = {
         _EVERYONE,

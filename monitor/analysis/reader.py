@@ -1,21 +1,22 @@
 """From timelines and a time to readings. What has not changed is not worked out again."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from monitor.analysis import catalog, checks, feeds, views, warnings
+from monitor.analysis import catalog, checks, comparison, contrasts, feeds, views, warnings
 from monitor.analysis.blame import Blame
 from monitor.analysis.cache import Latest
 from monitor.analysis.checks import Verdicts
+from monitor.analysis.comparison import Compared
 from monitor.analysis.damage import INCOMPLETE, Contents, Damage, damage
 from monitor.analysis.drift import drift
 from monitor.analysis.measure import Measures, Reference, as_reference, measure
 from monitor.analysis.nowcast import Nowcaster
-from monitor.analysis.readings import ALL, Block, Failure, Rows, Snapshot
+from monitor.analysis.readings import ALL, Block, Contrast, Failure, Rows, Snapshot
 from monitor.analysis.settings import AnalysisSettings, Check
 from monitor.analysis.stretches import Past, Stretches
 from monitor.engine.losses import Loss
@@ -37,7 +38,7 @@ class _Now(NamedTuple):
     losses: Sequence[Loss]
 
 
-class _Baseline(NamedTuple):
+class _Reference(NamedTuple):
     measures: Reference
     damage: Mapping[bool, str | None]  # the reason, for the metrics that need labels and for the others
 
@@ -59,12 +60,13 @@ class Reader:
         self, clock: int, open_gaps: Sequence[Loss] = (), spelt: warnings.Spelt | None = None
     ) -> Snapshot:
         settings, now = self._settings, _Now(clock, (*self._timelines.losses, *open_gaps))
-        baseline, reference_blocks = self._reference(now)
+        reference, reference_blocks = self._reference(now)
         blocks: list[Block] = []
         ends: dict[tuple[str, str], int] = {}
         damaged: dict[tuple[str, str], str | None] = {}
         failures: dict[str, Sequence[Failure]] = {}
         longest: dict[View, Measures] = {}
+        told: dict[tuple[str, str], Sequence[Contrast]] = {}
         nowcasts = {}
         if self._nowcaster:
             nowcasts = self._nowcaster.measures(clock, lambda window: self._measures("recent", window, clock))
@@ -72,18 +74,25 @@ class Reader:
             for window in settings.windows:
                 span, harm = settings.span(view, window, clock), self._damage(view, window, now)
                 measures = nowcasts[window] if view == "nowcast" else self._measures(view, window, clock)
-                found = list(self._rows(view, window, measures, harm, baseline, now))
+                found = list(self._rows(view, window, measures, harm, reference, now))
                 blocks += [Block(view, window.name, *span, rows) for rows, _ in found if len(rows)]
                 failures |= {rows.check or "": failed for rows, failed in found if failed}
                 ends[view, window.name], damaged[view, window.name] = span.end, harm.reason
+                if settings.baselines and view == settings.soonest(
+                    settings.metrics[settings.task.headlines[0]]
+                ):
+                    given = self._compared((view, window.name), measures), settings, None, harm.reason
+                    told[view, window.name] = self._latest(("contrasts", window), contrasts.contrasts, *given)
                 if window == settings.longest and view != "nowcast":
                     longest[view] = measures
         if (end := self._reference_span(clock, needs_labels=True)[1]) is not None:
             ends["reference", ALL] = end
-            damaged["reference", ALL] = baseline.damage[True] or baseline.damage[False]
+            damaged["reference", ALL] = reference.damage[True] or reference.damage[False]
         reasons = {slot: reason for slot, reason in damaged.items() if reason}
         signs = self._warnings(longest, spelt or {})
-        return Snapshot(clock, self._model, (*blocks, *reference_blocks), ends, signs, reasons, failures)
+        return Snapshot(
+            clock, self._model, (*blocks, *reference_blocks), ends, signs, reasons, failures, told
+        )
 
     def reference(self, clock: int) -> Reference:
         return self._reference(_Now(clock, self._timelines.losses))[0].measures
@@ -95,15 +104,25 @@ class Reader:
             slot, lambda *own: measure(merge(own), self._settings, self._metrics[view]), *totals
         )
 
+    def _compared(self, slot: Hashable, measures: Measures) -> Compared:
+        return self._latest(
+            ("compared", slot), partial(comparison.compared, settings=self._settings), measures
+        )
+
+    def _with_comparisons(self, slot: Hashable, measures: Measures) -> list[Measures]:
+        return [measures, self._compared(slot, measures)] if self._settings.baselines else [measures]
+
     def _rows(
-        self, view: View, window: Window, measures: Measures, harm: Damage, baseline: _Baseline, now: _Now
+        self, view: View, window: Window, measures: Measures, harm: Damage, reference: _Reference, now: _Now
     ) -> Iterator[tuple[Rows, Sequence[Failure]]]:
         settings, timelines, slot = self._settings, self._timelines, (view, window.name)
-        measured = [measures]
+        measured = self._with_comparisons(slot, measures)
         if view != "nowcast":
-            measured.append(self._latest(("drift", slot), drift, measures, baseline.measures, settings.task))
+            measured.append(self._latest(("drift", slot), drift, measures, reference.measures, settings.task))
         for place, each in enumerate(() if measures.empty else measured):
-            of_reference = baseline.damage if place and not harm.reason else {}
+            of_reference = (
+                reference.damage if place and not (harm.reason or isinstance(each, Compared)) else {}
+            )
             yield self._latest(("rows", slot, place), _noted, each, harm.note, of_reference), ()
         if view == "recent":
             of_feeds = feeds.measures(
@@ -120,7 +139,7 @@ class Reader:
             elif check.metrics[0] in catalog.FEEDS:  # they tell what did come
                 yield checks.judge(check, [of_feeds], None, settings.task)
             else:
-                found = self._verdicts(check, measured, harm, window, baseline, now)
+                found = self._verdicts(check, measured, harm, window, reference, now)
                 yield self._blame.explained(found, check, window, now.clock, measures), found.failures
 
     def _verdicts(
@@ -129,16 +148,16 @@ class Reader:
         measured: list[Measures],
         harm: Damage,
         window: Window,
-        baseline: _Baseline,
+        reference: _Reference,
         now: _Now,
     ) -> Verdicts:
         def judged(view: View, measured: list[Measures], harm: Damage) -> tuple[Verdicts, str | None]:
             needs_labels = check.metrics[0].labels
             lost = harm.to(needs_labels or view == "arrived") or (
-                baseline.damage[needs_labels] if check.compares else None
+                reference.damage[needs_labels] if check.compares else None
             )
             own, past = replace(check, view=view), self._past(check, view, window, now)
-            given = own, measured, baseline.measures, self._settings.task, lost, past
+            given = own, measured, reference.measures, self._settings.task, lost, past
             return self._latest(("check", check.name, view), checks.judge, *given), lost
 
         found, lost = judged(check.view, measured, harm)
@@ -178,6 +197,10 @@ class Reader:
             found += self._latest(("warnings", view), warnings.of_whole, each, settings, spelt)
             found += self._latest(("segments", view), warnings.of_segments, each.segments, settings)
             found += self._latest(("features", view), warnings.of_features, each, settings)
+        if settings.baselines and (newest := next(iter(whole.values()), None)):
+            found += warnings.of_baselines(
+                {name: newest.segments.values(name) for name in settings.baselines}, settings
+            )
         if ripest := whole.get("settled", whole.get("recent")):
             found += self._latest("coverage", warnings.of_coverage, ripest, settings)
         return tuple(dict.fromkeys(found))
@@ -201,7 +224,7 @@ class Reader:
         longest = settings.span("settled" if needs_labels else "recent", settings.longest, clock)
         return self._saved[1:] if self._saved else settings.fixed or trailing(longest)
 
-    def _reference(self, now: _Now) -> tuple[_Baseline, list[Block]]:
+    def _reference(self, now: _Now) -> tuple[_Reference, list[Block]]:
         settings, timelines, clock = self._settings, self._timelines, now.clock
         found, damaged, blocks = [], {}, []
 
@@ -239,10 +262,10 @@ class Reader:
             note = damaged[needs_labels] or (INCOMPLETE if harm.partial or unfinished else None)
             found.append(measures)
             if not measures.empty:
-                blocks.append(
-                    Block("reference", ALL, *span, self._latest(("rows", slot), _noted, measures, note, {}))
-                )
-        return _Baseline(Reference(*found), damaged), blocks
+                own = enumerate(self._with_comparisons(slot, measures))
+                rows = (self._latest(("rows", slot, place), _noted, each, note, {}) for place, each in own)
+                blocks += [Block("reference", ALL, *span, each) for each in rows if len(each)]
+        return _Reference(Reference(*found), damaged), blocks
 
 
 def _held(measures: Measures) -> tuple[float, float]:

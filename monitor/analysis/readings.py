@@ -89,7 +89,7 @@ class Rows:
     @property
     def check(self) -> str | None:
         """Its name, if these are a check's verdicts."""
-        return self.classes[0] if self.metrics[0] == CHECK_FAILING else None
+        return self.classes[0] if CHECK_FAILING in self.metrics[:1] else None
 
     def of_metric(self, *names: str) -> Bools:
         wanted: Bools = np.array([each in names for each in self.metrics], bool)[self.codes[1]]
@@ -140,6 +140,38 @@ class Failure(NamedTuple):
     began: int | None = None  # only a change that the panes show has a start
 
 
+class Difference(NamedTuple):
+    """One metric of one segment, against its baseline. If it is paired, both values are on the shared ids."""
+
+    dimension: str
+    segment: str
+    who: str  # the segment; or for one that is crossed with the version, that version
+    where: str  # and the rest of it, as in "country = DE"
+    metric: str
+    class_: str | None = None
+    value: float | None = None
+    baseline: float | None = None
+    difference: float | None = None
+    lower: float | None = None
+    upper: float | None = None
+    relative: float | None = None
+    rows: int = 0  # the pairs, or the smaller side
+    paired: bool = False
+    clearly: str = ""  # "worse" or "better", allowing for the number of segments
+    reason: str = ""  # "paired", "unpaired", or why there is no difference
+
+
+class Contrast(NamedTuple):
+    """A dimension's segments against its baseline."""
+
+    dimension: str
+    baseline: str
+    differences: Sequence[Difference]  # the worst segment's first, and its headline first
+    worse_in: Sequence[Difference]  # where a version's headline is clearly worse
+    pooled: bool  # whether the whole population holds several answers to an id
+    doubt: str | None = None
+
+
 class Snapshot(NamedTuple):
     """A model's readings at one time."""
 
@@ -150,6 +182,7 @@ class Snapshot(NamedTuple):
     warnings: tuple[str, ...] = ()  # what looks wrong with the set-up
     damaged: Mapping[tuple[str, str], str] = {}  # by view and window: why it may have lost events
     failures: Mapping[str, Sequence[Failure]] = {}  # by check, worst first
+    contrasts: Mapping[tuple[str, str], Sequence[Contrast]] = {}  # by view and window, for the soonest view
 
     def rows(self, view: str, window: str, metric: str) -> Iterator[Row]:
         for block in self.blocks:

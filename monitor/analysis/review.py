@@ -174,7 +174,7 @@ class Review:
             [enough & (fails > 0), np.where(is_window, ~(uncleared <= 0), enough & (suspect > 0))]
         )
         found[1] |= found[0]
-        if window.size >= DAY:
+        if window.size >= DAY and not self.criterion.check.baseline:  # a baseline shares its night
             by_window = found[0, is_window].repeat(len(row) // is_window.sum())
             if len(doubted := (found[1] & ~is_window & ~by_window).nonzero()[0]):
                 found[:, doubted] &= self._against_same_hours(row[doubted], end[doubted], length[doubted]) > 0

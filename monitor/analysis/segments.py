@@ -55,6 +55,11 @@ class Segments:
         start, end = (-1, 0) if dimension == WHOLE.dimension else WordRange.of(dimension, self.words)
         return (start <= self.word) & (self.word < end)
 
+    def values(self, dimension: str) -> list[str]:
+        """A dimension's segments, in any span."""
+        words = np.unique(self.word[self.of_dimension(dimension)]).tolist()
+        return [self.words[word].partition("\0")[2] for word in words]
+
     def only(self, kept: Bools) -> "Segments":
         """The whole population stays."""
         kept = kept | (self.word < 0)
@@ -137,6 +142,9 @@ def shown(tally: Tally, settings: EngineSettings, spans: Ints | None = None) -> 
         rank[0, slice(*WordRange.of(name, words))] = place
         for step, value in enumerate(dimension[0].ranges, -len(dimension[0].ranges)):
             rank[1, bisect_left(words, f"{name}\0{value}") : bisect_left(words, f"{name}\0{value}\0")] = step
+        if name in settings.baselines and not dimension[0].ranges:
+            first = f"{name}\0{settings.baselines[name]}"
+            rank[1, bisect_left(words, first) : bisect_left(words, f"{first}\0")] = -1
     whole = np.full(wholes, -1)
     columns = (
         (np.arange(wholes), span),

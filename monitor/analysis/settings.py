@@ -2,16 +2,19 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, model_validator
 
 from monitor.analysis import catalog
 from monitor.base.errors import suggest
 from monitor.base.settings import Duration, SettingError, Settings, listed
-from monitor.base.values import Text, one_text, one_truth
+from monitor.base.values import Text, one_truth
+from monitor.engine import segments
+from monitor.engine.segments import VERSION
 from monitor.engine.settings import EngineSettings
 from monitor.engine.windows import View, Window
+from monitor.tasks.binary import Binary
 from monitor.tasks.metric import Metric
 
 Rule = Literal["min", "max", "max_drop", "max_rise", "drift", "quiet"]
@@ -26,8 +29,9 @@ _RULES: tuple[Rule, ...] = ("min", "max", "max_drop", "max_rise")
 _DEFAULT_NAMES = ("quality_drop", "prediction_drift", "feed_quiet")
 
 
-def _dimension(given: Any) -> str:
-    return ",".join(map(one_text, listed(given)))
+def tolerance(metric: Metric) -> tuple[float, bool]:
+    """How much worse a model may get by default, and whether that is a share of its earlier value."""
+    return (0.1, True) if metric.unit == "target" or metric.name == "mse" else (0.02, False)
 
 
 class CheckSettings(Settings):
@@ -36,10 +40,11 @@ class CheckSettings(Settings):
     max: float | None = None
     max_drop: NonNegativeFloat | None = None
     max_rise: NonNegativeFloat | None = None
+    against: Literal["reference", "baseline"] = "reference"
     name: Text | None = None
     window: Duration | None = None
     view: Literal["recent", "arrived", "settled", "nowcast"] | None = None
-    dimension: Annotated[str, BeforeValidator(_dimension)] = "all"
+    dimension: Annotated[str, BeforeValidator(segments.named)] = "all"
     class_: Text | None = Field(None, alias="class")
     feature: Text | None = None
     severity: Severity = "warning"
@@ -66,6 +71,7 @@ class Check:
     configured: bool = False  # only these set the exit status
     fallback: View | None = None  # judged too, wherever `view` does not fail
     features: tuple[str, ...] = ()  # all the model's, for a check that names none
+    baseline: str | None = None  # for `max_drop` and `max_rise`: the segment that stands in for the reference
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -76,7 +82,7 @@ class Check:
     def compares(self) -> bool:
         """Whether it rests on the reference."""
         if self.rule not in ("min", "max"):
-            return True
+            return not self.baseline
         return self.metrics[0] in catalog.FEATURE_DISTANCES or self.metrics[0].name.endswith(
             catalog.DISTANCE_ENDINGS
         )
@@ -109,6 +115,9 @@ class AnalysisSettings(EngineSettings):
         return [*views, "nowcast"] if self.classifier else views
 
     def shows(self, view: View, metric: Metric) -> bool:
+        if catalog.is_compared(metric):
+            own = self.metrics[metric.compares or self.task.headlines[0]]
+            return self.shows(view, own) and (view != "nowcast" or metric != catalog.PAIRED)
         if metric in catalog.FEEDS:
             return view == "recent"
         if metric.name in catalog.OF_FEATURES:
@@ -121,7 +130,14 @@ class AnalysisSettings(EngineSettings):
     def views_of(self, metric: Metric) -> list[View]:
         return [view for view in self.shown_views if self.shows(view, metric)]
 
+    def soonest(self, metric: Metric) -> View:
+        """Of the model's views that count what has happened, the one in which a change shows first."""
+        order: tuple[View, ...] = ("arrived", "recent") if metric.labels else ("recent", "arrived")
+        return next((view for view in order if view in self.views_of(metric)), "settled")
+
     def dimensions_of(self, metric: Metric) -> list[str]:
+        if catalog.is_compared(metric):
+            return self.by_version if metric == catalog.PAIRED else self.compared
         is_whole = metric in catalog.FEEDS or metric.name in catalog.OF_FEATURES
         return ["all"] if is_whole else ["all", *self.dimensions]
 
@@ -157,6 +173,8 @@ class AnalysisSettings(EngineSettings):
             raise SettingError(
                 "dimension", problem=f"{metric.name} is measured for the whole population only"
             )
+        if catalog.is_compared(metric):
+            given = given.model_copy(update={"dimension": self._compared_in(given.dimension)})
         dimensions = self.dimensions_of(metric)
         if given.dimension not in dimensions:
             problem = (
@@ -166,7 +184,7 @@ class AnalysisSettings(EngineSettings):
         if given.name in taken:
             raise SettingError("name", problem=f"another check is called {given.name!r}")
         parts = [
-            metric.name,
+            given.metric,
             given.class_ or given.feature,
             rule,
             None if given.dimension == "all" else given.dimension,
@@ -177,6 +195,8 @@ class AnalysisSettings(EngineSettings):
             number += 1
             name = f"{stem}_{number}"
         judges_quality = metric.labels and metric.unit != "count" and metric.name != "label_coverage"
+        judges_quality |= bool(metric.compares)
+        on_a_difference = metric.compares and rule in ("max_drop", "max_rise")
         class_ = self._feature(given) if of_features else self._class(metric, given)
         return Check(
             name=given.name or name,
@@ -192,13 +212,34 @@ class AnalysisSettings(EngineSettings):
             confidence=given.confidence,
             configured=True,
             features=self.feature_names if of_features and class_ is None else (),
+            baseline=self._baseline_in(given.dimension) if on_a_difference else None,
         )
+
+    def _compared_in(self, dimension: str) -> str:
+        """With a baseline version, `country` stands for the versions within each country."""
+        if dimension != "all":
+            return (
+                dimension if dimension in self.compared or not self.by_version else f"{VERSION},{dimension}"
+            )
+        if len(self.baselines) > 1:
+            raise SettingError(
+                "dimension", problem=f"name one that has a baseline. {suggest('', self.compared)}"
+            )
+        return next(iter(self.baselines))
+
+    def _baseline_in(self, dimension: str) -> str:
+        name = dimension if dimension in self.baselines else VERSION
+        return f"{name} = {self.baselines[name]}"
 
     def _metric(self, given: CheckSettings, rule: Rule) -> Metric:
         if given.metric in catalog.OF_FEATURES and not self.features:
             raise SettingError(
                 "metric", problem=f"{given.metric} needs the model's inputs. Name them in `features`"
             )
+        if not self.baselines and (
+            given.against == "baseline" or given.metric.endswith(("_difference", "_relative"))
+        ):
+            raise SettingError(problem="it needs a baseline. Name one, as in `baselines: {version: v1}`")
         if (metric := self.metrics.get(given.metric)) is None:
             problem = f"a {self.task.name} model has no metric {given.metric!r}."
             raise SettingError("metric", problem=f"{problem} {suggest(given.metric, self.metrics)}")
@@ -206,11 +247,27 @@ class AnalysisSettings(EngineSettings):
             raise SettingError(
                 "metric", problem=f"{metric.name} cannot be checked. Check a class's recall instead"
             )
+        if given.against == "baseline" or metric.compares:
+            return self._against_baseline(metric, rule, given.against == "baseline")
         comparable = metric in catalog.of_span(self) and (metric.interval or metric.unit == "fraction")
         if rule in ("max_drop", "max_rise") and not comparable:
             problem = f"{metric.name} cannot be compared with the reference. Give it a min or a max"
             raise SettingError(rule, problem=problem)
         return metric
+
+    def _against_baseline(self, metric: Metric, rule: Rule, is_asked: bool) -> Metric:
+        if (own := self.metrics[metric.compares or metric.name]) not in catalog.comparable(self.task):
+            raise SettingError("against", problem=f"{own.name} cannot be compared with a baseline")
+        difference, relative = catalog.comparisons(own)
+        if rule in ("min", "max"):
+            if not metric.compares:
+                problem = f"it goes with max_drop or max_rise. Or check {relative.name}"
+                raise SettingError("against", problem=problem)
+            return metric
+        if metric == relative or not is_asked:
+            problem = f"give {metric.name} a min or a max, or write `metric: {own.name}, against: baseline`"
+            raise SettingError(rule, problem=problem)
+        return difference
 
     def _feature(self, given: CheckSettings) -> str | None:
         if given.class_ is not None and given.feature is not None:
@@ -226,6 +283,8 @@ class AnalysisSettings(EngineSettings):
         if given.feature is not None:
             raise SettingError("feature", problem=f"{metric.name} has no value for each feature")
         name = given.class_
+        if metric.classes and name is None and metric.compares and isinstance(self.task, Binary):
+            return self.task.class_names[1]
         if metric.classes and name is None:
             raise SettingError(problem=f"{metric.name} has a value for each class: name one with `class`")
         if name is None:
@@ -257,8 +316,7 @@ class AnalysisSettings(EngineSettings):
         headlines = tuple(self.metrics[name] for name in self.task.headlines)
         if any(self.shows(view, headlines[0]) for view in self.shown_views):
             rule: Rule = "max_rise" if headlines[0].better == "lower" else "max_drop"
-            scaled = headlines[0].unit == "target"
-            bound, view = 0.1 if scaled else 0.02, self._view(headlines[0])
+            (bound, scaled), view = tolerance(headlines[0]), self._view(headlines[0])
             check = Check("quality_drop", headlines, rule, bound, view, window, relative=scaled)
             if self.classifier and self.default is not None:
                 check = replace(check, view="nowcast", fallback="settled")

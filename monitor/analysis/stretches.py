@@ -63,6 +63,7 @@ class Stretches:
         self.own = panes("recent" if view == "nowcast" else view, "own")
         self.of_reference = panes("settled", "reference")
         self._reference_view: View = "settled" if metric.labels else "recent"
+        self._trails = settings.reference is None and not check.baseline
         self._memos: dict[Hashable, Memo] = {}
         self._numbers: dict[str, int] = {}
         self._latest, self._changes, self._old_changes = Latest(), 0, 0
@@ -102,7 +103,7 @@ class Stretches:
 
     def _oldest(self, clock: int) -> Span | None:
         """The first window of a trailing reference. It moves in steps, and so is seldom measured."""
-        if self.settings.reference is not None:
+        if not self._trails:
             return None
         longest = self.settings.longest
         step = longest.size // longest.pane // 6 * longest.pane or longest.pane

@@ -13,8 +13,9 @@ import numpy as np
 from monitor.analysis import features
 from monitor.analysis.measure import Measures
 from monitor.analysis.segments import Segments
+from monitor.base.errors import Notice, suggest
 from monitor.base.values import shown
-from monitor.engine import segments
+from monitor.engine import segments, shadows
 from monitor.engine.segments import MISSING
 from monitor.engine.settings import EngineSettings
 from monitor.tally import Groups
@@ -49,11 +50,21 @@ def of_segments(shown: Segments, settings: EngineSettings) -> list[str]:
     found = []
     for dimension in settings.segments:
         name, nothing = segments.name(dimension), ",".join([MISSING] * len(dimension))
-        words = np.unique(shown.word[shown.of_dimension(name)]).tolist()
-        named = [shown.words[word].partition("\0")[2] for word in words]
+        named = shown.values(name)
         if named == [nothing]:
             found.append(f"No prediction has a value for {name!r}: is the field misspelt, or nested?")
         found += _look_alikes(named, f"segments of {name!r}")
+    return found
+
+
+def of_baselines(seen: Mapping[str, Collection[str]], settings: EngineSettings) -> list[str]:
+    """`seen` has each dimension's segments."""
+    found: list[str] = []
+    for name, baseline in settings.baselines.items():
+        if baseline not in seen[name]:
+            named = sorted(set(seen[name]) - {MISSING})
+            advice = suggest(baseline, named) if named else f"None has a {name}: is the field misspelt?"
+            found.append(Notice(f"No prediction has the baseline {name} = {baseline}. {advice}").about(name))
     return found
 
 
@@ -113,6 +124,15 @@ def of_coverage(measures: Measures, settings: EngineSettings) -> list[str]:
                 "a label, set `default_label`."
             ]
     return []
+
+
+def of_pairs(measures: Measures, settings: EngineSettings) -> list[str]:
+    if not measures.tally.under(shadows.series(settings)).has(shadows.DISPUTED).any():
+        return []
+    return [
+        "Some rows of two versions share an id, or a place in their files, but not a label, so they are "
+        "compared unpaired. To pair them, name the right `id`, and give the labels as a file of their own."
+    ]
 
 
 def of_repeats(differing: int, predictions: int) -> list[str]:

@@ -9,7 +9,7 @@ import typer
 
 from monitor.base.errors import InputError, RunError
 from monitor.base.terminal import printable
-from monitor.commands import demo, evaluate, explain, init, inspect, replay, run, send, status
+from monitor.commands import compare, demo, evaluate, explain, init, inspect, replay, run, send, status
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -23,6 +23,7 @@ app.command()(run.run)
 app.command()(evaluate.evaluate)
 app.command()(replay.replay)
 app.command()(explain.explain)
+app.command()(compare.compare)
 app.command()(demo.demo)
 app.command()(init.init)
 app.command()(send.send)
@@ -47,7 +48,7 @@ def _monitor(
 ) -> None:
     """Rolling quality metrics for production models, the same live and offline.
 
-    Exit status: 0 done, 1 a configured check failed, 2 bad input or configuration, 3 a failure while running.
+    Exit status: 0 done, 1 a check or a gate failed, 2 bad input or configuration, 3 a failure while running.
     """
 
 

@@ -1,21 +1,21 @@
-"""How `evaluate` and `replay` end."""
+"""How `evaluate`, `replay` and `compare` end."""
 
 import contextlib
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import polars as pl
-import typer
 
-from monitor.analysis.episodes import Episode, episodes
+from monitor.analysis.episodes import Episode, episodes, unjudged
+from monitor.analysis.gate import Gate
 from monitor.base.errors import InputError
 from monitor.base.settings import SECOND
 from monitor.base.terminal import printable
 from monitor.offline.evaluate import Evaluation
 from monitor.offline.replay import Replay
-from monitor.outputs import backfill, console, prometheus, tables
+from monitor.outputs import backfill, comparing, console, prometheus, tables
 from monitor.sources.files import paths_of
 
 _SUFFIXES = (*tables.SUFFIXES, ".html", ".om")
@@ -46,32 +46,39 @@ def is_report(output: Path | None) -> bool:
 
 
 def finish(
-    result: Evaluation | Replay, output: Path | None, labels: dict[str, str], bar: contextlib.ExitStack
-) -> None:
-    """Write or show the readings, the failing checks and the summary, and leave with the right status."""
+    result: Evaluation | Replay,
+    output: Path | None,
+    labels: dict[str, str],
+    bar: contextlib.ExitStack,
+    strict: bool,
+    gate: Gate | None = None,
+) -> bool:
+    """Write or show the readings, the failing checks and the summary. True if a configured check failed."""
     settings, steps = result.model.settings, isinstance(result, Replay)
-    if output and output.suffix.lower() == ".om":
-        failures = _backfill(result, output, labels)
-    else:
-        with tables.collected(result.snapshots()) as readings:
-            failures = _episodes(result, readings)
-            if output and is_report(output):
-                _report(result, readings, failures, output)
-            elif output:
-                tables.write(readings, output)
-            else:
-                bar.close()
-                show = console.show_replay if steps else console.show_evaluation
-                show(readings, settings, result.model.name)
-    bar.close()
-    for episode in failures[:_MOST_EPISODES]:
-        print(console.describe(episode, settings.timezone, steps))
-    if len(failures) > _MOST_EPISODES:
-        print(f"... and {len(failures) - _MOST_EPISODES:,} more episodes")
+    configured = {check.name for check in settings.all_checks if check.configured}
+    with _collected(result, output, labels) as readings:
+        failures = _episodes(result, readings)
+        lacking = [each for each in unjudged(readings) if each[0] in configured] if strict else []
+        if output and is_report(output):
+            _report(result, readings, failures, gate, output)
+        elif output and output.suffix.lower() in tables.SUFFIXES:
+            tables.write(readings, output)
+        bar.close()
+        if not (output or gate):
+            show = console.show_replay if steps else console.show_evaluation
+            show(readings, settings, result.model.name, result.contrasts)
+    lines = [console.describe(each, settings.timezone, steps) for each in failures]
+    lines += [console.describe_unjudged(*each) for each in lacking]
+    if gate:
+        console.show_contrast(gate.contrast._replace(pooled=False))  # no pooled figure is shown
+    print(*lines[:_MOST_EPISODES], sep="\n", end="\n" * bool(lines))
+    if len(lines) > _MOST_EPISODES:
+        print(f"... and {len(lines) - _MOST_EPISODES:,} more episodes")
+    if gate:
+        console.say(*comparing.verdict(gate))
     sys.stdout.flush()
     print(printable("\n".join(result.summary.lines())), file=sys.stderr)
-    configured = {check.name for check in settings.all_checks if check.configured}
-    raise typer.Exit(int(any(episode.check in configured for episode in failures)))
+    return bool(lacking) or any(episode.check in configured for episode in failures)
 
 
 def _episodes(result: Evaluation | Replay, readings: pl.LazyFrame) -> list[Episode]:
@@ -86,26 +93,40 @@ def _episodes(result: Evaluation | Replay, readings: pl.LazyFrame) -> list[Episo
     return [explained(each) for each in episodes(readings)]
 
 
-def _backfill(result: Evaluation | Replay, output: Path, labels: dict[str, str]) -> list[Episode]:
+@contextlib.contextmanager
+def _collected(
+    result: Evaluation | Replay, output: Path | None, labels: dict[str, str]
+) -> Iterator[pl.LazyFrame]:
+    """The readings. A backfill is written on the way."""
+    if not (output and output.suffix.lower() == ".om"):
+        with tables.collected(result.snapshots()) as readings:
+            yield readings
+        return
     settings = result.model.settings
-    severities = {check.name: check.severity for check in settings.all_checks}
+    exporter = prometheus.Exporter(
+        settings.metrics, {each.name: each.severity for each in settings.all_checks}, settings.export
+    )
     with (
-        backfill.Backfill(
-            prometheus.Exporter(settings.metrics, severities, settings.export), labels
-        ) as history,
+        backfill.Backfill(exporter, labels) as history,
         tables.collected(map(history.add, result.snapshots())) as readings,
     ):
         history.write(output)
         result.summary.warn(history.warnings())
-        return _episodes(result, readings)
+        yield readings
 
 
 def _report(
-    result: Evaluation | Replay, readings: pl.LazyFrame, failures: list[Episode], output: Path
+    result: Evaluation | Replay,
+    readings: pl.LazyFrame,
+    failures: list[Episode],
+    gate: Gate | None,
+    output: Path,
 ) -> None:
     from monitor.offline import periods
     from monitor.outputs import report
 
     steps = result.steps if isinstance(result, Replay) else None
     found = periods.of_replay(result) if isinstance(result, Replay) else periods.of_evaluation(result)
-    report.write(report.Results(result.model.name, found, readings, failures, result.summary, steps), output)
+    report.write(
+        report.Results(result.model.name, found, readings, failures, result.summary, steps, gate), output
+    )

@@ -1,7 +1,6 @@
 """`monitor evaluate`"""
 
 import contextlib
-from typing import Annotated
 
 import typer
 
@@ -18,14 +17,13 @@ def evaluate(
     segments: flags.Segments = None,
     features: flags.Features = None,
     settings: flags.Settings = None,
-    split: Annotated[
-        str | None,
-        typer.Option(metavar="1d|1mo|5000|DATE,DATE", help="Judge each period, or each so many rows."),
-    ] = None,
+    split: flags.Split = None,
     as_of: flags.AsOf = None,
     save_reference: flags.SaveReference = None,
+    thresholds: flags.Thresholds = None,
     max_rejected: flags.MaxRejected = 0.01,
     spark: flags.Spark = None,
+    strict: flags.Strict = False,
     output: flags.Output = None,
     series_labels: flags.SeriesLabels = None,
 ) -> None:
@@ -39,7 +37,9 @@ def evaluate(
     ending.check_output(
         output,
         extra,
-        ending.inputs_of([predictions, labels], config, save_reference, chosen.settings.reference),
+        ending.inputs_of(
+            [predictions, labels], config, save_reference, thresholds, chosen.settings.reference
+        ),
     )
     with contextlib.ExitStack() as bar:
         progress = bar.enter_context(progress_bar())
@@ -56,5 +56,6 @@ def evaluate(
             spark,
             progress,
             report,
+            thresholds=thresholds,
         )
-        ending.finish(result, output, extra, bar)
+        raise typer.Exit(int(ending.finish(result, output, extra, bar, strict)))

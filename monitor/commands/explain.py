@@ -20,7 +20,7 @@ def explain(
     since: Annotated[
         str | None, typer.Option(metavar="TIME", help="When the change began. Default: it is looked for.")
     ] = None,
-    metric: Annotated[str | None, typer.Option(metavar="NAME", help="Default: the task's headline.")] = None,
+    metric: flags.MetricName = None,
     config: flags.Config = None,
     model: flags.ModelName = None,
     task: flags.TaskName = None,
@@ -51,8 +51,8 @@ def explain(
     from monitor.daemon import asking
     from monitor.outputs import console, tables
 
-    if output and output.suffix.lower() not in tables.SUFFIXES:
-        raise InputError(f"-o: {output} must end in one of {', '.join(tables.SUFFIXES)}.")
+    if output:
+        tables.check_table(output, "-o", ())
     lines = []
     if predictions is None:
         if task or fields or segments or features or settings or split or as_of or save_reference or spark:

@@ -37,9 +37,18 @@ Features = Annotated[
 Settings = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Any setting of the model, as YAML.")
 ]
+MetricName = Annotated[str | None, typer.Option(metavar="NAME", help="Default: the task's headline.")]
+Split = Annotated[
+    str | None, typer.Option(metavar="1d|1mo|5000|DATE,DATE", help="Judge each period, or each so many rows.")
+]
+Strict = Annotated[bool, typer.Option("--strict", help="A configured check that cannot be judged fails.")]
 AsOf = Annotated[str | None, typer.Option(metavar="TIME", help="Read only the events stamped before.")]
 SaveReference = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Save the whole input for a model's `reference`.")
+]
+Thresholds = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="Write what a binary model does at each threshold, as a table."),
 ]
 MaxRejected = Annotated[
     float, typer.Option(metavar="FRACTION", help="Stop if more of the rows are rejected.")

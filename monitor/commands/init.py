@@ -4,9 +4,7 @@ import contextlib
 import logging
 import re
 import shlex
-import shutil
 import sys
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -46,6 +44,7 @@ def init(
     from monitor.commands import ending
     from monitor.commands.progress import progress_bar
     from monitor.outputs import tables
+    from monitor.sources.files import rereadable
     from monitor.tools.init import propose
     from monitor.tools.init.broker import broker_at
     from monitor.tools.init.render import render
@@ -68,7 +67,7 @@ def init(
         proposal = propose.from_topics(sources, broker, given)
     else:
         with progress_bar() as progress, contextlib.ExitStack() as copies, _each_warning_once():
-            files = [_copy_of_standard_input(copies) if each == "-" else each for each in sources]
+            files = [rereadable(each, copies) for each in sources]
             proposal = propose.from_files(files, re.sub(r"[^A-Za-z0-9._-]", "_", model), given, progress)
             if save_reference:
                 propose.save_reference(proposal, files, save_reference, output, progress)
@@ -134,14 +133,6 @@ def _each_warning_once() -> Iterator[None]:
         yield
     finally:
         log.removeFilter(is_new)
-
-
-def _copy_of_standard_input(copies: contextlib.ExitStack) -> str:
-    """A sample is read twice."""
-    copy = Path(copies.enter_context(tempfile.TemporaryDirectory()), "standard input")
-    with copy.open("wb") as file:
-        shutil.copyfileobj(sys.stdin.buffer, file)
-    return str(copy)
 
 
 def _next(files: list[str] | None, config: Path, timed: bool, waits: bool) -> list[str]:

@@ -35,6 +35,7 @@ def replay(
     ] = False,
     max_rejected: flags.MaxRejected = 0.01,
     spark: flags.Spark = None,
+    strict: flags.Strict = False,
     output: flags.Output = None,
     series_labels: flags.SeriesLabels = None,
 ) -> None:
@@ -66,4 +67,4 @@ def replay(
             spark,
             progress,
         )
-        ending.finish(result, output, extra, bar)
+        raise typer.Exit(int(ending.finish(result, output, extra, bar, strict)))

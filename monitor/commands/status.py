@@ -6,6 +6,8 @@ from typing import Annotated
 import typer
 
 from monitor.base.errors import InputError
+from monitor.base.terminal import printable
+from monitor.commands import flags
 
 
 def status(
@@ -19,6 +21,7 @@ def status(
     ] = None,
     model: Annotated[str | None, typer.Option(metavar="NAME", help="Only this model.")] = None,
     window: Annotated[str | None, typer.Option(metavar="SIZE", help="Default: each model's longest.")] = None,
+    strict: flags.Strict = False,
 ) -> None:
     """Show a running daemon's page in the terminal. Exit status 1 while a configured check fails."""
     from monitor.daemon import asking
@@ -31,5 +34,12 @@ def status(
     models = asking.fetch(address or asking.listening(config), "", query, list[Details])
     for each in models:
         terminal.show_model(each)
-    failing = any(check.configured and check.state == "failing" for each in models for check in each.checks)
-    raise typer.Exit(int(failing))
+    checks = [(each.model, check) for each in models for check in each.checks if check.configured]
+    unjudged = [
+        f"{name}: check {check.name} cannot be judged: {check.unjudged}"
+        for name, check in checks
+        if strict and check.unjudged
+    ]
+    for line in unjudged:
+        print(printable(line).replace("\n", "\\n"))
+    raise typer.Exit(int(bool(unjudged) or any(check.state == "failing" for _, check in checks)))

@@ -1,14 +1,14 @@
 """From the join's changes to tallies, one for each timeline."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
 import numpy as np
 import polars as pl
 
 from monitor.base.settings import SECOND
-from monitor.engine import cohorts, features, feeds, segments, slices
+from monitor.engine import cohorts, features, feeds, segments, shadows, slices
 from monitor.engine.join import Changes
 from monitor.engine.settings import EngineSettings
 from monitor.engine.windows import Span
@@ -59,15 +59,15 @@ def deltas(changes: Changes, settings: EngineSettings, step: int | None = None) 
 def within(changes: Changes, span: Span) -> Changes:
     """The changes to the predictions that are stamped in a span."""
     inside = pl.col("ts").is_between(span.start, span.end, closed="left")
-    seen, made, labelled = (rows.filter(inside) for rows in changes[:3])
-    return changes._replace(seen=seen, made=made, labelled=labelled)
+    seen, made, labelled, *paired = (rows.filter(inside) for rows in (*changes[:3], *changes.paired))
+    return changes._replace(seen=seen, made=made, labelled=labelled, paired=tuple(paired))
 
 
 def in_batches(changes: Changes, settings: EngineSettings) -> Iterator[Changes]:
     """Some rows at a time, to spare the memory: each row makes a cell or more for each feature."""
     size = min(_ROWS_AT_ONCE, _VALUES_AT_ONCE // max(len(settings.features), 1))
-    for offset in range(0, max(map(len, changes[:5])), size):
-        yield Changes._make([*(rows.slice(offset, size) for rows in changes[:5]), 0])
+    for offset in range(0, max(map(len, (*changes[:5], *changes.paired))), size):
+        yield changes.each(partial(pl.DataFrame.slice, offset=offset, length=size))
 
 
 def tally_all(changes: Changes, settings: EngineSettings, keys: Keys) -> Tally:
@@ -83,10 +83,7 @@ def tally_predictions(
     """The tallies that segments divide. Those that only windows use come with the keys of `arrived`."""
     task, (seen, made, labelled, *_) = settings.task, changes
     found, classifier = {}, settings.classifier
-
-    def grouped(rows: pl.DataFrame) -> Callable[..., Tally]:
-        dimensions = [segments.coded(rows, name) for name in settings.dimensions]
-        return partial(gather, groups=keys(rows), dimensions=dimensions, sign=rows["sign"].to_numpy())
+    grouped = partial(_grouped, keys=keys, dimensions=settings.dimensions)
 
     with np.errstate(all="ignore"):  # a term that overflows is tallied as such
         if len(made):
@@ -104,14 +101,40 @@ def tally_predictions(
                 found["cohorts"] = merge([found.get("cohorts", EMPTY), tally(outcomes)])
             if arrival:
                 found["arrived"] = tally(terms | _outputs(labelled, task), groups=arrival(labelled))
-        if len(silent := _silent(changes, settings)):
+        if len(silent := _silent(made, labelled, settings)):
             found["silent"] = grouped(silent)({"defaulted": count(), **task.tally_labelled(silent)})
         if len(seen) and (terms := _samples(seen, task)):
             found["samples"] = grouped(seen)(terms)
         if len(made) and settings.features:
             sums = _unsegmented(features.sums(made, settings.features), made, keys, made["sign"].to_numpy())
             found["features"] = merge([_sliced({features.BINS: count()}, made, settings, keys), sums])
+        for name, own in _pairs(changes.paired, settings, keys, arrival) if changes.paired else ():
+            found[name] = merge([found.get(name, EMPTY), own])
     return found
+
+
+def _pairs(
+    paired: Sequence[pl.DataFrame], settings: EngineSettings, keys: Keys, arrival: Keys | None
+) -> Iterator[tuple[str, Tally]]:
+    made, labelled = paired
+    grouped, counted = (
+        partial(_grouped, keys=keys, dimensions=settings.by_version),
+        shadows.of_predictions(settings),
+    )
+    if len(made):
+        yield "outputs", grouped(made)(counted)
+    if len(labelled):
+        tally, terms = grouped(labelled), shadows.of_labelled(labelled, settings)
+        yield "labelled", tally(terms)
+        if arrival:
+            yield "arrived", tally(terms | counted, groups=arrival(labelled))
+    if len(silent := _silent(made, labelled, settings)):
+        yield "silent", grouped(silent)(shadows.of_labelled(silent, settings))
+
+
+def _grouped(rows: pl.DataFrame, keys: Keys, dimensions: Iterable[str]) -> Callable[..., Tally]:
+    coded = [segments.coded(rows, name) for name in dimensions]
+    return partial(gather, groups=keys(rows), dimensions=coded, sign=rows["sign"].to_numpy())
 
 
 @np.errstate(all="ignore")
@@ -121,16 +144,16 @@ def tally_slices(changes: Changes, settings: EngineSettings, keys: Keys, every_m
     if settings.features and len(made := changes.made) and (terms := slices.of_predictions(made, task)):
         found.append(_sliced(terms, made, settings, keys))
     if settings.features and task.sliced:
-        for rows in filter(len, (changes.labelled, _silent(changes, settings))):
+        for rows in filter(len, (changes.labelled, _silent(changes.made, changes.labelled, settings))):
             found.append(_sliced(slices.of_labelled(rows, task, every_metric), rows, settings, keys))
     return merge(found)
 
 
-def _silent(changes: Changes, settings: EngineSettings) -> pl.DataFrame:
+def _silent(made: pl.DataFrame, labelled: pl.DataFrame, settings: EngineSettings) -> pl.DataFrame:
     """The predictions with the default label, less those that got one of their own."""
     if settings.default is None:
         return pl.DataFrame()
-    silent = pl.concat([changes.made, changes.labelled.with_columns(-pl.col("sign"))], how="diagonal")
+    silent = pl.concat([made, labelled.with_columns(-pl.col("sign"))], how="diagonal")
     return silent.with_columns(label=settings.default.gather(np.zeros(len(silent), np.int64)))
 
 

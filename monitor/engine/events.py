@@ -10,6 +10,7 @@ from monitor.base.values import Rule
 from monitor.engine import segments
 from monitor.engine.settings import EngineSettings
 from monitor.engine.spellings import Spellings
+from monitor.tasks import costs
 
 
 class Events(NamedTuple):
@@ -64,6 +65,7 @@ def no_events(settings: EngineSettings) -> Events:
         "version": pl.String(),
         **{name: dtype(rule) for name, rule in settings.task.outputs.items()},
         **{name: each for name, each in optional.items() if name in settings.fields},
+        **{costs.column(name): pl.Float64() for name in settings.task.cost_fields},
         **{segments.column(name): pl.String() for name in settings.dimensions},
     }
     for each in settings.features:

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from monitor.engine import shadows
 from monitor.engine.events import Events
 from monitor.engine.join import Changes, signed, together
 from monitor.engine.pairs import Pairs, added_up, pair
@@ -13,11 +14,13 @@ from monitor.tally.arrays import spread
 
 def history(events: Events, settings: EngineSettings) -> Changes:
     """The changes, each with the stamp of the event that makes it `known`."""
-    predictions, labels = together(events, None)
+    predictions, labels = together(events, None, settings)
     pairs = pair(predictions, labels, settings)
     predictions, labels = predictions[pairs.predictions], labels[pairs.labels]
+    if settings.paired_with:
+        predictions = predictions.with_columns(shadows.offered(predictions, pairs.partner, settings))
     at_once = pl.col("ts").alias("known")
-    return Changes(
+    changes = Changes(
         seen=signed(events.predictions.with_columns(at_once), 1),
         made=signed(predictions.filter(~pairs.repeat).with_columns(at_once), 1),
         labelled=_labelled(predictions, labels, pairs, settings),
@@ -25,6 +28,10 @@ def history(events: Events, settings: EngineSettings) -> Changes:
         matched=signed(_matched(predictions, labels, pairs), 1),
         differing=pairs.differing,
     )
+    # A partner is the earliest within reach, so no later event takes its place.
+    known = pl.max_horizontal("known", shadows.STAMP)
+    both = (changes.made, changes.labelled) if settings.paired_with else ()
+    return changes._replace(paired=tuple(rows.drop_nulls(shadows.STAMP).with_columns(known) for rows in both))
 
 
 def _labelled(

@@ -1,10 +1,12 @@
 """The join: new events and the held ones of their ids go in, and what that changes comes out."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from monitor.engine import shadows
 from monitor.engine.events import Events
 from monitor.engine.pairs import CARRIED, Pairs, added_up, pair
 from monitor.engine.settings import EngineSettings
@@ -20,11 +22,16 @@ class Changes(NamedTuple):
     received: pl.DataFrame  # labels' stamps
     matched: pl.DataFrame  # labels' stamps
     differing: int = 0  # repeats that say something else than the prediction that they repeat
+    paired: tuple[pl.DataFrame, ...] = ()  # with a baseline version: as `made` and `labelled`, of the pairs
+
+    def each(self, change: Callable[[pl.DataFrame], pl.DataFrame]) -> "Changes":
+        seen, made, labelled, received, matched = map(change, self[:5])
+        return Changes(seen, made, labelled, received, matched, 0, tuple(map(change, self.paired)))
 
 
 def join(new: Events, held: Events | None, settings: EngineSettings) -> tuple[Events, Changes]:
     """The events to hold from now on, and what has changed."""
-    predictions, labels = together(new, held)
+    predictions, labels = together(new, held, settings)
     pairs = pair(predictions, labels, settings)
     was_held = predictions["repeat"].is_not_null().to_numpy()
     labels = labels[pairs.labels]
@@ -35,6 +42,13 @@ def join(new: Events, held: Events | None, settings: EngineSettings) -> tuple[Ev
     after = predictions[pairs.predictions].with_columns(
         repeat=pl.Series(pairs.repeat), label=label, label_ts=label_ts
     )
+    if partners := list(shadows.columns(settings).values()):
+        offered, carried = (
+            shadows.offered(after, pairs.partner, settings),
+            predictions[partners][pairs.carriers],
+        )
+        partner, repaired = shadows.best(offered, carried, ~was_held[pairs.predictions][pairs.partner])
+        after = after.with_columns(partner)
 
     # A held prediction that still counts as it did is neither taken out nor put in.
     stays = ~pairs.repeat & was_held[pairs.predictions]
@@ -56,12 +70,24 @@ def join(new: Events, held: Events | None, settings: EngineSettings) -> tuple[Ev
         matched=signed(labels[["ts"]].filter(matched & ~was_matched), 1),
         differing=pairs.differing,
     )
+    if partners:
+        before, now = (each[shadows.STAMP].is_not_null().to_numpy() for each in (predictions, after))
+        before, now, stays = before & counted, now & ~pairs.repeat, stays & ~repaired
+        paired = (
+            changed(stays, before, now),
+            changed(stays & ~relabelled, before & had_label, now & has_label),
+        )
+        changes = changes._replace(paired=paired)
     return Events(after, labels.with_columns(matched=pl.Series(matched))), changes
 
 
-def together(new: Events, held: Events | None) -> Events:
+def together(new: Events, held: Events | None, settings: EngineSettings) -> Events:
     """New and held events in the form that `pair` takes."""
     predictions = new.predictions.drop("user", strict=False).with_columns(
+        *(
+            pl.lit(None, new.predictions[name].dtype).alias(own)
+            for name, own in shadows.columns(settings).items()
+        ),
         repeat=pl.lit(None, pl.Boolean),
         label=pl.lit(None, new.labels["label"].dtype),
         label_ts=pl.lit(None, pl.Int64),

@@ -2,7 +2,7 @@
 
 Predictions have `id`, `ts`, `version`, and their content. Labels have `id`, `ts` and `label`. Events that an
 earlier batch left also carry what forgetting must not undo: a prediction its `repeat`, `label` and
-`label_ts`, and a label its `matched`. In a new event those are null.
+`label_ts` and its partner's outputs, and a label its `matched`. In a new event those are null.
 """
 
 import json
@@ -12,9 +12,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from monitor.engine import shadows
 from monitor.engine.settings import EngineSettings
 from monitor.tally import Bools, Ints, words
-from monitor.tally.arrays import pack, runs, starts
+from monitor.tally.arrays import pack, picked, runs, starts
 
 CARRIED = ("repeat", "label", "label_ts")
 
@@ -29,6 +30,7 @@ class Pairs(NamedTuple):
     low: Ints  # each prediction's reach is labels[low:high]
     high: Ints
     best: Ints  # the place in `labels` of the one that it takes, where it reaches any
+    partner: Ints  # the place in `predictions` of the baseline's, or -1
     differing: int  # how many new repeats say something else than the prediction that they repeat
 
 
@@ -46,7 +48,18 @@ def pair(predictions: pl.DataFrame, labels: pl.DataFrame, settings: EngineSettin
     best = high - 1
     if recurring and not settings.task.labels_add_up and len(place):
         best = place.searchsorted(place[np.minimum(low, len(place) - 1)], "right") - 1
-    return Pairs(chosen, carriers, repeat, distinct, low, high, best, differing)
+    partner = np.full(len(chosen), -1)
+    if settings.paired_with:
+        is_baseline = predictions.select(shadows.is_baseline(settings)).to_series().to_numpy()[chosen]
+        partner = _partners(of_predictions[chosen], ts, is_baseline, 0 if recurring else settings.wait)
+    return Pairs(chosen, carriers, repeat, distinct, low, high, best, partner, differing)
+
+
+def _partners(ids: Ints, ts: Ints, is_baseline: Bools, reach: int) -> Ints:
+    """For each of the others, the earliest of the baseline's predictions within reach."""
+    [own] = is_baseline.nonzero()
+    low, high, _ = _reach(ids[own], ts[own], ids, ts - reach, ts + reach)
+    return np.where(is_baseline | (low == high), -1, picked(own, low))
 
 
 def _numbered(ids: pl.Series) -> Ints:
@@ -97,7 +110,8 @@ def _ends(first: Ints, size: int) -> Ints:
 
 
 def _content(predictions: pl.DataFrame) -> pl.Series:
-    return predictions.drop("row", "id", "ts", *CARRIED).to_struct().struct.json_encode()
+    partner = (name for name in predictions.columns if name.startswith(shadows.PREFIX))
+    return predictions.drop("row", "id", "ts", *CARRIED, *partner).to_struct().struct.json_encode()
 
 
 def _value(labels: pl.DataFrame) -> pl.Series:

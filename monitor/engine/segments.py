@@ -1,5 +1,6 @@
 """Dimensions, and how a tally's words name their segments."""
 
+import re
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Annotated, Any, NamedTuple
@@ -60,6 +61,11 @@ def name(dimension: Dimension) -> str:
     return ",".join(cut.field for cut in dimension)
 
 
+def named(given: Any) -> str:
+    """A dimension's name, from that or from a list of its fields."""
+    return ",".join(map(one_text, listed(given)))
+
+
 def column(dimension: str) -> str:
     """The column of a frame of predictions that holds their segments."""
     return f"by {dimension}"
@@ -75,6 +81,21 @@ def crossed(parts: Sequence[pl.Series]) -> pl.Series:
         return parts[0]
     escaped = [part.str.replace_many(["\\", ","], ["\\\\", "\\,"]) for part in parts]
     return pl.select(pl.concat_str(escaped, separator=",")).to_series()
+
+
+def uncrossed(value: str) -> list[str]:
+    return [re.sub(r"\\(.)", r"\1", part) for part in re.findall(r"(?:\\.|[^,])+", value, re.DOTALL)]
+
+
+def with_part(value: str, place: int, part: str) -> str:
+    r"""A crossed segment with one of its texts replaced.
+
+    >>> print(with_part(r"v2,a\,b", 0, "v1,1"))
+    v1\,1,a\,b
+    """
+    parts = uncrossed(value)
+    parts[place : place + 1] = [part]
+    return ",".join(each.replace("\\", "\\\\").replace(",", "\\,") for each in parts)
 
 
 def coded(rows: pl.DataFrame, dimension: str) -> Words:

@@ -19,10 +19,11 @@ from pydantic import (
 from monitor.base import values
 from monitor.base.errors import suggest
 from monitor.base.settings import HOUR, Duration, SettingError, Settings, listed
+from monitor.base.values import Text
 from monitor.engine import segments as segmenting
 from monitor.engine.features import Features
 from monitor.engine.fields import Fields
-from monitor.engine.segments import VERSION, WHOLE, Cut, Dimension
+from monitor.engine.segments import OTHER, VERSION, WHOLE, Cut, Dimension
 from monitor.engine.windows import FOREVER, Span, View, Window, window
 from monitor.tasks import Task
 from monitor.tasks.classifier import Classifier
@@ -79,6 +80,7 @@ class EngineSettings(Settings):
         "nowcast",
     )
     segments: Annotated[tuple[Dimension, ...], BeforeValidator(listed)] = ()
+    baselines: dict[Annotated[str, BeforeValidator(segmenting.named)], Text] = Field(default_factory=dict)
     features: Features = ()
     limits: Limits = Limits()
 
@@ -93,6 +95,17 @@ class EngineSettings(Settings):
             if name == WHOLE.dimension:
                 problem = "'all' is the whole population. Give the column another name under `fields`"
                 raise SettingError("segments", place, problem=problem)
+        for name, value in self.baselines.items():
+            if name != VERSION and name not in names:
+                problem = (
+                    f"there is no such dimension. {suggest(name, [VERSION, *names])} Or add it to `segments`"
+                )
+                raise SettingError("baselines", name, problem=problem)
+            [first, *others] = self.dimensions[name]
+            if first.ranges and not others and value not in first.ranges:
+                raise SettingError(
+                    "baselines", name, problem=f"there is no such range. {suggest(value, first.ranges)}"
+                )
         for place, name in enumerate(self.feature_names):
             if name in self.feature_names[:place]:
                 raise SettingError("features", place, problem=f"{name!r} is listed twice")
@@ -106,7 +119,44 @@ class EngineSettings(Settings):
     @cached_property
     def dimensions(self) -> dict[str, Dimension]:
         """By name, starting with the version."""
-        return {VERSION: (Cut(field=VERSION),)} | {segmenting.name(each): each for each in self.segments}
+        listed = {segmenting.name(each): each for each in self.segments}
+        return {VERSION: (Cut(field=VERSION),)} | listed | self.implied
+
+    @cached_property
+    def implied(self) -> dict[str, Dimension]:
+        """With a baseline version, each dimension is crossed with it, to show where a candidate is worse."""
+        others = (each for each in self.segments if all(cut.field != VERSION for cut in each))
+        crossed = ((Cut(field=VERSION), *each) for each in others if VERSION in self.baselines)
+        listed = set(map(segmenting.name, self.segments))
+        return {name: each for each in crossed if (name := segmenting.name(each)) not in listed}
+
+    @cached_property
+    def by_version(self) -> list[str]:
+        """The dimensions whose segments are compared with the baseline version's."""
+        return [
+            name
+            for name, cuts in self.dimensions.items()
+            if VERSION in self.baselines and (name == VERSION or name not in self.baselines)
+            if any(cut.field == VERSION for cut in cuts)
+        ]
+
+    @property
+    def compared(self) -> list[str]:
+        """The dimensions whose segments have a baseline."""
+        return [name for name in self.dimensions if name in self.baselines or name in self.by_version]
+
+    def baseline_of(self, word: str) -> str | None:
+        """The segment that one is compared with, both as a tally's words."""
+        dimension, _, value = word.partition("\0")
+        if (baseline := self.baselines.get(dimension)) is None and dimension in self.by_version:
+            place = [cut.field for cut in self.dimensions[dimension]].index(VERSION)
+            baseline = None if value == OTHER else segmenting.with_part(value, place, self.baselines[VERSION])
+        return None if baseline in (None, value) else f"{dimension}\0{baseline}"
+
+    @property
+    def paired_with(self) -> str | None:
+        """The baseline version, if the task can be paired."""
+        return self.baselines.get(VERSION) if self.task.means else None
 
     @cached_property
     def feature_names(self) -> tuple[str, ...]:
@@ -116,7 +166,8 @@ class EngineSettings(Settings):
     def limited(self) -> dict[str, int]:
         """The dimensions and the features with categories, each with the most values that it may have."""
         categories = {each.categories: self.limits.categories for each in self.features if each.categories}
-        return dict.fromkeys(self.dimensions, self.limits.segments) | categories
+        crossed = dict.fromkeys(self.implied, 2 * self.limits.segments)  # a baseline's, and a candidate's
+        return dict.fromkeys(self.dimensions, self.limits.segments) | crossed | categories
 
     @cached_property
     def default(self) -> pl.Series | None:

@@ -1,6 +1,6 @@
 """The columns that a source must have, and those that it may."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -18,24 +18,28 @@ class Need(NamedTuple):
     of_tables_only: bool = False  # where each record has its own fields, its absence is only a missing value
 
 
-def wanted(settings: EventSettings, roles: Roles) -> Wanted:
+def wanted(models: Sequence[EventSettings], roles: Roles) -> Wanted:
+    """For one model's settings, or for several that differ only in their `fields`."""
+    settings = models[0]
+
     def of(*names: str) -> frozenset[str]:
-        return frozenset(path for name in names for path in paths(settings.origin(name)))
+        return frozenset(path for each in models for name in names for path in paths(each.origin(name)))
 
     task, cuts = settings.task, [cut for dimension in settings.dimensions.values() for cut in dimension]
     rules = {**(task.outputs if roles.predictions else {}), **({"label": task.label} if roles.labels else {})}
     conditions = [name for where in (*roles.predictions, *roles.labels) for name in where]
     names = [*rules, "ts", "label_ts", *conditions]
     numbers = [name for name, rule in rules.items() if rule.numeric]
-    if roles.joined or task.samples:
+    if roles.joined or task.samples or settings.paired_with:
         names += ["id", "label_id"]
     if roles.predictions or not task.outputs:
         names += [*(cut.field for cut in cuts), *({"weight", "user"} & settings.fields.keys())]
         numbers += [*(cut.field for cut in cuts if cut.edges), *({"weight"} & settings.fields.keys())]
     inputs = settings.features if roles.predictions or not task.outputs else ()
+    amounts = task.cost_fields if roles.predictions else ()
     return Wanted(
-        paths=of(*names, *(each.field for each in inputs)) | frozenset(conditions),
-        features=of(*(each.field for each in inputs if each.numbers)) - of(*names),
+        paths=of(*names, *amounts, *(each.field for each in inputs)) | frozenset(conditions),
+        features=of(*amounts, *(each.field for each in inputs if each.numbers)) - of(*names),
         categories=of(*(each.field for each in inputs if not each.numbers)) - of(*names),
         numbers=of(*numbers),
         times=of("ts", "label_ts"),
@@ -67,6 +71,8 @@ def needs(settings: EventSettings, roles: Roles, labelled: bool) -> Iterator[Nee
         own = "label_id" if not predicts and "label_id" in fields else "id"
         for need in each_of(own, joins.format("id" if predicts else "label_id")):
             yield need if predicts else need._replace(choices=(*need.choices, "label_id"))
+    elif settings.paired_with and "id" in fields:
+        yield from each_of("id", of_tables_only=True)
     if predicts:
         if roles.timed and settings.is_off("ts"):
             raise InputError(
@@ -88,6 +94,8 @@ def needs(settings: EventSettings, roles: Roles, labelled: bool) -> Iterator[Nee
                 yield from each_of(cut.field, "It is named as a segment.", of_tables_only=True)
         for name in settings.feature_names:
             yield from each_of(name, "It is named as a feature.", of_tables_only=True)
+        for name in task.cost_fields:
+            yield from each_of(name, "It is named in `costs`, which are read from the predictions.", True)
     if roles.labels:
         if (labelled and not settings.is_off("label")) or "label" in fields:
             yield from each_of("label", of_tables_only=not labelled)

@@ -9,24 +9,27 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from monitor.analysis import blame, checks, warnings
+from monitor.analysis import blame, checks, comparison, contrasts, warnings
+from monitor.analysis.comparison import Compared
 from monitor.analysis.drift import drift
 from monitor.analysis.explanation import Comparison
 from monitor.analysis.measure import Measures, Reference, as_reference, measure
 from monitor.analysis.reader import Saved
-from monitor.analysis.readings import ALL, Block, Rows, Snapshot
+from monitor.analysis.readings import ALL, Block, Contrast, Rows, Snapshot
 from monitor.analysis.segments import versions
 from monitor.analysis.settings import Check
 from monitor.base.errors import InputError
 from monitor.base.settings import SECOND
 from monitor.base.values import iso
+from monitor.engine import shadows
 from monitor.engine.deltas import in_batches, tally_all, tally_predictions, tally_slices, within
 from monitor.engine.events import Events
 from monitor.engine.join import Changes, join, signed
 from monitor.engine.settings import EngineSettings
 from monitor.engine.windows import FOREVER, Span
-from monitor.offline import edges, joining, splits
+from monitor.offline import edges, joining, overlap, splits
 from monitor.offline import inputs as reading
+from monitor.offline.contest import Contest
 from monitor.offline.inputs import Inputs, Reader, read_here
 from monitor.offline.options import Chosen
 from monitor.offline.parts import Progress, Tallied, silently
@@ -41,6 +44,7 @@ _TELLING = 200  # rows, from which one piece can show a fault that the whole inp
 _MOST_DOUBTED = 2**17  # cells, after which further pieces are searched for faults only one by one
 _FIXED = -FOREVER  # a fixed reference is tallied as a piece before all others
 
+_POOLED = "Several versions answered the same ids, so the whole population and its segments pool them."
 Causes = Literal["headline", "every metric"] | None  # what the features' slices are tallied for
 
 
@@ -55,6 +59,22 @@ class Evaluation:
     reference: Saved | None
     spelt: warnings.Spelt
     progress: Progress = silently
+    doubt: str | None = None  # about comparing the versions over the whole input
+    candidate: str | None = None  # the version that a gate is to judge
+
+    @cached_property
+    def measures(self) -> Measures:
+        """All the pieces as one."""
+        return measure(self.whole().tally, self.model.settings)
+
+    @property
+    def compared(self) -> Compared:
+        return comparison.compared(self.measures, self.model.settings)
+
+    @property
+    def contrasts(self) -> list[Contrast]:
+        settings = self.model.settings
+        return contrasts.contrasts(self.compared, settings, None, self.doubt) if settings.baselines else []
 
     def periods(self) -> Iterator[tuple[int, Tally]]:
         """The pieces of a split, by number. Without one, they are parts of the only piece."""
@@ -81,10 +101,10 @@ class Evaluation:
             if reference is None and (saved or self.window != ALL):
                 saved = saved or Saved(_piece(measured, 0), pieces[0].start, pieces[0].end)
                 reference = Reference(*(as_reference(saved.tally, settings, each) for each in (False, True)))
-                blocks = [
-                    Block("reference", ALL, *saved[1:], each.rows) for each in reference if not each.empty
-                ]
-            both = [measured, *([drift(measured, reference, settings.task)] if reference else [])]
+                own = [each for part in reference if not part.empty for each in (part, *self._against(part))]
+                blocks = [Block("reference", ALL, *saved[1:], each.rows) for each in own]
+            both = [measured, *self._against(measured)]
+            both += [drift(measured, reference, settings.task)] if reference else []
             verdicts = {
                 each: checks.judge(each, both, reference, settings.task).rows
                 for each in settings.all_checks
@@ -93,14 +113,19 @@ class Evaluation:
             judged |= {check.name for check, rows in verdicts.items() if not np.isnan(rows.value).all()}
             unjudged |= {check.name: rows.reason[-1] for check, rows in verdicts.items()}
             self.summary.warn(warnings.of_segments(measured.segments, settings))
-            self.summary.warn(warnings.of_features(measured, settings))
+            self.summary.warn(
+                warnings.of_features(measured, settings) + warnings.of_pairs(measured, settings)
+            )
+            is_pooled = measured.pooled is not None and measured.pooled.any() and not self.candidate
+            if is_pooled and _POOLED not in self.summary.notes:
+                self.summary.notes.append(_POOLED)
             if self.window != ALL:
                 if sum(map(len, wholes)) < _MOST_DOUBTED:
                     wholes = folded([*wholes, versions(measured.tally.whole).pooled()])
                 signs = signs or _signs_in_pieces(measured, settings, self.spelt)
-            values = zip(*(each.rows.by_span(len(pieces)) for each in both), strict=True)
-            for place, (number, piece, own) in enumerate(zip(numbers, pieces, values, strict=True)):
-                found = [rows.noting(piece.note) for rows in own]
+            values = zip(*(self._rows(each).by_span(len(pieces)) for each in both), strict=True)
+            for place, (number, piece, parts) in enumerate(zip(numbers, pieces, values, strict=True)):
+                found = [rows.noting(piece.note) for rows in parts]
                 found += [
                     self._explained(rows[rows.span == place], each, number) for each, rows in verdicts.items()
                 ]
@@ -124,6 +149,17 @@ class Evaluation:
                 if each not in judged
             ]
         )
+
+    def _against(self, measured: Measures) -> list[Measures]:
+        settings = self.model.settings
+        return [comparison.compared(measured, settings)] if settings.baselines else []
+
+    def _rows(self, measured: Measures) -> Rows:
+        rows = measured.rows
+        if not isinstance(measured, Compared) or self.window != ALL:
+            return rows
+        by_version = [word.partition("\0")[0] in self.model.settings.by_version for word in rows.segments]
+        return rows.noting(self.doubt, np.array([*by_version, False])[rows.codes[0]])
 
     def review(self, whole: Measures) -> None:
         """The warnings of `snapshots`, for a caller that has measured the whole input itself."""
@@ -171,8 +207,8 @@ class Evaluation:
                     list(map(self.split.piece, numbers)),
                     measure(tally, settings, spans=np.array(numbers)),
                 )
-        elif (whole := self.whole()).tally:
-            yield [None], [Piece(whole.start, whole.end)], measure(whole.tally, settings)
+        elif not self.measures.empty:
+            yield [None], [Piece(*(self.span or (None, None)))], self.measures
 
 
 def _piece(measured: Measures, place: int) -> Tally:
@@ -201,8 +237,12 @@ def evaluate(
     reader: Reader = read_here,
     choose_edges: bool = False,
     causes: Causes = None,
+    contest: Contest | None = None,
 ) -> Evaluation:
-    """`in_periods` keeps the time of the predictions, for a report, even where there is no split."""
+    """`in_periods` keeps the time of the predictions, for a report, even where there is no split.
+
+    A `contest` says where the predictions are, and keeps only the time in which both of its versions ran.
+    """
     settings = model.settings
     splits.refuse_ambiguous(split or "")
     by_time = splits.by_time(split, settings.timezone) if split and not splits.is_rows(split) else None
@@ -213,18 +253,28 @@ def evaluate(
     labelled = settings.task.needs_labels and settings.default is None
     until = FOREVER if as_of is None else as_of
     inputs = reading.read(
-        settings, (predictions, labels), roles, until, max_rejected, labelled, progress, reader
+        settings,
+        (contest.entries if contest else predictions, labels),
+        roles,
+        until,
+        max_rejected,
+        labelled,
+        progress,
+        reader,
     )
     model = edges.chosen(model, inputs.parts) if choose_edges else model
     settings = model.settings
 
     span = None if inputs.timeless else inputs.spans["prediction"]
     ripe = ripe_span(settings, inputs.span, as_of)
-    span = span and Span(span.start, min(span.end, ripe.end))
+    candidate = overlap.candidate(inputs, contest.candidate) if contest else None
+    kept, doubt = overlap.chosen(inputs, candidate)
+    span = span and Span(max(span.start, kept.start), min(span.end, ripe.end, kept.end))
     prepare, joined, timed = joining.preparation(inputs, None), inputs.joined, not inputs.timeless
 
     def changed(part: Events) -> tuple[Changes, Counter[str]]:
-        return changes_of(prepare(part), settings, joined, ripe, timed)
+        changes, counts = changes_of(prepare(part), settings, joined, ripe, timed)
+        return within(changes, kept) if kept.end < FOREVER else changes, counts
 
     if by_time and span:
         cut = by_time(span)
@@ -243,13 +293,26 @@ def evaluate(
 
     tallies, counts = inputs.parts.tally(tallied, progress)
     joining.conclude(inputs, counts)
+    inputs.summary.warn(warnings.of_baselines(inputs.segments, settings))
     tell_unripe(inputs, counts["unripe"], ripe)
     if settings.fixed:
         _, first = next(iter(tallies), (_FIXED, {}))
         saved = Saved(merge([first.get("fixed", EMPTY)]), *settings.fixed)
         if not saved.tally:
             inputs.summary.warn(["No prediction is stamped within the reference's `from` and `to`."])
-    return Evaluation(model, split or ALL, inputs.summary, span, cut, tallies, saved, inputs.spelt, progress)
+    return Evaluation(
+        model,
+        split or ALL,
+        inputs.summary,
+        span,
+        cut,
+        tallies,
+        saved,
+        inputs.spelt,
+        progress,
+        doubt,
+        candidate,
+    )
 
 
 def ripe_span(settings: EngineSettings, events: Span | None, as_of: int | None) -> Span:
@@ -312,4 +375,8 @@ def _as_they_stand(part: Events, settings: EngineSettings) -> Changes:
     own = labels.select("row", "label", label_ts="ts")
     labelled = made.hstack(own.drop("row")) if made["row"].equals(own["row"]) else made.join(own, on="row")
     labelled = labelled.with_columns(pl.col("label_ts").fill_null(pl.col("ts")))
-    return Changes(made, made, labelled, labels, labelled)
+    changes = Changes(made, made, labelled, labels, labelled)
+    if not settings.paired_with:
+        return changes
+    pairs = shadows.by_id(made.join(own, on="row", how="left"), settings)
+    return changes._replace(paired=(pairs.drop("label", "label_ts"), pairs.drop_nulls("label")))

@@ -1,18 +1,19 @@
 """Reading a model's files, or tables, into parts that can be joined one at a time."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from monitor.base import values
 from monitor.base.errors import InputError
-from monitor.base.settings import SettingError
+from monitor.base.settings import SettingError, listed
 from monitor.engine import limits, segments, spellings
 from monitor.engine.events import Batch, Events
+from monitor.engine.fields import Origin
 from monitor.engine.spellings import Spellings
 from monitor.engine.windows import FOREVER, Span
 from monitor.model.intake import timely
@@ -20,7 +21,7 @@ from monitor.offline import columns
 from monitor.offline.parts import Held, Parts, Progress
 from monitor.outputs.summary import Summary
 from monitor.sources.events import read_events
-from monitor.sources.files import paths_of, read_files
+from monitor.sources.files import Wanted, paths_of, read_files
 from monitor.sources.kafka.settings import KafkaSettings
 from monitor.sources.records import Records
 from monitor.sources.settings import EventSettings, Roles
@@ -120,6 +121,13 @@ def roles_of(settings: EventSettings, labels_apart: bool, timed: bool) -> list[R
     return [roles(of_predictions, of_labels or of_predictions)]
 
 
+class Entry(NamedTuple):
+    """Predictions whose version is not one of their fields. Each record gives one for each of `versions`."""
+
+    given: Any
+    versions: Sequence[Mapping[str, Origin | None]] = ()  # what each lays over the model's `fields`
+
+
 @dataclass
 class Source:
     """A path, a table or a list of them, and what only the whole of it can show."""
@@ -128,19 +136,35 @@ class Source:
     name: str
     roles: Roles
     search: columns.Search
+    wanted: Wanted
+    versions: Sequence[EventSettings] = ()  # as an entry's
+    in_order: bool = False  # whether it is read from its start by one reader, who so knows each row's place
     labels: set[str] = field(default_factory=set)  # a classifier's, as they are spelt
 
     def read(self, batches: Iterable[Records], inputs: Inputs) -> None:
         settings = inputs.settings
         origin = settings.fields.get("label", "label")
+        place = 0 if self.in_order else inputs.first_row
         for records in batches:
             self.search.look(records)
-            inputs.add(read_events(records, settings, self.roles), records)
+            batch = _together(
+                [read_events(records, each, self.roles) for each in self.versions or [settings]]
+            )
+            inputs.add(self._with_ids(batch, place), records)
+            place += len(records)
             if self.roles.labels and settings.task.class_names and len(self.labels) < _MOST_LABELS:
                 raw = records.column(origin) if isinstance(origin, str) else None
                 if raw is not None and not raw.dtype.is_nested():
                     spelt = values.text(raw if raw.dtype == pl.Object else raw.unique())
                     self.labels.update(spelt.drop_nulls().unique())
+
+    def _with_ids(self, batch: Batch, place: int) -> Batch:
+        """Two columns pair by their row. So do two files that have no ids."""
+        if self.roles.joined or not (len(self.versions) > 1 or (self.versions and self.in_order)):
+            return batch
+        row = (pl.col("row") + place).cast(pl.String)
+        ids = row if len(self.versions) > 1 else pl.coalesce("id", pl.lit("\0") + row)
+        return batch._replace(predictions=batch.predictions.with_columns(id=ids))
 
     def absorb(self, later: "Source") -> None:
         self.search.met |= later.search.met
@@ -153,20 +177,45 @@ class Source:
         inputs.settings.task.review_labels(sorted(self.labels))
 
 
+def _together(batches: Sequence[Batch]) -> Batch:
+    """The same records, read for each version. One that any version rejects gives no event."""
+    if len(batches) == 1:
+        return batches[0]
+    rejected = {each.row: each for batch in batches for each in batch.rejected}
+    kept = ~pl.col("row").is_in(list(rejected))
+    return batches[0]._replace(
+        predictions=pl.concat(each.predictions for each in batches).filter(kept),
+        labels=batches[0].labels.filter(kept),
+        rejected=sorted(rejected.values()),
+    )
+
+
 def source_of(given: Any, settings: EventSettings, roles: Roles, labelled: bool) -> Source:
+    given, laid_over = given if isinstance(given, Entry) else (given, ())
+    versions = [settings.model_copy(update={"fields": {**settings.fields, **each}}) for each in laid_over]
     try:
         settings.refuse_constant_label(roles)
     except SettingError as error:
         raise InputError(f"fields.label: {error}.") from None
     files = paths_of(given)
     name = str(files[0] if len(files) == 1 else given) if files or isinstance(given, str) else "the table"
-    return Source(given, name, roles, columns.Search(name, list(columns.needs(settings, roles, labelled))))
+    needs = [need for each in versions or [settings] for need in columns.needs(each, roles, labelled)]
+    return Source(
+        given,
+        name,
+        roles,
+        columns.Search(name, needs),
+        columns.wanted(versions or [settings], roles),
+        versions,
+    )
 
 
 def read_here(inputs: Inputs, sources: list[Source], progress: Progress) -> None:
     for source in sources:
-        wanted = columns.wanted(inputs.settings, source.roles)
-        source.read(read_files(source.given, wanted, partial(progress, f"reading {source.name}")), inputs)
+        source.in_order = True
+        source.read(
+            read_files(source.given, source.wanted, partial(progress, f"reading {source.name}")), inputs
+        )
         source.conclude(inputs)
 
 
@@ -183,11 +232,12 @@ def read(
     progress: Progress,
     reader: Reader,
 ) -> Inputs:
-    """`labelled` says whether a lone file is of no use without labels."""
+    """`labelled` says whether a lone file is of no use without labels. The predictions may be entries."""
     _require_fraction(max_rejected)
     inputs = Inputs(settings, roles[0].joined, until)
     labelled = labelled or len(roles) > 1
-    given = zip(sources, roles, strict=False)
+    entries = [each for each in listed(sources[0]) if isinstance(each, Entry)] or [sources[0]]
+    given = [*((each, roles[0]) for each in entries), *((sources[1], each) for each in roles[1:])]
     reader(inputs, [source_of(source, settings, each, labelled) for source, each in given], progress)
     vet(inputs, max_rejected)
     return inputs

@@ -82,12 +82,12 @@ def _keys(settings: EngineSettings, joined: bool, events: Events) -> list[pl.Ser
     if joined:
         return [each["id"].hash() for each in events]
     by_row = (pl.col("row") // 256).hash()  # a run of rows is never divided, however long they are
-    if not settings.task.samples:
+    if not (settings.task.samples or settings.paired_with):
         return [each.select(by_row).to_series() for each in events]
-    # A sample tells equal rows apart by numbering them.
-    outputs = pl.col(list(settings.task.outputs))
-    by_content = pl.struct(outputs).struct.json_encode().hash()
-    key = pl.when(pl.all_horizontal(outputs.is_not_null())).then(by_content).otherwise(by_row)
+    # Pairs meet by their id, and a sample tells equal rows apart by numbering them.
+    alike = pl.col(["id"] if settings.paired_with else list(settings.task.outputs))
+    by_content = pl.struct(alike).struct.json_encode().hash()
+    key = pl.when(pl.all_horizontal(alike.is_not_null())).then(by_content).otherwise(by_row)
     own = events.predictions.select("row", key=key)
-    theirs = events.labels.select("row").join(own, "row", "left", maintain_order="left")
+    theirs = events.labels.select("row").join(own.unique("row"), "row", "left", maintain_order="left")
     return [own["key"], theirs.select(pl.col("key").fill_null(by_row)).to_series()]

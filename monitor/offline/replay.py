@@ -1,13 +1,13 @@
 """What the daemon would have shown at each step, from the events stamped before it."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from monitor.analysis.reader import Reader, Saved
-from monitor.analysis.readings import Snapshot
+from monitor.analysis.readings import Contrast, Snapshot
 from monitor.analysis.settings import AnalysisSettings
 from monitor.analysis.warnings import Spelt
 from monitor.base.errors import InputError
@@ -16,7 +16,6 @@ from monitor.base.values import iso
 from monitor.engine.deltas import deltas, in_batches
 from monitor.engine.events import Events
 from monitor.engine.history import history
-from monitor.engine.join import Changes
 from monitor.engine.timelines import Timelines
 from monitor.engine.windows import Span
 from monitor.offline import inputs as reading
@@ -44,6 +43,7 @@ class Replay:
     spelt: Spelt
     progress: Progress = silently
     stampless: bool = False  # whether some labels have no time of their own
+    contrasts: Sequence[Contrast] = ()  # those of the longest window, at the last step so far
 
     def snapshots(self) -> Iterator[Snapshot]:
         name, settings = self.model
@@ -63,6 +63,9 @@ class Replay:
             snapshot = reader.read(clock, spelt=self.spelt)
             timelines.tidy(clock)
             store.commit()
+            for (_, window), own in snapshot.contrasts.items():
+                if window == settings.longest.name:
+                    self.contrasts = own
             warned.update(snapshot.warnings)
             busy += any("predictions" in block.rows.metrics for block in snapshot.blocks)
             self.progress("replaying", (done + 1) / len(self.steps))
@@ -119,7 +122,7 @@ def replay(
     def tallied(part: Events) -> Tallied:
         changes = history(part := prepare(part), settings)
         # In order, a batch's tallies belong to few steps, and a step's come from few batches.
-        in_order = Changes._make([*(rows.sort("known") for rows in changes[:5]), 0])
+        in_order = changes.each(lambda rows: rows.sort("known"))
         tallies = (deltas(each, settings, step) for each in in_batches(in_order, settings))
         return tallies, joining.counted(part, changes)
 

@@ -9,13 +9,14 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from monitor.analysis.catalog import OF_FEATURES
+from monitor.analysis.catalog import OF_FEATURES, is_compared
 from monitor.analysis.episodes import Episode
 from monitor.analysis.explanation import Explanation
-from monitor.analysis.readings import ALL, CHECK_FAILING
+from monitor.analysis.readings import ALL, CHECK_FAILING, Contrast
 from monitor.analysis.settings import AnalysisSettings
 from monitor.base.figures import moment, number, percent
 from monitor.base.terminal import printable
+from monitor.outputs import comparing
 from monitor.outputs.wording import interval, segment
 from monitor.tasks.task import qualities
 
@@ -44,6 +45,11 @@ def show(
     console.print()
 
 
+def say(*lines: str) -> None:
+    for line in lines:
+        print(printable(line).replace("\n", "\\n"))
+
+
 def _text(words: str, style: str = "") -> Text:
     return Text(printable(words).replace("\n", "\\n"), style)
 
@@ -58,15 +64,35 @@ def key_metrics(readings: pl.LazyFrame, settings: AnalysisSettings) -> list[str]
     return ["predictions", "labelled", *chosen[:5], *[name for name in drifts if name in defined][:1]]
 
 
-def show_evaluation(readings: pl.LazyFrame, settings: AnalysisSettings, model: str) -> None:
-    settled = readings.filter(pl.col("view") == "settled", pl.col("metric") != CHECK_FAILING)
+def _lead(model: str, contrasts: Sequence[Contrast]) -> tuple[str, pl.Expr]:
+    """The title and the rows of the first table. Where shadows are pooled, it is the baseline's."""
+    for each in contrasts:
+        if each.pooled:
+            own = (pl.col("dimension") == each.dimension) & (pl.col("segment") == each.baseline)
+            return f"{model}, {each.dimension} = {each.baseline} (the baseline)", own
+    return model, _WHOLE
+
+
+def show_contrast(contrast: Contrast, when: str = "") -> None:
+    rows = map(comparing.cells, contrast.differences[: comparing.MOST_LINES])
+    show(comparing.title(contrast) + when, comparing.heads(contrast), rows, texts=(0, 1, 5, 8))
+    if lines := [*comparing.remarks(contrast), *comparing.places(contrast)]:
+        say(*lines, "")
+
+
+def show_evaluation(
+    readings: pl.LazyFrame, settings: AnalysisSettings, model: str, contrasts: Sequence[Contrast] = ()
+) -> None:
+    others = [CHECK_FAILING, *(name for name, each in settings.metrics.items() if is_compared(each))]
+    settled = readings.filter(pl.col("view") == "settled", ~pl.col("metric").is_in(others))
+    model, lead = _lead(model, contrasts)
     # Every piece begins with the whole population's predictions.
     settled = settled.with_columns(piece=(_WHOLE & (pl.col("metric") == "predictions")).cum_sum())
     metrics, zone = key_metrics(settled, settings), settings.timezone
     keyed = settled.filter(_PLAIN, pl.col("metric").is_in(metrics)).collect()
     pieces = keyed["piece"].max()
     if pieces != 1:
-        rows = _pivoted(keyed.filter(_WHOLE), ["piece", "start"], metrics)
+        rows = _pivoted(keyed.filter(lead), ["piece", "start"], metrics)
         heads = [f"from ({zone})" if rows[0][1] else "piece", *metrics]
         show(
             model,
@@ -74,13 +100,18 @@ def show_evaluation(readings: pl.LazyFrame, settings: AnalysisSettings, model: s
             ([moment(start, zone) if start else str(piece), *rest] for piece, start, *rest in rows),
         )
     else:
-        _show_in_full(settled.filter(_WHOLE, ~_FEATURES).collect(), model)
+        _show_in_full(settled.filter(lead, ~_FEATURES).collect(), model)
     when, last = "" if pieces == 1 else ", in the last piece", pl.col("piece") == pieces
     _show_segments(keyed.filter(~_WHOLE, last), metrics, when)
     _show_features(settled.filter(_FEATURES, last).collect(), when)
+    for each in contrasts:
+        show_contrast(each)
 
 
-def show_replay(readings: pl.LazyFrame, settings: AnalysisSettings, model: str) -> None:
+def show_replay(
+    readings: pl.LazyFrame, settings: AnalysisSettings, model: str, contrasts: Sequence[Contrast] = ()
+) -> None:
+    model, lead = _lead(model, contrasts)
     window, zone = settings.longest.name, settings.timezone
     present = set(
         readings.filter(pl.col("metric") == "predictions").select(pl.col("view").unique()).collect()["view"]
@@ -93,7 +124,7 @@ def show_replay(readings: pl.LazyFrame, settings: AnalysisSettings, model: str) 
     chosen = readings.filter(pl.col("view") == view, pl.col("window") == window, _PLAIN)
     metrics = key_metrics(chosen, settings)
     keyed = chosen.filter(pl.col("metric").is_in(metrics)).collect()
-    rows = _pivoted(keyed.filter(_WHOLE), ["at"], metrics)
+    rows = _pivoted(keyed.filter(lead), ["at"], metrics)
     every = max(1, -(-len(rows) // _MOST_ROWS))
     title = f"{model}: view {view}, window {window}" + (
         f", one step in {every} (-o writes them all)" if every > 1 else ""
@@ -104,12 +135,11 @@ def show_replay(readings: pl.LazyFrame, settings: AnalysisSettings, model: str) 
         _FEATURES, view=next(each for each in ("recent", *views) if each in views), window=window
     )
     _show_features(inputs.filter(pl.col("at") == pl.col("at").max()).collect(), ", at the last step")
+    for each in contrasts:
+        show_contrast(each, ", at the last step")
 
 
 def show_explanation(found: Explanation) -> None:
-    def say(text: str) -> None:
-        print(printable(text).replace("\n", "\\n"))
-
     say(found.summary)
     if found.rows:
         heads = (
@@ -144,6 +174,11 @@ def describe(episode: Episode, zone: str, steps: bool) -> str:
         else ""
     )
     return printable(f"check {episode.check} fails{where}{when}: {episode.reason}").replace("\n", "\\n")
+
+
+def describe_unjudged(check: str, dimension: str, value: str, reason: str) -> str:
+    where = segment(dimension, value, " for ")
+    return printable(f"check {check} fails{where}, since it cannot be judged: {reason}").replace("\n", "\\n")
 
 
 def _show_in_full(rows: pl.DataFrame, title: str) -> None:

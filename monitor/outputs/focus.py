@@ -5,6 +5,7 @@ from itertools import chain
 from typing import NamedTuple, TypeVar
 
 from monitor.analysis import incident
+from monitor.analysis.catalog import is_compared
 from monitor.analysis.history import Subject
 from monitor.analysis.readings import ALL, Failure, Row, Snapshot
 from monitor.analysis.settings import AnalysisSettings, Check
@@ -71,8 +72,11 @@ def resolved(query: Mapping[str, str], window: str, snapshot: Snapshot, settings
     metric = settings.metrics[chosen(name, settings.metrics, "There is no metric")]
     usual = overview.views(metric, window, snapshot, settings)[0]
     view = chosen(given.get("view", usual), settings.views_of(metric), f"{name} has no view")
+    if "dimension" not in given and metric in settings.task.metrics:
+        given |= zip(("dimension", "segment"), overview.lead(snapshot), strict=True)
     dimension = chosen(given.get("dimension", ALL), [ALL, *settings.dimensions], "There is no dimension")
-    dimension = dimension if dimension in settings.dimensions_of(metric) else ALL
+    if dimension not in (possible := settings.dimensions_of(metric)):
+        dimension, _ = possible[0], given.pop("segment", None)
     class_, predicted = (
         given.get(key) if metric.classes > place else None
         for place, key in enumerate(("class", "predicted_class"))
@@ -87,7 +91,8 @@ def trend(focus: Focus, window: str, snapshot: Snapshot, settings: AnalysisSetti
     if is_one(focus, metric):
         views = dict.fromkeys([focus.view, *overview.views(metric, window, snapshot, settings)])
         names = {subjects[0]._replace(view=view): str(view) for view in views}
-        reference = incident.reference_of(subjects[0], snapshot) if metric.unit != "count" else None
+        is_level = metric.unit != "count" and not metric.compares
+        reference = incident.reference_of(subjects[0], snapshot) if is_level else None
     else:
         names = {each: _name(each, focus) for each in subjects}
     lines = [trends.line(name, each, window, snapshot, settings) for each, name in names.items()]
@@ -150,7 +155,7 @@ def _subjects(focus: Focus, window: str, snapshot: Snapshot, settings: AnalysisS
     ]
     sign = 1 if metric.better == "higher" else -1
     rows.sort(key=lambda row: (row.value is None, row.class_ == row.predicted_class, sign * (row.value or 0)))
-    if focus.segment is None and (focus.class_ or not metric.classes):
+    if focus.segment is None and (focus.class_ or not metric.classes) and not is_compared(metric):
         worst = overview.ranked(metric, focus.class_, focus.view, window, snapshot, settings)
         places = {each[:2]: place for place, each in enumerate(worst)}
         rows.sort(key=lambda row: places.get(row[:2], len(places)))

@@ -8,11 +8,12 @@ import polars as pl
 
 from monitor.base.settings import spell
 from monitor.base.values import iso
-from monitor.engine import segments
+from monitor.engine import segments, shadows
 from monitor.engine.segments import MISSING
 from monitor.engine.settings import EngineSettings
 from monitor.model import Model
 from monitor.stores.letters import DeadLetter
+from monitor.tasks import costs
 
 Event = Mapping[str, Any]
 
@@ -57,6 +58,8 @@ def _of_prediction(event: Event, model: Model) -> Iterator[str]:
             f"at most label_wait ({spell(settings.wait)}) earlier"
         )
         return
+    if (stamp := event.get(shadows.STAMP)) is not None:
+        yield f"is paired with the prediction of {settings.paired_with} at {iso(stamp)}"
     deadline = iso(event["ts"] + settings.wait)
     if event["label_ts"] is not None:
         yield f"counts, with the label {_spelt(event['label'], settings)} of {iso(event['label_ts'])}"
@@ -107,6 +110,7 @@ def _of_label(label: Event, predictions: Sequence[Event], settings: EngineSettin
 
 def _content(event: Event, settings: EngineSettings) -> str:
     outputs = {name: event.get(name) for name in (*settings.task.outputs, "weight")}
+    outputs |= {name: event[costs.column(name)] for name in settings.task.cost_fields}
     parts = [
         f"{name} {_spelt(value, settings if name == 'prediction' else None)}"
         for name, value in outputs.items()

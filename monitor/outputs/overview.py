@@ -6,10 +6,11 @@ from itertools import chain
 from typing import NamedTuple
 
 from monitor.analysis import incident, ranking
+from monitor.analysis.catalog import is_compared
 from monitor.analysis.damage import INCOMPLETE
 from monitor.analysis.history import History, Subject
 from monitor.analysis.ranking import Side
-from monitor.analysis.readings import ALL, Row, Snapshot
+from monitor.analysis.readings import ALL, Contrast, Row, Snapshot
 from monitor.analysis.settings import AnalysisSettings
 from monitor.base.figures import number
 from monitor.base.settings import SECOND, spell
@@ -56,6 +57,7 @@ class Overview(NamedTuple):
     worst: Worst
     feeds: list[Fact]
     drift: list[Fact]
+    compared: Sequence[tuple[str, Contrast]] = ()  # each with its view
 
     def with_history(self, history: History) -> "Overview":
         *own, traffic = (trends.with_history(each, history) for each in (*self.trends, self.traffic))
@@ -82,7 +84,9 @@ def overview(snapshot: Snapshot, settings: AnalysisSettings, window: str) -> Ove
     bounded = [check for check in settings.all_checks if check.rule in ("min", "max")]
 
     def trend(metric: Metric) -> Trend:
-        subjects = [Subject(view, metric.name) for view in views(metric, window, snapshot, settings)]
+        subjects = [
+            Subject(view, metric.name, *lead(snapshot)) for view in views(metric, window, snapshot, settings)
+        ]
         lines = [trends.line(each.view, each, window, snapshot, settings) for each in subjects]
         reference = incident.reference_of(subjects[0], snapshot)
         limits = [limit for each in subjects for limit in trends.limits(bounded, each, window, reference)]
@@ -90,9 +94,7 @@ def overview(snapshot: Snapshot, settings: AnalysisSettings, window: str) -> Ove
 
     own = [trend(metric) for metric in featured(snapshot, settings)]
     counts = [
-        trends.line(
-            name, Subject(soonest(settings.metrics[name], settings), name), window, snapshot, settings
-        )
+        trends.line(name, Subject(settings.soonest(settings.metrics[name]), name), window, snapshot, settings)
         for name in ("predictions", "labelled")
     ]
     return Overview(
@@ -103,9 +105,16 @@ def overview(snapshot: Snapshot, settings: AnalysisSettings, window: str) -> Ove
         [
             Fact(name, row.reason or "-" if row.value is None else number(row.value), name)
             for name, metric in settings.metrics.items()
-            if name.endswith(("_psi", "_ks")) and (row := now.get((soonest(metric, settings), name)))
+            if name.endswith(("_psi", "_ks")) and (row := now.get((settings.soonest(metric), name)))
         ],
+        [(view, each) for (view, name), own in snapshot.contrasts.items() if name == window for each in own],
     )
+
+
+def lead(snapshot: Snapshot) -> Segment:
+    """Whose figures come first: the whole population's, unless that pools shadows with the baseline."""
+    pooled = (each for own in snapshot.contrasts.values() for each in own if each.pooled)
+    return next((Segment(each.dimension, each.baseline) for each in pooled), WHOLE)
 
 
 def whole(snapshot: Snapshot, window: str) -> dict[tuple[str, str], Row]:
@@ -122,7 +131,11 @@ def featured(snapshot: Snapshot, settings: AnalysisSettings) -> list[Metric]:
     """The headline, what the checks watch, then what the task features; as far as the events give them."""
     task = settings.task
     own = {each.name: each for each in task.metrics if not each.classes}
-    checked = [check.metrics[0].name for check in settings.all_checks if check.configured]
+    checked = [
+        check.metrics[0].compares or check.metrics[0].name
+        for check in settings.all_checks
+        if check.configured
+    ]
     names = [
         name
         for name in dict.fromkeys([*task.headlines, *checked, *task.featured, *qualities(task)])
@@ -134,17 +147,9 @@ def featured(snapshot: Snapshot, settings: AnalysisSettings) -> list[Metric]:
     return [own[name] for name in [name for name in names if name in defined] or names][:_FEATURED]
 
 
-def soonest(metric: Metric, settings: AnalysisSettings) -> View:
-    """Of the model's views that count what has happened, the one in which a change shows first."""
-    order: tuple[View, ...] = ("arrived", "recent") if metric.labels else ("recent", "arrived")
-    return next(
-        (view for view in order if view in settings.shown_views and settings.shows(view, metric)), "settled"
-    )
-
-
 def views(metric: Metric, window: str, snapshot: Snapshot, settings: AnalysisSettings) -> list[View]:
     """The views that show a metric: the soonest that can be trusted, then the others."""
-    found = [soonest(metric, settings)]
+    found = [settings.soonest(metric)]
     if nowcast := next(snapshot.rows("nowcast", window, metric.name), None):
         found.insert(0 if found == ["settled"] and nowcast.value is not None else 1, "nowcast")
     is_final = "settled" in settings.views_of(metric)
@@ -191,7 +196,8 @@ def _worst(metric: Metric, window: str, snapshot: Snapshot, settings: AnalysisSe
     """By what the first check that fails in a segment judges, or else by this metric."""
     view, class_ = views(metric, window, snapshot, settings)[0], None
     for check in sorted(settings.all_checks, key=lambda each: each.severity != "critical"):
-        if check.dimension != ALL and (failures := snapshot.failures.get(check.name)):
+        failures = snapshot.failures.get(check.name)
+        if failures and check.dimension != ALL and not is_compared(check.metrics[0]):
             metric, class_, view = settings.metrics[failures[0].metric], failures[0].class_, failures[0].view
             break
     found = ranked(metric, class_, view, window, snapshot, settings)

@@ -38,6 +38,7 @@ class Exporter:
 
     def __init__(self, metrics: Mapping[str, Metric], severities: Mapping[str, str], export: Export) -> None:
         self._severities = severities
+        self._compared = [name for name, each in metrics.items() if each.compares]
         self._export = export
         self._shown: Segments = frozenset()
         self._texts: dict[tuple[str, str, int], tuple[Block, dict[str, bytes]]] = {}
@@ -102,7 +103,9 @@ class Exporter:
             kept |= rows.value > 0
         else:
             classes, confusion = (each in self._export.per_segment for each in ("classes", "confusion"))
-            kept &= rows.of_whole | (class_ < 0) | np.where(predicted < 0, classes, confusion)
+            # A comparison's classes are exported where there are two, as for a share of positive predictions.
+            is_plain = (class_ < 0) | (rows.of_metric(*self._compared) & (len(np.unique(class_)) <= 3))
+            kept &= rows.of_whole | is_plain | np.where(predicted < 0, classes, confusion)
         exported: Bools = kept & ~np.isnan(rows.value)
         return exported
 
@@ -123,7 +126,7 @@ class Exporter:
                 if row.predicted_class is not None:
                     text += "," + labels(predicted_class=row.predicted_class)
             yield Series(name, text, row.value)
-            if not check and (whole or "intervals" in extras):
+            if not check and (whole or "intervals" in extras or row.metric in self._compared):
                 for suffix, bound in zip(_BOUNDS, (row.lower, row.upper), strict=True):
                     if bound is not None:
                         yield Series(name + suffix, text, bound)

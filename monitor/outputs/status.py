@@ -8,7 +8,7 @@ from rich.text import Text
 from monitor.analysis.history import Point
 from monitor.base.figures import number
 from monitor.base.terminal import printable
-from monitor.outputs.console import show
+from monitor.outputs.console import show, show_contrast
 from monitor.outputs.overview import Fact
 from monitor.outputs.page import Details
 from monitor.outputs.trends import Trend
@@ -20,7 +20,7 @@ _STATES = {"failing": ("FAIL", "bold red"), "passing": ("ok", "green"), "undefin
 
 
 def show_model(shown: Details) -> None:
-    console, (trends, traffic, worst, feeds, drift) = Console(soft_wrap=True), shown.overview
+    console, (trends, traffic, worst, feeds, drift, compared) = Console(soft_wrap=True), shown.overview
 
     def say(*parts: str | tuple[str, str]) -> None:
         styled = [(part, "") if isinstance(part, str) else part for part in parts]
@@ -43,7 +43,10 @@ def show_model(shown: Details) -> None:
                 say((f"{'':6}{shown.since(reason.since)}", "bold"))
     say()
     heads = ["metric", "view", "value", "95% interval", "reference", "history"]
-    show("quality", heads, (row for trend in trends for row in _rows(trend)), texts=(0, 1, 3, 5))
+    title = "quality" + segment(*trends[0].lines[0].subject[2:4], " for the baseline, ")
+    show(title, heads, (row for trend in trends for row in _rows(trend)), texts=(0, 1, 3, 5))
+    for view, contrast in compared:
+        show_contrast(contrast, f", in {view}")
     if worst.segments:
         show(
             f"worst segments, {len(worst.segments)} of {worst.of}, in {_named(worst.view)}",

@@ -57,6 +57,12 @@ def _inert(text: pl.Expr) -> pl.Expr:
     return pl.when(number).then(text).otherwise(text.str.replace(r"^(\s*[=+\-@]|[\t\r])", "'${1}"))
 
 
+def check_table(path: Path, flag: str, inputs: Iterable[Path]) -> None:
+    if path.suffix.lower() not in SUFFIXES:
+        raise InputError(f"{flag}: {path} must end in one of {', '.join(SUFFIXES)}.")
+    check_target(path, flag, inputs)
+
+
 def check_target(path: Path, flag: str, inputs: Iterable[Path]) -> None:
     """Refuse, before any work is done, a file that cannot or must not be written."""
     if path.is_dir():

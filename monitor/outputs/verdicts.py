@@ -29,6 +29,7 @@ class Verdict(NamedTuple):
     configured: bool
     rule: str
     reasons: list[Reason]  # the worst segment's first
+    unjudged: str | None = None  # why not, if any segment has no verdict
 
 
 class Health(NamedTuple):
@@ -94,7 +95,10 @@ def _verdict(check: Check, rows: list[Row], failures: Sequence[Failure], onsets:
         reasons = [Reason(_told(row)) for row in rows if row.value == 0 and row.reason]
     if len(reasons) > MOST_TOLD:
         reasons[MOST_TOLD:] = [Reason(f"and {len(reasons) - MOST_TOLD:,} more segments")]
-    return Verdict(check.name, state, check.severity, check.configured, _rule(check), reasons)
+    unjudged = (
+        next((_told(row) for row in rows if row.value is None), None) if rows else "no event has come yet"
+    )
+    return Verdict(check.name, state, check.severity, check.configured, _rule(check), reasons, unjudged)
 
 
 def _told(row: Row) -> str:

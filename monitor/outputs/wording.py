@@ -51,6 +51,10 @@ def rule(check: Check) -> str:
     if check.rule == "quiet":
         return "both feeds keep their rhythm"
     bound = f"{check.bound:.0%}" if check.relative else f"{check.bound:g}"
+    if check.baseline:
+        way = "below" if check.rule == "max_drop" else "above"
+        name = watched(check.metrics[0].compares or "", check.class_)
+        return f"{name} at most {bound} {way} that of {check.baseline}"
     return f"{_watched(check)} {_DEMANDS[check.rule].format(bound)}"
 
 

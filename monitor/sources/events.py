@@ -19,6 +19,7 @@ from monitor.sources.records import Records
 from monitor.sources.settings import EventSettings, Roles, Where
 from monitor.tally import Bools, Ints
 from monitor.tally.floats import MAX_WEIGHT
+from monitor.tasks import costs
 
 _WEIGHT = values.between(0, MAX_WEIGHT)
 
@@ -119,6 +120,8 @@ def _content(reader: "_Reader", rows: Bools) -> dict[str, pl.Series]:
         content["weight"] = reader.read("weight", _WEIGHT, rows).fill_null(1.0)
     if "user" in settings.fields:
         content["user"] = reader.read("user", TEXT, rows)
+    for name in settings.task.cost_fields:  # a bad amount rejects nothing, or it would move every metric
+        content[costs.column(name)] = reader.lenient(name, costs.AMOUNT.parse)
     for name, dimension in settings.dimensions.items():
         parts = [_segment(reader, cut, rows).fill_null(MISSING) for cut in dimension]
         content[segments.column(name)] = segments.crossed(parts)

@@ -83,7 +83,7 @@ class EventSettings(EngineSettings):
     @model_validator(mode="after")
     def _readable(self) -> Self:
         cuts = [cut.field for dimension in self.segments for cut in dimension]
-        known = [*_EVENT_FIELDS, *self.task.outputs, *cuts, *self.feature_names]
+        known = [*_EVENT_FIELDS, *self.task.outputs, *cuts, *self.feature_names, *self.task.cost_fields]
         for name, origin in self.fields.items():
             if name not in known:
                 problem = f"a {self.task.name} model has no such field. {suggest(name, known)}"
@@ -115,6 +115,8 @@ class EventSettings(EngineSettings):
             return "it is named in `segments`"
         if name in self.feature_names:
             return "it is named in `features`"
+        if name in self.task.cost_fields:
+            return "it is named in `costs`"
         return None
 
     def is_off(self, name: str) -> bool:

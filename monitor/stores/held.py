@@ -57,7 +57,7 @@ class Held:
     def __init__(self, store: Store, settings: EngineSettings, serial: int) -> None:
         self.serial = serial
         self._store = store
-        self._shapes = together(no_events(settings), None)
+        self._shapes = together(no_events(settings), None, settings)
         self._period = max(SECOND, (settings.wait + settings.grace) // _PERIODS)
         self._expired = 0  # the periods before this one are done with
 

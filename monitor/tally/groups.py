@@ -80,6 +80,13 @@ class Groups:
         self._amounts: dict[str, Floats] = {}
         self._tables: dict[str, Table] = {}
         self._histograms: dict[str, Histogram] = {}
+        self._prefix = ""
+
+    def under(self, prefix: str) -> "Groups":
+        """The series whose names begin so, by the rest of their names."""
+        found = Groups(self.whole, self.size, self._numbered)
+        found._prefix = self._prefix + prefix
+        return found
 
     def code(self, word: str) -> int:
         """Its place in the words, or -1."""
@@ -119,7 +126,7 @@ class Groups:
             is_first = changes(series.keys[:-1])
             keys = series.keys[:-1, is_first]
             squares = amount = _added(series, Runs(is_first.cumsum() - 1, keys.shape[1]))
-            if f"{name}^2" in self.whole:
+            if f"{self._prefix}{name}^2" in self.whole:
                 squares, _ = self.table(f"{name}^2").at(keys)
             self._tables[name] = Table(Runs(keys[0], self.size), keys, amount, squares)
         return self._tables[name]
@@ -158,7 +165,7 @@ class Groups:
 
     def _cells(self, name: str) -> tuple[Series, Runs]:
         if name not in self._series:
-            series = self._numbered(name) if name in self.whole else _ABSENT
+            series = self._numbered(own) if (own := self._prefix + name) in self.whole else _ABSENT
             self._series[name] = series, Runs(series.keys[0], self.size)
         return self._series[name]
 

@@ -5,7 +5,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 import polars as pl
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from monitor.base import values
 from monitor.base.errors import InputError, suggest
@@ -26,13 +26,16 @@ from monitor.tally import (
     weighed,
     weights,
 )
-from monitor.tally.arrays import picked
+from monitor.tally.arrays import find, picked
 from monitor.tally.floats import EXACT, from_bins
-from monitor.tasks import confusion, curves, river_metrics, stats
+from monitor.tasks import confusion, costs, curves, paired_curves, river_metrics, stats
 from monitor.tasks.classifier import Classifier
-from monitor.tasks.confusion import NO_LABELS, f_score
+from monitor.tasks.confusion import NO_LABELS, Linear, Matrix, f_score
+from monitor.tasks.costs import Cost
 from monitor.tasks.curves import Curves
 from monitor.tasks.metric import Metric, Values
+from monitor.tasks.operating_points import OperatingPoints
+from monitor.tasks.pairing import Paired
 from monitor.tasks.probabilities import BRIER, LOG_LOSS, NO_SCORES, log_loss
 from monitor.tasks.river_metrics import OfBinary
 from monitor.tasks.stats import Estimates, undefined
@@ -79,14 +82,21 @@ _TOLERATED_ERROR = 0.01  # in roc_auc
 
 
 class Costs(Settings):
-    fn: float = Field(ge=0)
-    fp: float = Field(ge=0)
+    fn: Cost
+    fp: Cost
+
+    @field_validator("fn", "fp")
+    @classmethod
+    def _no_gain(cls, cost: float | str) -> float | str:
+        if not isinstance(cost, str) and cost < 0:
+            raise ValueError("it should be greater than or equal to 0")
+        return cost
 
 
 class Binary(Classifier):
     name: ClassVar = "binary"
-    free: ClassVar = frozenset({"beta", "costs", "river_metrics"})
-    ranked: ClassVar = ("score", "scores")
+    free: ClassVar = frozenset({"beta", "costs", "operating_points", "river_metrics"})
+    ranked: ClassVar = ("score", "scores", "cost_scores")
     distributions: ClassVar = (SCORE, PREDICTED_RATIO, LABEL_RATIO)
 
     positive: Text | None = None
@@ -96,6 +106,7 @@ class Binary(Classifier):
     confidence: bool = False  # whether `score` is that of the predicted class, and not of the positive one
     beta: float = Field(1.0, gt=0, le=1e6)
     costs: Costs | None = None
+    operating_points: OperatingPoints = OperatingPoints()
     river_metrics: OfBinary = ()
 
     @model_validator(mode="after")
@@ -128,7 +139,16 @@ class Binary(Classifier):
 
     @property
     def metrics(self) -> tuple[Metric, ...]:
-        return *METRICS, *(each.metric for each in self.river_metrics)
+        return *METRICS, *self.operating_points.metrics, *(each.metric for each in self.river_metrics)
+
+    @property
+    def cost_fields(self) -> tuple[str, ...]:
+        return costs.fields([self.costs.fn, self.costs.fp] if self.costs else [])
+
+    @property
+    def unforeseen(self) -> set[str]:
+        points = (each.name for each in self.operating_points.metrics)
+        return {*super().unforeseen, *points, "calibration_error", "best_threshold", "roc_auc_error"}
 
     @property
     def headlines(self) -> tuple[str, ...]:
@@ -212,14 +232,14 @@ class Binary(Classifier):
     def _classes(self, positive: Bools) -> Words:
         return Words(self.class_names, positive.astype(np.int64))
 
-    def _predicted(self, rows: pl.DataFrame) -> Words:
+    def predicted(self, rows: pl.DataFrame) -> Words:
         return self._classes(rows["prediction"].fill_null(rows["score"] >= self.threshold).to_numpy())
 
     def actual(self, rows: pl.DataFrame) -> Words:
         return self._classes(rows["label"].to_numpy())
 
     def strata(self, rows: pl.DataFrame) -> tuple[Words, Floats]:
-        return self._predicted(rows), self._scores(rows)
+        return self.predicted(rows), self._scores(rows)
 
     def _scores(self, rows: pl.DataFrame) -> Floats:
         """Those of the positive class."""
@@ -228,7 +248,7 @@ class Binary(Classifier):
 
     def tally_outputs(self, rows: pl.DataFrame) -> dict[str, Terms]:
         scored, index = _with_scores(rows)
-        score, predicted = self._scores(scored), self._predicted(rows)
+        score, predicted = self._scores(scored), self.predicted(rows)
         decided = np.flatnonzero(scored["prediction"].is_not_null().to_numpy())
         sides = histogram(score[decided], _SIDE_BITS, predicted.take(index[decided]))
         return (
@@ -246,20 +266,46 @@ class Binary(Classifier):
         )
 
     def tally_labelled(self, rows: pl.DataFrame) -> dict[str, Terms]:
-        actual = self.actual(rows)
+        actual, predicted = self.actual(rows), self.predicted(rows)
         scored, index = _with_scores(rows)
         score, label, weight = self._scores(scored), scored["label"].to_numpy(), weights(scored)
         of_scores = {"scores": histogram(score, self.score_bits, actual.take(index), weight=weight)}
         if self.probabilities:
             tenth = Words("0123456789", _TENTHS.searchsorted(score))
-            losses = log_loss(np.where(label, score, 1 - score))
-            of_scores |= means("scored", weight, log_loss=losses, brier=(score - label) ** 2)
+            of_scores |= means("scored", weight, **self.row_means(scored))
             of_scores["calibration"] = total(score - label, tenth, weight=weight)
+        if self.cost_fields:
+            row, field, amount = costs.amounts(scored, self.cost_fields)
+            amount, classes = (
+                amount * (1 if weight is None else weight[row]),
+                (field, actual.take(index[row])),
+            )
+            of_scores |= at(
+                row, {"cost_scores": histogram(score[row], self.score_bits, *classes, weight=amount)}
+            )
         return (
-            weighed("confusion", actual, self._predicted(rows), weight=weights(rows))
+            weighed("confusion", actual, predicted, weight=weights(rows))
+            | costs.tally(rows, self.cost_fields, actual, predicted)
             | weighed("label_ratio", actual, weight=weights(rows))
             | at(index, of_scores)
         )
+
+    def row_means(self, rows: pl.DataFrame) -> dict[str, Floats]:
+        if not self.probabilities:
+            return {}
+        score, label = self._scores(rows), rows["label"].to_numpy()
+        return {"log_loss": log_loss(np.where(label, score, 1 - score)), "brier": (score - label) ** 2}
+
+    def tally_paired(self, rows: pl.DataFrame, baseline: pl.DataFrame) -> dict[str, Terms]:
+        both = np.stack([self._scores(rows), self._scores(baseline)])
+        index = np.flatnonzero(~np.isnan(both).any(axis=0))
+        (own, base), actual, weight = both[:, index], self.actual(rows).take(index), weights(rows, index)
+        of_scores = weighed("label_ratio", actual, weight=weight) | {
+            "scores": histogram(own, self.score_bits, actual, weight=weight),
+            "baseline": histogram(base, self.score_bits, actual, weight=weight),
+            "joint": count(actual, weight=weight, bins=paired_curves.joint_bins(own, base, self.score_bits)),
+        }
+        return super().tally_paired(rows, baseline) | at(index, of_scores)
 
     # A tally to metrics.
 
@@ -291,20 +337,25 @@ class Binary(Classifier):
                 (tp + fn == 0) | (tn + fp == 0), "it needs labels of both classes"
             ),
             "mcc": confusion.mcc(matrix),
-            "cost": stats.finite(self.costs.fn * fn + self.costs.fp * fp)
+            "cost": costs.of_mistakes(
+                tally, {self.class_names[::-1]: self.costs.fn, self.class_names: self.costs.fp}
+            )
             if self.costs
             else undefined(tally.size, "no costs set"),
         }
 
     def curves(self, tally: Groups, keys: Ints | None = None) -> Curves:
         """One for each group. Two classes share one score, so there is no class to choose by `keys`."""
-        scores, labels = tally.histogram("scores"), tally.table("label_ratio")
+        return self._curves(tally, "scores")
+
+    def _curves(self, tally: Groups, name: str) -> Curves:
+        scores, labels = tally.histogram(name), tally.table("label_ratio")
         is_positive = scores.classes[0] == tally.code(self.class_names[1])
         cells = (scores.runs.group, scores.bins, scores.counts)
         sides = [tuple(each[side] for each in cells) for side in (is_positive, ~is_positive)]
         runs, bins, (positive, negative) = curves.by_score(tally.size, *sides)
         spreads = curves.spread(*labels.at(tally.each_with(self.class_names[::-1]))).reshape(-1, 2).T
-        return Curves(runs, bins, self.score_bits, positive, negative, *spreads)
+        return Curves(runs, bins, scores.bits or self.score_bits, positive, negative, *spreads)
 
     def unranked(self, tally: Groups, keys: Ints) -> tuple[Ints, Ints, Floats]:
         scores = tally.histogram("score")
@@ -318,25 +369,69 @@ class Binary(Classifier):
         of = self.curves(tally)
         found = self.rank_metrics(of, None, of.positives + of.negatives)
         lacking = np.isnan(found["roc_auc"].value), found["roc_auc"].reasons
+        found |= {name: each.unless(*lacking) for name, each in self.operating_points.measure(of).items()}
         return found | {
             "roc_auc_error": Estimates(curves.roc_auc_error(of) * (self.score_bits < EXACT)).unless(*lacking),
-            "best_threshold": self._best_threshold(of).unless(*lacking),
+            "best_threshold": self._best_threshold(tally, of).unless(*lacking),
         }
 
-    def _best_threshold(self, of: Curves) -> Estimates:
+    def _best_threshold(self, tally: Groups, of: Curves) -> Estimates:
         """Among equals, the highest."""
-        tp, fp, positives = of.hits, of.misses, of.runs.spread(of.positives)
         if self.costs is None:
-            gain = tp / (self.beta**2 * positives + tp + fp)
-        else:
-            gain = -(self.costs.fn * (positives - tp) + self.costs.fp * fp)
-        best = of.runs.first_greatest(gain)
+            best = of.runs.first_greatest(
+                of.hits / (self.beta**2 * of.runs.spread(of.positives) + of.hits + of.misses)
+            )
+            return Estimates(from_bins(picked(of.bins, best), of.bits))
+        cost, of_none = self.cost_curve(tally, of)
+        best = of.runs.first_greatest(-cost)
         found = Estimates(from_bins(picked(of.bins, best), of.bits))
-        if self.costs is None:
-            return found
-        return found.unless(
-            self.costs.fn * of.positives < -picked(gain, best), "predicting no positives costs least"
-        )
+        found = found.unless(of_none < picked(cost, best), "predicting no positives costs least")
+        negative, positive = self.class_names  # at some threshold, any row is a mistake
+        every = {
+            (actual, said): cost
+            for actual, cost in ((positive, self.costs.fn), (negative, self.costs.fp))
+            for said in self.class_names
+        }
+        return costs.qualified(found, tally, every)
+
+    def cost_curve(self, tally: Groups, of: Curves) -> tuple[Floats, Floats]:
+        """The cost with each score as the threshold, and each group's if nothing is predicted positive."""
+        assert self.costs is not None
+        given, steps = tally.histogram("cost_scores"), np.stack([of.runs.group, -of.bins])
+
+        def through(cost: float | str, name: str, rows: Floats) -> tuple[Floats, ...]:
+            """Of one class's rows: those at each score or above, those below it, and all."""
+            if isinstance(cost, str):
+                own = given.only(
+                    (given.classes[0] == tally.code(cost)) & (given.classes[1] == tally.code(name))
+                )
+                step = find(steps, np.stack([own.runs.group, -own.bins]))
+                rows, cost = np.bincount(step[step >= 0], own.counts[step >= 0], len(rows)).astype(float), 1.0
+            whole, above = of.runs.sum(rows), of.runs.running(rows)
+            return cost * above, cost * (of.runs.spread(whole) - above), cost * whole
+
+        false_alarms, _, _ = through(self.costs.fp, self.class_names[0], of.negative)
+        _, missed, of_none = through(self.costs.fn, self.class_names[1], of.positive)
+        return missed + false_alarms, of_none
+
+    def paired_metrics(self, pairs: Groups, tally: Groups) -> dict[str, Paired]:
+        both, joint = (self.curves(pairs), self._curves(pairs, "baseline")), pairs.histogram("joint")
+        positive = joint.classes[0] == pairs.code(self.class_names[1])
+        areas = {"roc_auc": curves.of_roc_auc, "average_precision": curves.of_average_precision}
+        return super().paired_metrics(pairs, tally) | {
+            name: paired_curves.paired(area, both, joint, positive) for name, area in areas.items()
+        }
+
+    def linear_metrics(self, of: Matrix, tally: Groups) -> dict[str, Linear]:
+        is_positive = of.keys[1] == tally.code(self.class_names[1])
+        actual, said = is_positive[of.actual], is_positive[of.predicted]
+        shares = {"precision": 1, "recall": 0, "f1": 0.5, "fbeta": 1 / (1 + self.beta**2)}
+        found = {
+            name: of.ratio(actual & said, each * said + (1 - each) * actual) for name, each in shares.items()
+        }
+        recall, specificity = found["recall"], of.ratio(~actual & ~said, ~actual)
+        balanced = Linear._make((one + other) / 2 for one, other in zip(recall, specificity, strict=True))
+        return found | {"specificity": specificity, "balanced_accuracy": balanced}
 
     def _of_probabilities(self, tally: Groups) -> Values:
         scored, tenths = tally.amount("scored"), tally.table("calibration")

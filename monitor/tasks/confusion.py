@@ -1,6 +1,6 @@
 """Metrics of a confusion matrix. Variances come by the delta method, from the cells' squared weights."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ from monitor.tally import Bools, Floats, Groups, Ints, Runs
 from monitor.tally.arrays import distinct
 from monitor.tasks import stats
 from monitor.tasks.metric import Metric
+from monitor.tasks.pairing import Paired
 from monitor.tasks.stats import Estimates
 
 NO_LABELS = "no labelled predictions"
@@ -48,6 +49,14 @@ def of_class(name: str, what: str = "") -> Metric:
 CLASS_SCORES = of_class("precision"), of_class("recall"), of_class("f1", "F1")
 
 
+class Linear(NamedTuple):
+    """A metric's value for each group, and how far a unit of weight in each cell would move it."""
+
+    value: Floats
+    gradient: Floats
+    size: Floats  # the weight that it rests on
+
+
 class Matrix(NamedTuple):
     """The cells that are not empty, so that a thousand classes cost no more than their rows."""
 
@@ -82,14 +91,24 @@ class Matrix(NamedTuple):
         )
         return stats.proportion(hits, misses, squares[0], squares[1], NO_LABELS)
 
+    @property
+    def rows(self) -> Floats:
+        return stats.effective(self.cells.sum(self.weight), self.cells.sum(self.squares))
+
     def fraction(self, value: Floats, gradient: Floats) -> Estimates:
-        rows = stats.effective(self.cells.sum(self.weight), self.cells.sum(self.squares))
-        return stats.fraction(value, self.cells.sum(gradient**2 * self.squares), rows)
+        return stats.fraction(value, self.cells.sum(gradient**2 * self.squares), self.rows)
+
+    def ratio(self, top: Floats | Bools, bottom: Floats | Bools | float = 1.0) -> Linear:
+        """Of two sums in which each cell counts so many times."""
+        below = self.cells.sum(self.weight * bottom)
+        value = self.cells.sum(self.weight * top) / below
+        return Linear(value, (top - self.cells.spread(value) * bottom) / self.cells.spread(below), below)
 
 
-def matrix(tally: Groups) -> Matrix:
+def matrix(tally: Groups, side: int = 0) -> Matrix:
+    """A tally of pairs has two predicted classes in each cell: the candidate's, and then the baseline's."""
     table = tally.table("confusion")
-    keys, place = distinct(np.hstack([table.keys[[0, 1]], table.keys[[0, 2]]]))
+    keys, place = distinct(np.hstack([table.keys[[0, 1]], table.keys[[0, 2 + side]]]))
     return Matrix(
         table.runs, table.amount, table.squares, Runs(keys[0], tally.size), keys, *place.reshape(2, -1)
     )
@@ -107,6 +126,10 @@ def accuracy(of: Matrix) -> Estimates:
 
 
 def averaged(of: Matrix, of_fp: float, of_fn: float, over: str) -> Estimates:
+    return of.fraction(*linear_average(of, of_fp, of_fn, over)[:2]).unless(of.empty, NO_LABELS)
+
+
+def linear_average(of: Matrix, of_fp: float, of_fn: float, over: str) -> Linear:
     """The mean `f_score` of the classes that were "seen", were "labelled", or are "weighted" by labels."""
     tp, fp, fn = of.margins(of.weight)
     support = tp + fn
@@ -124,10 +147,23 @@ def averaged(of: Matrix, of_fp: float, of_fn: float, over: str) -> Estimates:
     )
     if over == "weighted":
         gradient += (scores[of.actual] - of.cells.spread(value)) / of.cells.spread(whole)
-    return of.fraction(value, gradient).unless(of.empty, NO_LABELS)
+    return Linear(value, gradient, of.cells.sum(of.weight))
 
 
 def mcc(of: Matrix) -> Estimates:
+    value, gradient, _ = linear_mcc(of)
+    named = (of.classes.sum(of.by_class(side, of.weight) != 0) for side in (of.actual, of.predicted))
+    return (
+        of.fraction((value + 1) / 2, gradient / 2)
+        .through(lambda half: 2 * half - 1)
+        ._replace(value=value)
+        .unless(np.isnan(value), "one class has nearly all the weight")
+        .unless(np.minimum(*named) < 2, _ONE_CLASS)
+        .unless(of.empty, NO_LABELS)
+    )
+
+
+def linear_mcc(of: Matrix) -> Linear:
     classes, each = of.classes, of.cells.spread
     labels, predictions = (of.by_class(side, of.weight) for side in (of.actual, of.predicted))
     whole, right = of.cells.sum(of.weight), of.actual == of.predicted
@@ -142,11 +178,27 @@ def mcc(of: Matrix) -> Estimates:
     )
     gradient -= each(value / of_labels) * (each(whole) - labels[of.actual])
     gradient -= each(value / of_predictions) * (each(whole) - predictions[of.predicted])
-    return (
-        of.fraction((value + 1) / 2, gradient / 2)
-        .through(lambda half: 2 * half - 1)
-        ._replace(value=value)
-        .unless(np.minimum(of_labels, of_predictions) <= 0, "one class has nearly all the weight")
-        .unless(np.minimum(classes.sum(labels != 0), classes.sum(predictions != 0)) < 2, _ONE_CLASS)
-        .unless(of.empty, NO_LABELS)
-    )
+    return Linear(np.where(np.minimum(of_labels, of_predictions) > 0, value, np.nan), gradient, whole)
+
+
+def paired(pairs: Groups, metrics: Callable[[Matrix], dict[str, Linear]]) -> dict[str, Paired]:
+    """From the joint counts of the label and both predicted classes."""
+    own, base, cells = matrix(pairs), matrix(pairs, side=1), pairs.table("confusion")
+    runs, differs, rows = cells.runs, cells.keys[2] != cells.keys[3], own.rows
+    concord = runs.sum(cells.amount * ~differs) / runs.sum(cells.amount)
+
+    def of(candidate: Linear, baseline: Linear) -> Paired:
+        def variance(times: Floats | float) -> Floats:
+            scaled = runs.spread(times + np.zeros(runs.size)) * baseline.gradient
+            return runs.sum(cells.squares * (candidate.gradient - scaled) ** 2)
+
+        moved = np.abs(candidate.gradient - baseline.gradient) * differs
+        step = runs.sum(cells.squares * moved**2) / runs.sum(cells.amount * moved) * np.sqrt(concord)
+        one_row = runs.sum(cells.squares) / runs.sum(cells.amount) / baseline.size
+        step, gap = np.where(step > 0, step, one_row), candidate.value - baseline.value
+        return Paired(
+            candidate.value, baseline.value, variance, step, step**2 * gap / variance(1.0) ** 1.5, rows
+        )
+
+    theirs = metrics(base)
+    return {name: of(each, theirs[name]) for name, each in metrics(own).items()}

@@ -50,6 +50,11 @@ class Curves:
     def negatives(self) -> Floats:
         return self.runs.sum(self.negative)
 
+    @property
+    def fewer(self) -> Floats:
+        """The effective rows of the rarer kind."""
+        return np.minimum(self.positives / self.positive_spread, self.negatives / self.negative_spread)
+
 
 class Areas(NamedTuple):
     """The areas under curves, with what an average over classes needs for its own interval."""
@@ -60,6 +65,18 @@ class Areas(NamedTuple):
 
     def unless(self, where: Bools, reason: str) -> "Areas":
         return self._replace(estimates=self.estimates.unless(where, reason))
+
+
+class Influence(NamedTuple):
+    """The areas under curves, and how far a unit of weight at each score would move its own."""
+
+    value: Floats
+    of_positive: Floats
+    of_negative: Floats
+
+    def variance(self, of: Curves) -> Floats:
+        positive, negative = of.positive * self.of_positive**2, of.negative * self.of_negative**2
+        return of.positive_spread * of.runs.sum(positive) + of.negative_spread * of.runs.sum(negative)
 
 
 def by_score(size: int, *parts: tuple[Ints, Ints, Floats]) -> tuple[Runs, Ints, list[Floats]]:
@@ -111,20 +128,21 @@ def spread(weight: Floats, squares: Floats) -> Floats:
 
 def roc_auc(curves: Curves) -> Areas:
     """The area under the ROC curve, and DeLong's variance of it."""
-    runs, positive, negative = curves.runs, curves.positive, curves.negative
-    positives, negatives = curves.positives, curves.negatives
-    beaten = 1 - (curves.misses - negative / 2) / runs.spread(negatives)
-    beating = (curves.hits - positive / 2) / runs.spread(positives)
-    area = stats.unit(runs.sum(positive * beaten) / positives)
+    area = of_roc_auc(curves)
+    found = cautious(area.value, area.variance(curves), curves.fewer)
+    return found.unless(curves.negatives == 0, "no negative labels").unless(
+        curves.positives == 0, "no positive labels"
+    )
+
+
+def of_roc_auc(curves: Curves) -> Influence:
+    runs = curves.runs
+    positives, negatives = runs.spread(curves.positives), runs.spread(curves.negatives)
+    beaten = 1 - (curves.misses - curves.negative / 2) / negatives
+    beating = (curves.hits - curves.positive / 2) / positives
+    area = stats.unit(runs.sum(curves.positive * beaten) / curves.positives)
     own = runs.spread(area)
-    variance = (
-        curves.positive_spread * runs.sum(positive * (beaten - own) ** 2) / positives**2
-        + curves.negative_spread * runs.sum(negative * (beating - own) ** 2) / negatives**2
-    )
-    found = cautious(
-        area, variance, np.minimum(positives / curves.positive_spread, negatives / curves.negative_spread)
-    )
-    return found.unless(negatives == 0, "no negative labels").unless(positives == 0, "no positive labels")
+    return Influence(area, (beaten - own) / positives, (beating - own) / negatives)
 
 
 def roc_auc_error(curves: Curves) -> Floats:
@@ -134,32 +152,27 @@ def roc_auc_error(curves: Curves) -> Floats:
 
 def average_precision(curves: Curves) -> Areas:
     """The average precision, and its variance by the delta method."""
-    runs, positive, positives, hits, misses = (
-        curves.runs,
-        curves.positive,
-        curves.positives,
-        curves.hits,
-        curves.misses,
+    runs, positive, area = curves.runs, curves.positive, of_average_precision(curves)
+    variance = area.variance(curves)
+    if np.any(curves.doubt):
+        variance += curves.doubt * runs.sum(positive * area.of_positive) ** 2
+    # Each positive counts itself in its own precision, which flatters a small sample.
+    rows = curves.positives / curves.positive_spread
+    bias = runs.sum(positive * curves.misses / (curves.hits + curves.misses) ** 2) / rows
+    # The few highest scores decide much of it, so its spread shows slowly. Fitted in simulation.
+    return cautious(area.value, variance * (1 + 8 / (rows + 8)), rows, bias).unless(
+        curves.positives == 0, "no positive labels"
     )
-    precision = hits / (hits + misses)
-    value = np.minimum(1.0, runs.sum(positive * precision) / positives)
+
+
+def of_average_precision(curves: Curves) -> Influence:
+    runs, positive, hits, misses = curves.runs, curves.positive, curves.hits, curves.misses
+    precision, positives = hits / (hits + misses), runs.spread(curves.positives)
+    value = np.minimum(1.0, runs.sum(positive * precision) / curves.positives)
     # One more row at a score moves the precision at that score and at every lower one.
     pull = positive / (hits + misses) ** 2
     of_positive = precision - runs.spread(value) + runs.remaining(pull * misses)
-    of_negative = runs.remaining(pull * hits)
-    variance = (
-        curves.positive_spread * runs.sum(positive * of_positive**2)
-        + curves.negative_spread * runs.sum(curves.negative * of_negative**2)
-    ) / positives**2
-    if np.any(curves.doubt):
-        variance += curves.doubt * (runs.sum(positive * of_positive) / positives) ** 2
-    # Each positive counts itself in its own precision, which flatters a small sample.
-    bias = curves.positive_spread * runs.sum(pull * misses) / positives
-    rows = positives / curves.positive_spread
-    # The few highest scores decide much of it, so its spread shows slowly. Fitted in simulation.
-    return cautious(value, variance * (1 + 8 / (rows + 8)), rows, bias).unless(
-        positives == 0, "no positive labels"
-    )
+    return Influence(value, of_positive / positives, -runs.remaining(pull * hits) / positives)
 
 
 def cautious(value: Floats, variance: Floats, rows: Floats, bias: Floats | float = 0.0) -> Areas:

@@ -16,6 +16,7 @@ class Metric:
     labels: bool = True  # whether it needs labels
     interval: bool = True
     classes: int = 0  # 1 for a row a class, 2 for a row a class and predicted class
+    compares: str | None = None  # the metric that it sets against a baseline's
 
 
 Values = dict[str, Estimates]  # by metric

@@ -24,11 +24,12 @@ from monitor.tally import (
     weights,
     words,
 )
-from monitor.tally.arrays import distinct, find
-from monitor.tasks import confusion, curves, river_metrics, stats
+from monitor.tally.arrays import find
+from monitor.tasks import confusion, costs, curves, river_metrics, stats
 from monitor.tasks.classes import Classes, one_class, scores
 from monitor.tasks.classifier import Classifier
-from monitor.tasks.confusion import F_SCORES, f_score
+from monitor.tasks.confusion import F_SCORES, Linear, Matrix, f_score
+from monitor.tasks.costs import Cost
 from monitor.tasks.curves import Curves
 from monitor.tasks.lists import exploded
 from monitor.tasks.metric import Metric, Values
@@ -66,7 +67,7 @@ class Multiclass(Classifier):
     distributions: ClassVar = (PREDICTED_RATIO, SCORE, LABEL_RATIO)
 
     classes: Classes | None = None
-    costs: dict[Text, dict[Text, float]] | None = None  # by class, then by predicted class
+    costs: dict[Text, dict[Text, Cost]] | None = None  # by class, then by predicted class
     river_metrics: OfMulticlass = ()
 
     @model_validator(mode="after")
@@ -107,12 +108,22 @@ class Multiclass(Classifier):
     def class_names(self) -> tuple[str, ...] | None:
         return self.classes
 
+    @property
+    def cost_fields(self) -> tuple[str, ...]:
+        return costs.fields(cost for row in (self.costs or {}).values() for cost in row.values())
+
     def actual(self, rows: pl.DataFrame) -> Words:
         return words(rows["label"])
 
+    def predicted(self, rows: pl.DataFrame) -> Words:
+        given = rows["prediction"]
+        return words(
+            given.fill_null(_best(rows["scores"]).struct.field("class")) if given.has_nulls() else given
+        )
+
     def strata(self, rows: pl.DataFrame) -> tuple[Words, Floats]:
         top = rows["scores"].list.eval(pl.element().struct.field("score")).list.max()
-        return _predicted(rows), top.to_numpy()
+        return self.predicted(rows), top.to_numpy()
 
     def tally_unranked(self, rows: pl.DataFrame) -> dict[str, Terms]:
         index = np.flatnonzero(rows["scores"].is_not_null().to_numpy())
@@ -128,7 +139,7 @@ class Multiclass(Classifier):
         scored = rows[index]
         top = _best(scored["scores"]).struct.field("score").to_numpy()
         return (
-            weighed("predicted_ratio", _predicted(rows), weight=weights(rows))
+            weighed("predicted_ratio", self.predicted(rows), weight=weights(rows))
             | at(index, {"score": histogram(top, self.score_bits, weight=weights(scored))})
             | at(index, _agreement(scored, top))
         )
@@ -146,28 +157,37 @@ class Multiclass(Classifier):
         ]
 
     def tally_labelled(self, rows: pl.DataFrame) -> dict[str, Terms]:
-        actual = self.actual(rows)
+        actual, predicted = self.actual(rows), self.predicted(rows)
         index = np.flatnonzero(rows["scores"].is_not_null().to_numpy())
         return (
-            weighed("confusion", actual, _predicted(rows), weight=weights(rows))
+            weighed("confusion", actual, predicted, weight=weights(rows))
+            | costs.tally(rows, self.cost_fields, actual, predicted)
             | weighed("label_ratio", actual, weight=weights(rows))
             | at(index, self._tally_scores(rows[index]))
         )
 
     def _tally_scores(self, rows: pl.DataFrame) -> dict[str, Terms]:
-        # Zeros are left out: a class's zeros are whatever its other scores leave of the labelled weight.
-        given = exploded(rows["scores"]).filter(pl.col("score") > 0)
-        row, score, weight = given["row"].to_numpy(), given["score"].to_numpy(), weights(rows)
-        right = (given["class"] == rows["label"].gather(row)).to_numpy()
-        of_label = np.bincount(row, score * right, len(rows)).astype(float)
-        brier = np.bincount(row, score * score * ~right, len(rows)) + (1 - of_label) ** 2
+        given, weight = _scores(rows), weights(rows)
+        row, score, right = (given[name].to_numpy() for name in ("row", "score", "right"))
         sides = words(given["class"]), Words(("negative", "positive"), right.astype(np.int64))
         ranks = histogram(score, self.score_bits, *sides, weight=weights(rows, row))
         return (
-            means("scored", weight, log_loss=log_loss(of_label), brier=brier)
+            means("scored", weight, **_losses(given, len(rows)))
             | weighed("scored_labels", words(rows["label"]), weight=weight)
             | at(row, {"scores": ranks})
         )
+
+    def row_means(self, rows: pl.DataFrame) -> dict[str, Floats]:
+        scored, losses = rows["scores"].is_not_null().to_numpy(), _losses(_scores(rows), len(rows))
+        return {name: np.where(scored, each, np.nan) for name, each in losses.items()}
+
+    def linear_metrics(self, of: Matrix, tally: Groups) -> dict[str, Linear]:
+        found = {"balanced_accuracy": confusion.linear_average(of, 0, 1, "labelled")}
+        for name, (of_fp, of_fn, _) in F_SCORES.items():
+            found[f"{name}_macro"] = confusion.linear_average(of, of_fp, of_fn, "seen")
+            found[f"{name}_micro"] = of.ratio(of.actual == of.predicted)
+            found[f"{name}_weighted"] = confusion.linear_average(of, of_fp, of_fn, "weighted")
+        return found
 
     def label_metrics(self, tally: Groups) -> Values:
         matrix, cells = confusion.matrix(tally), tally.table("confusion")
@@ -194,12 +214,8 @@ class Multiclass(Classifier):
     def _cost(self, tally: Groups) -> Estimates:
         if self.costs is None:
             return undefined(tally.size, "no costs set")
-        cells = tally.table("confusion")
-        pairs, pair = distinct(cells.keys[1:3])
-        costs = [
-            self.costs.get(tally.words[actual], {}).get(tally.words[said], 0.0) for actual, said in pairs.T
-        ]
-        return stats.finite(cells.runs.sum(np.array(costs)[pair] * cells.amount))
+        matrix = {(actual, said): cost for actual, row in self.costs.items() for said, cost in row.items()}
+        return costs.of_mistakes(tally, matrix)
 
     def curves(self, tally: Groups, keys: Ints) -> Curves:
         """Each class against the rest."""
@@ -217,6 +233,19 @@ class Multiclass(Classifier):
 
     def rank_metrics(self, of: Curves, keys: Ints, rows: Floats) -> Values:
         return _by_rank([of], keys, rows)
+
+
+def _scores(rows: pl.DataFrame) -> pl.DataFrame:
+    """Zeros are left out: a class's zeros are whatever its other scores leave of the labelled weight."""
+    given = exploded(rows["scores"]).filter(pl.col("score") > 0)
+    return given.with_columns(right=given["class"] == rows["label"].gather(given["row"]))
+
+
+def _losses(scores: pl.DataFrame, rows: int) -> dict[str, Floats]:
+    row, score, right = (scores[name].to_numpy() for name in ("row", "score", "right"))
+    of_label = np.bincount(row, score * right, rows).astype(float)
+    brier = np.bincount(row, score * score * ~right, rows) + (1 - of_label) ** 2
+    return {"log_loss": log_loss(of_label), "brier": brier}
 
 
 def _by_rank(blocks: Iterable[Curves], keys: Ints, rows: Floats) -> Values:
@@ -250,8 +279,3 @@ def _agreement(rows: pl.DataFrame, top: Floats) -> dict[str, Terms]:
 def _best(scores: pl.Series) -> pl.Series:
     """Each row's highest score with its class; among equals, the first."""
     return scores.list.get(scores.list.eval(pl.element().struct.field("score")).list.arg_max())
-
-
-def _predicted(rows: pl.DataFrame) -> Words:
-    given = rows["prediction"]
-    return words(given.fill_null(_best(rows["scores"]).struct.field("class")) if given.has_nulls() else given)

@@ -29,6 +29,7 @@ from monitor.tasks.confusion import F_SCORES, NO_LABELS, f_score
 from monitor.tasks.lists import exploded
 from monitor.tasks.metric import Metric, Values
 from monitor.tasks.multihot import classes_rule
+from monitor.tasks.pairing import Paired
 from monitor.tasks.probabilities import NO_SCORES
 from monitor.tasks.stats import Estimates
 from monitor.tasks.task import LABEL_RATIO, PREDICTED_RATIO, Task
@@ -99,13 +100,25 @@ class Multilabel(Task):
         shares = _each_item("predicted_ratio", self._predicted(rows), rows)
         return shares | fingerprints.of_outputs(rows["prediction", "scores"])
 
-    def tally_labelled(self, rows: pl.DataFrame) -> dict[str, Terms]:
+    def _outcomes(self, rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame, Ints]:
+        """The labels' classes; those with the predicted ones; and for each of these its place in OUTCOMES."""
         actual = exploded(rows["label"]).drop_nulls().with_columns(actual=True)
         predicted = self._predicted(rows).with_columns(predicted=True)
         pairs = actual.join(predicted, on=["row", "item"], how="full", coalesce=True)
-        outcome = (
-            pairs["actual"].is_null().cast(int) + 2 * pairs["predicted"].is_null().cast(int)
-        ).to_numpy()
+        outcome = pairs["actual"].is_null().cast(int) + 2 * pairs["predicted"].is_null().cast(int)
+        return actual, pairs, outcome.to_numpy()
+
+    @property
+    def means(self) -> tuple[str, ...]:
+        return "accuracy", "hamming_loss"
+
+    def row_means(self, rows: pl.DataFrame) -> dict[str, Floats]:
+        _, pairs, outcome = self._outcomes(rows)
+        wrong = np.bincount(pairs["row"].to_numpy(), outcome > 0, len(rows)).astype(float)
+        return {"accuracy": 1 - np.sign(wrong), "hamming_loss": wrong}
+
+    def tally_labelled(self, rows: pl.DataFrame) -> dict[str, Terms]:
+        actual, pairs, outcome = self._outcomes(rows)
         # A row's counts of each outcome are all that the metrics over whole rows need.
         counts = np.bincount(3 * pairs["row"].to_numpy() + outcome, minlength=3 * len(rows)).reshape(-1, 3)
         return (
@@ -156,6 +169,10 @@ class Multilabel(Task):
             values[f"class_{name}"] = f_score(counts, squares, of_fp, of_fn, empty).by(seen)
         crowding = rows.crowding(classes.sum(squares), np.array([[1], [0.5], [0.5]]))
         return values | self._by_rank(tally, seen, crowding)
+
+    def paired_metrics(self, pairs: Groups, tally: Groups) -> dict[str, Paired]:
+        found, (seen, _) = super().paired_metrics(pairs, tally), distinct(tally.table("outcomes").keys[:2])
+        return found | {"hamming_loss": found["hamming_loss"].over(self._width(tally, seen))}
 
     def _width(self, tally: Groups, seen: Ints) -> Floats:
         """How many classes there are."""

@@ -136,6 +136,21 @@ class Ranking(Task):
         return fingerprints.of_outputs(rows[["prediction"]])
 
     def tally_labelled(self, rows: pl.DataFrame) -> dict[str, Terms]:
+        scores, wanted = self._judged(rows)
+        return means("rows", weights(rows), **scores) | at(
+            np.flatnonzero(wanted == 0), {"without_relevant": count()}
+        )
+
+    @property
+    def means(self) -> tuple[str, ...]:
+        return tuple(each.name for each in self.metrics if each.interval)
+
+    def row_means(self, rows: pl.DataFrame) -> dict[str, Floats]:
+        return self._judged(rows)[0]
+
+    def _judged(self, rows: pl.DataFrame) -> tuple[dict[str, Floats], Floats]:
+        """Each list's metrics, and how many items are relevant to it."""
+
         def by_row(row: Ints, amounts: Floats | Bools) -> Floats:
             return np.bincount(row, amounts, len(rows)).astype(float)
 
@@ -155,9 +170,7 @@ class Ranking(Task):
                 f"recall_at_{k}": _over(hits, wanted),
                 f"map_at_{k}": _over(by_row(row, precision * (rank <= k)), wanted),
             }
-        return means("rows", weights(rows), **scores) | at(
-            np.flatnonzero(wanted == 0), {"without_relevant": count()}
-        )
+        return scores, wanted
 
     def _discounted(self, grade: Floats, rank: Ints) -> Floats:
         gain = grade if self.gain == "linear" else floats.exp2(grade) - 1

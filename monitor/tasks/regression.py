@@ -23,6 +23,7 @@ from monitor.tally import (
 from monitor.tasks import stats
 from monitor.tasks.confusion import NO_LABELS
 from monitor.tasks.metric import Metric, Values
+from monitor.tasks.pairing import Means, Paired, Ratio
 from monitor.tasks.stats import Estimates
 from monitor.tasks.task import Distribution, Task
 
@@ -84,11 +85,11 @@ class Regression(Task):
         label, prediction, weight = rows["label"].to_numpy(), rows["prediction"].to_numpy(), weights(rows)
         error = prediction - label
         miss, size = np.abs(error), np.abs(label)
-        both = size + np.abs(prediction)
-        symmetric = 2 * (miss / np.where(both == 0, 1, both))
         kept = np.flatnonzero(label)
         return (
-            means("rows", weight, miss=miss, square=miss * miss, smape=symmetric, size=size)
+            means(
+                "rows", weight, miss=miss, square=miss * miss, smape=_symmetric(label, prediction), size=size
+            )
             | at(kept, means("nonzero", weights(rows, kept), mape=miss[kept] / size[kept]))
             | at(np.flatnonzero(label == 0), {"zeros": count()})
             | _moments(label, miss * miss, weight)
@@ -102,6 +103,26 @@ class Regression(Task):
                 "label": histogram(label, self.score_bits, weight=weight),
             }
         )
+
+    @property
+    def means(self) -> tuple[str, ...]:
+        return "mae", "mse", "mape", "smape", "wape", "bias"
+
+    def row_means(self, rows: pl.DataFrame) -> Means:
+        label, prediction = rows["label"].to_numpy(), rows["prediction"].to_numpy()
+        miss, size = np.abs(prediction - label), np.abs(label)
+        return {
+            "mae": miss,
+            "mse": miss * miss,
+            "mape": np.where(size > 0, miss / size, np.nan),
+            "smape": _symmetric(label, prediction),
+            "wape": Ratio(miss, size),
+            "bias": prediction - label,
+        }
+
+    def paired_metrics(self, pairs: Groups, tally: Groups) -> dict[str, Paired]:
+        found = super().paired_metrics(pairs, tally)
+        return found | {"rmse": found["mse"].root()}
 
     def label_metrics(self, tally: Groups) -> Values:
         weight, rows, misses = tally.amount("rows"), stats.size(tally, "rows"), tally.histogram("misses")
@@ -123,6 +144,11 @@ class Regression(Task):
         empty = weight == 0
         found = {name: each.unless(empty, NO_LABELS) for name, each in found.items()}
         return found | {"mape_excluded": Estimates(tally.amount("zeros") * ~empty)}
+
+
+def _symmetric(label: Floats, prediction: Floats) -> Floats:
+    both = np.abs(label) + np.abs(prediction)
+    return 2 * (np.abs(prediction - label) / np.where(both == 0, 1, both))
 
 
 def _moments(label: Floats, square: Floats, weight: Floats | None) -> dict[str, Terms]:

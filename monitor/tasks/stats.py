@@ -172,15 +172,21 @@ def around(
     return finite(value, partial(student, low=low, high=high), value, variance, rows)
 
 
-def student(
-    z: Floats | float, value: Floats, variance: Floats | float, rows: Floats, low: float, high: float
-) -> Bounds:
+def student_deviate(z: Floats | float, rows: Floats) -> Floats:
+    """The t that is exceeded as seldom as z. NaN for fewer than two rows."""
     from scipy.special import ndtr, stdtrit
 
     # Few sizes and deviates are distinct, and each quantile takes microseconds.
-    kinds, kind = np.unique(np.where(rows < 2, 0, rows - 1) + 1j * ndtr(-z), return_inverse=True)
+    kinds, kind = np.unique(np.where(rows >= 2, rows - 1, 0) + 1j * ndtr(-z), return_inverse=True)
+    found: Floats = -stdtrit(kinds.real, kinds.imag)[kind]
+    return found
+
+
+def student(
+    z: Floats | float, value: Floats, variance: Floats | float, rows: Floats, low: float, high: float
+) -> Bounds:
     error = np.sqrt(np.maximum(np.where(np.isfinite(variance), variance, np.nan), 0) / (rows - 1))
-    half = -stdtrit(kinds.real, kinds.imag)[kind] * error
+    half = student_deviate(z, rows) * error
     lower, upper = np.maximum(low, value - half), np.minimum(high, value + half)
     if (low, high) != (0, np.inf):
         return lower, upper

@@ -8,8 +8,10 @@ from pydantic import Field
 
 from monitor.base.settings import Settings
 from monitor.base.values import Rule
-from monitor.tally import Groups, Terms
+from monitor.tally import Groups, Terms, weights
+from monitor.tasks import pairing
 from monitor.tasks.metric import Metric, Values
+from monitor.tasks.pairing import Means, Paired
 
 
 class Distribution(NamedTuple):
@@ -98,6 +100,11 @@ class Task(Settings):
         return None
 
     @property
+    def cost_fields(self) -> tuple[str, ...]:
+        """The fields of a prediction that say what a mistake costs. Unlike numbers, they shape the state."""
+        return ()
+
+    @property
     def samples(self) -> bool:
         return type(self).tally_samples is not Task.tally_samples
 
@@ -120,6 +127,25 @@ class Task(Settings):
     def label_metrics(self, tally: Groups) -> Values:
         """The metrics that need labels, from `tally_labelled`. The tally may be empty."""
         raise NotImplementedError
+
+    # Two versions on the same rows. A task that has only means gives `means` and `row_means`.
+
+    @property
+    def means(self) -> tuple[str, ...]:
+        """The metrics of `row_means`. A task with none is never paired."""
+        return ()
+
+    def row_means(self, rows: pl.DataFrame) -> Means:
+        """Each labelled row's own value, for the metrics that are means or ratios of sums."""
+        return {}
+
+    def tally_paired(self, rows: pl.DataFrame, baseline: pl.DataFrame) -> dict[str, Terms]:
+        """What labelled predictions add, given the same rows with the baseline's outputs."""
+        return pairing.tally_means(self.row_means(rows), self.row_means(baseline), weights(rows))
+
+    def paired_metrics(self, pairs: Groups, tally: Groups) -> dict[str, Paired]:
+        """From `tally_paired`, and the same groups' usual tally."""
+        return pairing.means(pairs, self.means)
 
     def add_labels(self, labels: list[Any]) -> Any:
         """One label from several. Neither their order nor giving one twice may change it."""

@@ -10,10 +10,11 @@ from rapidfuzz.distance import Levenshtein
 
 from monitor.base import values
 from monitor.base.values import Rule
-from monitor.tally import Groups, Terms, means, total, weights
+from monitor.tally import Floats, Groups, Terms, means, total, weights
 from monitor.tasks import fingerprints, stats
 from monitor.tasks.confusion import NO_LABELS
 from monitor.tasks.metric import Metric, Values
+from monitor.tasks.pairing import Means, Ratio
 from monitor.tasks.task import Task
 
 MAX_CHARACTERS = 250_000  # about four hours of speech
@@ -65,8 +66,7 @@ class Transcription(Task):
         return fingerprints.of_outputs(rows[["prediction"]])
 
     def tally_labelled(self, rows: pl.DataFrame) -> dict[str, Terms]:
-        counts = np.array(list(map(_compare, rows["label"].to_list(), rows["prediction"].to_list())), float)
-        words, substitutions, deletions, insertions, characters, typos = counts.reshape(-1, 6).T
+        words, substitutions, deletions, insertions, characters, typos = _counts(rows)
         errors, weight = substitutions + deletions + insertions, weights(rows)
         sums = {
             "substitutions": substitutions,
@@ -84,6 +84,15 @@ class Transcription(Task):
             characters=characters,
             wrong=np.sign(errors),
         ) | {name: total(each, weight=weight) for name, each in sums.items()}
+
+    @property
+    def means(self) -> tuple[str, ...]:
+        return "wer", "cer", "ser"
+
+    def row_means(self, rows: pl.DataFrame) -> Means:
+        words, *edits, characters, typos = _counts(rows)
+        errors = np.sum(edits, axis=0)
+        return {"wer": Ratio(errors, words), "cer": Ratio(typos, characters), "ser": np.sign(errors)}
 
     def label_metrics(self, tally: Groups) -> Values:
         empty, nothing = "every reference is empty", (~tally.has("rows"), NO_LABELS)
@@ -106,6 +115,11 @@ def normalized(text: pl.Series) -> pl.Series:
     folded = [each and unicodedata.normalize("NFKC", each).casefold() for each in text.to_list()]
     bare = pl.Series(folded, dtype=pl.String).str.replace_all(r"\p{P}+", "")
     return bare.str.replace_all(r"\s{2,}|[^\S ]", " ").str.strip_chars()
+
+
+def _counts(rows: pl.DataFrame) -> Floats:
+    found = np.array(list(map(_compare, rows["label"].to_list(), rows["prediction"].to_list())), float)
+    return found.reshape(-1, 6).T
 
 
 def _compare(reference: str, heard: str) -> tuple[int, int, int, int, int, int]:

@@ -44,7 +44,7 @@ class Outbox:
         batch = read_events(records, config, roles)
         self.summary.rows += len(records)
         self.summary.reject(batch.rejected, records)
-        documents = _documents(records, sorted(columns.wanted(config, roles).paths))
+        documents = _documents(records, sorted(columns.wanted([config], roles).paths))
         predictions, labels = (
             {row: (id_, ts) for row, id_, ts in each["row", "id", "ts"].rows()} for each in batch[:2]
         )
@@ -119,7 +119,7 @@ def gather(config: ModelConfig, predictions: Any, labels: Any) -> Outbox:
         (predictions, labels), roles_of(config, labels is not None, timed=True), strict=False
     ):
         roles = roles._replace(joined=True)
-        batches = read_files(source, replace(columns.wanted(config, roles), whole=True))
+        batches = read_files(source, replace(columns.wanted([config], roles), whole=True))
         search = columns.Search(str(source), list(columns.needs(config, roles, labels is not None)))
         for records in batches:
             search.look(records)

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from monitor.commands import app
-from tests.commands.cli import succeeds
+from tests.commands.cli import monitor, succeeds
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "binary"
 EVENTS = ("predictions.jsonl", "labels.jsonl")
@@ -25,13 +25,18 @@ def test_help(command):
     assert command in succeeds("--help").out
 
 
-def test_init_evaluate_explain_and_replay(example):
+def test_init_evaluate_explain_replay_and_compare(example):
     succeeds("init", *EVENTS, "-o", "guessed.yaml")
     assert "task: binary" in Path("guessed.yaml").read_text(encoding="utf-8")
     succeeds("evaluate", *EVENTS, "--config", "monitor.yaml", "--split", "2", "-o", "report.html")
     assert "ROC curve" in Path("report.html").read_text(encoding="utf-8")
     assert "roc_auc" in succeeds("explain", *EVENTS, "--config", "monitor.yaml", "--split", "2").out
     assert "roc_auc" in succeeds("replay", *EVENTS, "--config", "monitor.yaml", "--step", "6h").out
+    shutil.copy(EVENTS[0], "new.jsonl")
+    assert (
+        "new does not pass"
+        in monitor("compare", EVENTS[0], "new.jsonl", EVENTS[1], "--config", "monitor.yaml").out
+    )
 
 
 @pytest.mark.parametrize("store", ["folder", pytest.param("postgres", marks=pytest.mark.service)])

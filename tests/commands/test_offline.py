@@ -43,7 +43,7 @@ def test_a_terminal_that_lacks_a_letter_gets_it_spelt_out():
 
 
 def test_a_bug_does_not_pass_for_a_failed_check(monkeypatch):
-    monkeypatch.setattr("monitor.api.evaluation", lambda *_: 1 / 0)
+    monkeypatch.setattr("monitor.api.evaluation", lambda *_, **__: 1 / 0)
     outcome = monitor(*BINARY)
     assert outcome.status == 3
     assert "ZeroDivisionError" in outcome.err

@@ -25,7 +25,8 @@ SPELT = ODD.replace("\x1b", "\\x1b")
 def live(embedded, tmp_path_factory):
     """`good` passes its checks. The model named ODD misses every label in a segment of that name."""
     check = {"name": ODD, "metric": "recall", "min": 0.3, "dimension": "country", "severity": "critical"}
-    good, bad = model(embedded, windows=["1h", "6h"]), model(embedded, checks=[check])
+    unjudged = {"name": "huge", "metric": "predicted_ratio", "class": 1, "max": 1, "min_labelled": 10**6}
+    good, bad = model(embedded, windows=["1h", "6h"], checks=[unjudged]), model(embedded, checks=[check])
     predictions, labels = events(600)
     missed = [
         {"id": f"odd{i}", "ts": START + 35000, "country": ODD, "score": 0.1, "label": 1} for i in range(40)
@@ -63,6 +64,8 @@ def test_status_shows_every_model_keeps_text_as_text_and_exits_1_for_a_failing_c
     assert good.exit_code == 0
     assert f"{auc['value']:.4f}   {auc['lower']:.4f} to {auc['upper']:.4f}" in good.output
     assert "FAIL" not in good.output
+    strict = status(live.url, "--model", "good", "--strict")
+    assert (strict.exit_code, "good: check huge cannot be judged: " in strict.output) == (1, True)
 
 
 def test_status_says_what_is_wrong_with_its_arguments_or_the_answer(live):

@@ -27,19 +27,58 @@ def label_of(prediction, labels, wait, recurring):
     return max(near, key=lambda each: (-each["ts"] if recurring else each["ts"], each["label"]), default=None)
 
 
+def differences(predictions, labels, clock, window, wait, grace, recurring, default):
+    """{(view, segment): v2's mae less v1's}, where a tenth of the smaller side has a pair."""
+
+    def partner(own):
+        near = [
+            each
+            for each in predictions
+            if (each["id"], each["version"]) == (own["id"], "v1")
+            and abs(each["ts"] - own["ts"]) <= (0 if recurring else wait)
+        ]
+        return min(near, key=lambda each: each["ts"], default=None)
+
+    joined = [
+        (each, label_of(each, labels, wait, recurring)) for each in counted(predictions, wait, recurring)
+    ]
+    found = {}
+    for view, pairs in views(joined, clock, window, wait, grace).items():
+        if default is not None and view != "settled":
+            continue
+        for country in (None, *{p["country"] for p, _ in pairs}):
+            truths = [(p, y["label"] if y else default) for p, y in pairs if country in (None, p["country"])]
+            old, new = (
+                [(p, y) for p, y in truths if p["version"] == each and y is not None] for each in ("v1", "v2")
+            )
+            both = [(p, y) for p, y in new if partner(p)]
+            if not (old and new):
+                continue
+            if len(both) >= max(1, min(len(old), len(new)) / 10):
+                old, new = [(partner(p), y) for p, y in both], both
+            before, after = (
+                sum(abs(p["prediction"] - y) for p, y in each) / len(each) for each in (old, new)
+            )
+            found[view, f"v2,{country}" if country else "v2"] = after - before
+    return found
+
+
+def views(joined, clock, window, wait, grace):
+    recent, settled = math.ceil(clock), math.floor(clock - wait - grace)
+    return {
+        "recent": [pair for pair in joined if recent - window <= pair[0]["ts"] < recent],
+        "arrived": [(p, y) for p, y in joined if y and recent - window <= max(p["ts"], y["ts"]) < recent],
+        "settled": [pair for pair in joined if settled - window <= pair[0]["ts"] < settled],
+    }
+
+
 def readings(predictions, labels, clock, window, wait, grace, recurring=False, default=None):
     """{(view, segment, metric): value} at the clock, from all the events that are given."""
     joined = [
         (each, label_of(each, labels, wait, recurring)) for each in counted(predictions, wait, recurring)
     ]
-    recent, settled = math.ceil(clock), math.floor(clock - wait - grace)
-    views = {
-        "recent": [pair for pair in joined if recent - window <= pair[0]["ts"] < recent],
-        "arrived": [(p, y) for p, y in joined if y and recent - window <= max(p["ts"], y["ts"]) < recent],
-        "settled": [pair for pair in joined if settled - window <= pair[0]["ts"] < settled],
-    }
-    found = {}
-    for view, pairs in views.items():
+    found, recent = {}, math.ceil(clock)
+    for view, pairs in views(joined, clock, window, wait, grace).items():
         for segment in {"all", *(p[field] for p, _ in pairs for field in ("country", "version"))}:
             own = [(p, y) for p, y in pairs if segment in ("all", p["country"], p["version"])]
             if not own:

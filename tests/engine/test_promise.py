@@ -26,6 +26,9 @@ def traffic(rng):
         key = {"id": rng.randrange(25), "ts": rng.randrange(2 * END) / 2, "version": rng.choice(["v1", "v2"])}
         content = {"prediction": rng.randrange(80) / 8, "country": rng.choice(["DE", "FR", "US"])}
         predictions.setdefault(tuple(key.values()), key | content)
+    for each in rng.sample(list(predictions.values()), 10):
+        shadow = each | {"version": "v2", "prediction": rng.randrange(80) / 8}
+        predictions.setdefault((each["id"], each["ts"], "v2"), shadow)
     labels = [
         {"id": rng.randrange(30), "ts": rng.randrange(END // 2) * 2.0, "label": rng.randrange(80) / 8}
         for _ in range(110)
@@ -42,18 +45,21 @@ def model(seed):
         "segments": ["country"],
         "ids": "recurring" if seed % 3 == 2 else "unique",
         "default_label": 3 if seed % 2 else None,
+        "baselines": {"version": "v1"},
     }
 
 
 def expected(predictions, labels, clock, settings):
     recurring = settings["ids"] == "recurring"
-    return oracle.readings(
-        predictions, labels, clock, WINDOW, WAIT, GRACE, recurring, settings["default_label"]
-    )
+    given = predictions, labels, clock, WINDOW, WAIT, GRACE, recurring, settings["default_label"]
+    differences = {(*key, "mae_difference"): each for key, each in oracle.differences(*given).items()}
+    return oracle.readings(*given) | differences
 
 
 def assert_matches(readings, wanted):
-    names = list({metric for _, _, metric in wanted} | {"mae", "predictions"})
+    names = list({metric for _, _, metric in wanted} | {"mae", "mae_difference", "predictions"})
+    is_plain, is_difference = pl.col("dimension") != "version,country", pl.col("metric") == "mae_difference"
+    readings = readings.filter(pl.when(is_difference).then(pl.col("value").is_not_null()).otherwise(is_plain))
     rows = readings.filter(pl.col("metric").is_in(names), pl.col("view") != "reference")
     found = {row[:3]: row[3] for row in rows.select("view", "segment", "metric", "value").iter_rows()}
     assert found == pytest.approx(wanted)
@@ -199,7 +205,7 @@ def test_verdicts_that_look_back_need_no_memory():
         {"metric": "feature_mean", "max_rise": 0.1},
     ]
     settings = model(0) | {"features": [{"field": "x", "edges": [4, 5, 6]}], "checks": checks}
-    settings |= {"windows": ["6s", "24s"], "views": ["recent", "arrived"]}
+    settings |= {"baselines": {}, "windows": ["6s", "24s"], "views": ["recent", "arrived"]}
     driver, seen = Driver(**settings), []
 
     def verdicts(readings):

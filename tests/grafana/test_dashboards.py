@@ -101,6 +101,7 @@ def nine_models(broker):
             event = {"id": i, "ts": START + i * 14400 / size, "shop": "ab"[i % 2], "user": i % 7}
             event |= {"age": i % 50 + 100 * (i > 0.9 * size)} | {f"x{n}": i % n or None for n in range(2, 8)}
             event |= dict(zip(columns, row, strict=True))
+            event["version"] = f"v{1 + i // 2 % 2}"
             label = {"id": i, "ts": event["ts"] + 5 + i % 60, "label": event.pop("label")}
             records += [event | label] if task == "feedback" else [event, label]
         broker.send(topic, [*records, "not JSON"])
@@ -112,6 +113,7 @@ def nine_models(broker):
             "grace": "5m",
             "windows": ["1h"],
             "segments": ["shop"],
+            "baselines": {"version": "v1"},
             "features": ["age", *(f"x{n}" for n in range(2, 8))],
         }
     models["binary"] |= {"costs": {"fn": 5, "fp": 1}, "checks": [{"metric": "recall", "min": 0.99}]}
@@ -250,6 +252,10 @@ def test_panels_show_the_daemons_own_readings(scraped):
     expected = {json.dumps({"feature": f"x{n}"}): 1 / n for n in range(2, 7)}
     assert emptiest == pytest.approx(expected, abs=0.01)
     assert shown["feature_mean of age", "D"] == [pytest.approx(24.5, abs=1)]
+    difference, table = reading("binary", "roc_auc_difference", segment="v2,a"), results("binary", three)
+    place = json.dumps({"dimension": "version,shop", "segment": "v2,a"})
+    found = [table["roc_auc_difference by segment", letter][place] for letter in "ABC"]
+    assert found == [difference[each] for each in ("value", "lower", "upper")]
     glance = results("overview", three)
     for model, metric in {"ranking": "ndcg_at_3", "detection": "map", "binary": "roc_auc"}.items():
         assert list(glance[model, "A"].values()) == [reading(model, metric)["value"]]

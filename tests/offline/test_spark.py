@@ -21,6 +21,7 @@ from monitor.sources.files import Wanted, read_files, tables, text
 from monitor.sources.files.blocks import blocks
 from monitor.sources.files.streams import File
 from monitor.tasks import TASKS
+from tests.analysis import versions
 from tests.analysis.test_causes import FEATURES, without_income
 from tests.commands import cli
 from tests.tasks import generated
@@ -112,9 +113,10 @@ def same(folder, *arguments, status=0):
 
 @pytest.mark.parametrize("task", TASKS)
 def test_every_task_has_the_bits_of_one_process(spark, tmp_path, task):
-    paths = saved(tmp_path, events(task, 300))
+    made, *labels = events(task, 300)
+    paths = saved(tmp_path, [[each | {"version": f"v{each['ts'] % 2 + 1}"} for each in made], *labels])
     options = {"task": task, "segments": ["shop"], "fields": {"user": "who"}}
-    options["settings"] = {"label_wait": "30m", "windows": ["1h"]}
+    options["settings"] = {"label_wait": "30m", "windows": ["1h"], "baselines": {"version": "v1"}}
     for run, more in ((monitor.evaluate, {"split": "1h"}), (monitor.replay, {"step": "2h"})):
         expected = run(*paths, **options, **more)
         assert run(*paths, **options, **more, spark=spark).equals(expected)
@@ -127,6 +129,20 @@ def test_features_and_causes_have_the_bits_of_one_process(spark, tmp_path):
         expected = run(path, task="binary", features=FEATURES, **more)
         assert run(path, task="binary", features=FEATURES, spark=spark, **more).equals(expected)
     assert expected["dimension"].to_list() == ["income"]
+
+
+def test_two_columns_of_a_file_that_is_cut_are_paired_by_their_rows(small_shares, tmp_path):
+    versions.binary(np.random.default_rng(0), 900).write_csv(path := tmp_path / "rows.csv")
+    same(
+        tmp_path, "compare", path, "--task", "binary", "--baseline", "v1", "--candidate", "v2", "--margin", 1
+    )
+    assert (
+        pl.read_ndjson(tmp_path / "many.jsonl", infer_schema_length=None)
+        .filter(metric="paired")["value"]
+        .item()
+        == 900
+    )
+    assert small_shares
 
 
 @pytest.mark.parametrize("seed", range(12))

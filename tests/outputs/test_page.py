@@ -3,14 +3,17 @@ import re
 from urllib.parse import parse_qsl
 
 import numpy as np
+import polars as pl
 import pytest
+from sklearn.metrics import roc_auc_score
 
-from monitor.analysis.history import Point, Subject
+from monitor.analysis.history import Point, Subject, history
 from monitor.base.settings import HOUR, SECOND
 from monitor.outputs.page.charts import chart
 from monitor.outputs.status import show_model
 from monitor.outputs.trends import Line, Trend
 from monitor.tasks import TASKS
+from tests.analysis import versions
 from tests.engine.driver import Driver
 from tests.outputs import pages
 from tests.outputs.pages import Site
@@ -190,3 +193,40 @@ def test_flat_and_extreme_values_are_drawn(values):
     found = drawn(*values)
     assert 1 <= len(found.levels) <= 6
     assert not re.search("nan|inf", found.shapes[0].line)
+
+
+def test_with_a_shadow_the_baseline_leads_and_the_difference_has_a_history(capsys):
+    rows = versions.binary(np.random.default_rng(0), 2400, noise=0.1)
+    rows = rows.with_columns(ts=pl.int_range(pl.len()) * 10, shop=pl.Series(["<b>", "b"] * 1200))
+    rows = rows.with_columns(v2=pl.when(pl.col("shop") == "<b>").then(pl.col("v2").reverse()).otherwise("v2"))
+    check = {"name": "shadow", "metric": "roc_auc", "max_drop": 0.01, "against": "baseline"}
+    settings = {"windows": "2h", "segments": "shop", "baselines": {"version": "v1"}, "checks": check}
+    driver = Driver(task="binary", label_wait="1h", **settings)
+    driver.send(*versions.shadowed("binary", rows).to_dicts())
+    driver.advance(24_000)
+    site, window = Site(m=driver), rows.filter(pl.col("ts") >= 16_800)
+    old, new = (roc_auc_score(window["label"], window[name]) for name in ("v1", "v2"))
+
+    shown = site.details()
+    assert shown.overview.trends[0].lines[0].points[-1].value == pytest.approx(old, abs=1e-4)
+    [(_, contrast)] = shown.overview.compared
+    assert contrast.differences[0].difference == pytest.approx(new - old, abs=1e-4)
+    assert [each.where for each in contrast.worse_in] == ["shop = <b>"]
+    show_model(shown)
+    assert "v2 is clearly worse for shop = <b>" in capsys.readouterr().out
+    text = site.text()
+    assert all(
+        each in text for each in ("roc_auc for version = v1", "for shop = &lt;b&gt;", "pool the versions")
+    )
+    assert "roc_auc_difference for version = v2" in site.text(check="shadow")
+
+    subject = Subject("arrived", "roc_auc_difference", "version,shop", "v2,<b>")
+    frozen = driver.model.frozen(["arrived"])
+    [point] = [
+        each
+        for each in history(frozen, driver.settings.longest, [subject])[subject]
+        if each.at == 14_400 * SECOND
+    ]
+    then = rows.filter(pl.col("ts").is_between(7200, 14_400, "left"), shop="<b>")
+    expected = roc_auc_score(then["label"], then["v2"]) - roc_auc_score(then["label"], then["v1"])
+    assert point.value == pytest.approx(expected, abs=1e-3)

@@ -126,7 +126,8 @@ class Nowcaster:
         values = {
             name: self._blanked(values[name], each, classes, reasons) for name, each in self._metrics.items()
         }
-        return Measures(self._metrics, segments, tally, values, classes, expected), _Shown(segments, beliefs)
+        found = Measures(self._metrics, segments, tally, values, classes, expected, pooled=recent.pooled)
+        return found, _Shown(segments, beliefs)
 
     def _unknown(self, recent: Measures, reason: str) -> Measures:
         size, classes = len(recent.segments), tuple(sorted(self._task.class_names or ()))

@@ -133,6 +133,7 @@ class Page:
             if chosen.check in (None, check.name)
             and (failure := focus.failure_of(check, chosen.segment if chosen.check else None, snapshot))
             and settings.metrics[failure.metric] not in catalog.FEEDS
+            and not catalog.is_compared(check.metrics[0])  # causes are of a change over time
         ]
         diagnosis = self._diagnosis(name, *failing[0], snapshot) if failing else lambda: None
 

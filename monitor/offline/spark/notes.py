@@ -10,7 +10,6 @@ from logging.handlers import BufferingHandler
 from operator import attrgetter
 
 from monitor.base.errors import InputError
-from monitor.offline import columns
 from monitor.offline.inputs import Inputs, Source
 from monitor.offline.parts import Held
 from monitor.offline.spark.shares import Share
@@ -53,7 +52,7 @@ def read(share: Share, unread: Inputs, source: Source, held: Held) -> Note:
     note = Note(share._replace(content=None), getattr(file, "name", ""), inputs, source)
     with _logged() as handler:
         try:
-            source.read(_records(note, file, columns.wanted(inputs.settings, source.roles)), inputs)
+            source.read(_records(note, file, source.wanted), inputs)
         except InputError as error:
             note.error = error
         note.logged = [each.getMessage() for each in handler.buffer]

@@ -11,7 +11,6 @@ from pyspark.sql import SparkSession
 
 from monitor.base.errors import RunError
 from monitor.base.terminal import printable
-from monitor.offline import columns
 from monitor.offline.inputs import Inputs, Source
 from monitor.offline.parts import Held, Progress
 from monitor.offline.spark import notes, parts, shares
@@ -30,13 +29,12 @@ def read(spark: SparkSession, inputs: Inputs, sources: list[Source], progress: P
     if not found:
         return
     total = sum(shares.size_of(part) for _, part in found)
-    wanted = [columns.wanted(inputs.settings, each.roles) for each in sources]
     task = _Task(replace(inputs), [replace(each, given=None) for each in sources])
     whole: set[int] = set()
     while True:
         plan = shares.Plan(spark, shares.share_size(spark, total), whole)
         for number, (source, part) in enumerate(found):
-            plan.add(source, number, part, wanted[source])
+            plan.add(source, number, part, sources[source].wanted)
         with followed(spark, "reading", progress):
             shuffled, outcome = _shuffle(spark, list(plan.shares()), task)
         if outcome.error:

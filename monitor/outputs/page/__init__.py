@@ -11,7 +11,7 @@ from urllib.parse import urlencode
 from monitor.analysis.history import Since
 from monitor.analysis.incident import Diagnosis
 from monitor.base.figures import moment
-from monitor.outputs import html, wording
+from monitor.outputs import comparing, html, wording
 from monitor.outputs.focus import Choices, Focus
 from monitor.outputs.overview import Fact, Overview
 from monitor.outputs.page import charts
@@ -105,7 +105,13 @@ def link(**query: str | None) -> str:
 
 
 def _render(template: str, **given: object) -> str:
-    shared = {"link": link, "scale_of": charts.scale_of, "wording": wording, **_script()}
+    shared = {
+        "link": link,
+        "scale_of": charts.scale_of,
+        "wording": wording,
+        "comparing": comparing,
+        **_script(),
+    }
     return html.environment(__name__).get_template(template).render(shared | given)
 
 

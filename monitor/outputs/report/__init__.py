@@ -11,7 +11,7 @@ from plotly.offline import get_plotlyjs
 from monitor.base.figures import counted
 from monitor.base.settings import DAY, spell
 from monitor.outputs import html, tables
-from monitor.outputs.report import anatomy, causes, findings, over_time, records, standings
+from monitor.outputs.report import anatomy, causes, comparisons, findings, over_time, records, standings
 from monitor.outputs.report.parts import Card
 from monitor.outputs.report.results import Results
 
@@ -30,6 +30,7 @@ def page(results: Results) -> str:
     found, along_time = findings.findings(results), list(over_time.cards(results))
     named = [segment for each in found for segment in each.segments]
     sections = {
+        "Baselines": ("", comparisons.cards(results)),
         "Over time": (over_time.about(results, along_time), along_time),
         "Causes and drift": (causes.about(results), causes.cards(results)),
         "Checks": ("", records.check_cards(results)),
@@ -48,7 +49,7 @@ def page(results: Results) -> str:
         else results.model,
         facts=_facts(results),
         findings=found,
-        tiles=[(metric, results.periods.values[metric.name]) for metric in results.periods.featured],
+        tiles=[(metric, results.leading(metric.name)) for metric in results.periods.featured],
         sections=[
             (title, about, laid) for title, (about, cards) in sections.items() if (laid := _laid_out(cards))
         ],

@@ -91,7 +91,7 @@ def _binary(results: Results, task: Binary) -> Iterator[Card]:
         )
         if task.probabilities:
             yield curves.calibration(model)
-        yield from curves.thresholds(curve, task)
+        yield from curves.thresholds(results.periods.tally, curve, task)
     yield from _confusion(tally, "Confusion matrix", "predicted", [yes, no])
     sides = {f"label {name}": tally.bins("scores", name) for name in (no, yes)}
     sides = sides if tally.has("scores")[0] else {"all": tally.bins("score")}

@@ -12,7 +12,7 @@ from monitor.base.figures import figure
 from monitor.outputs.report import plots
 from monitor.outputs.report.parts import Card
 from monitor.outputs.report.plots import BLUE, COLOURS, GREEN, INK, ORANGE, RED, Trace, axis, chart
-from monitor.tally import Floats, Ints
+from monitor.tally import Floats, Groups, Ints
 from monitor.tasks import stats
 from monitor.tasks.binary import Binary
 from monitor.tasks.curves import Curves
@@ -82,7 +82,7 @@ def calibration(curves: Mapping[str, Curves]) -> Card:
     )
 
 
-def thresholds(curve: Curves, task: Binary) -> Iterator[Card]:
+def thresholds(tally: Groups, curve: Curves, task: Binary) -> Iterator[Card]:
     tp, fp = curve.hits, curve.misses
     name, square = "f1" if task.beta == 1 else "fbeta", task.beta**2
     f = (1 + square) * tp / (square * tp[-1] + tp + fp)
@@ -113,8 +113,8 @@ def thresholds(curve: Curves, task: Binary) -> Iterator[Card]:
     yield Card(
         f"{name} against the threshold", caption, chart([*sides, *traces], axis("threshold"), axis(**_UNIT))
     )
-    if task.costs:
-        cost, of_none = task.costs.fn * (tp[-1] - tp) + task.costs.fp * fp, task.costs.fn * float(tp[-1])
+    if task.costs and (tally.has("costed")[0] or not task.cost_fields):
+        cost, [of_none] = task.cost_curve(tally, curve)
         caption, traces = against("cost", cost, int(np.argmin(cost)), of_none, BLUE)
         if of_none < cost.min():
             caption += f" Predicting no positives at all costs less: {figure(of_none)}."

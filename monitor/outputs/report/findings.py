@@ -17,7 +17,7 @@ from monitor.base.figures import counted, figure, percent
 from monitor.base.times import MICROSECOND
 from monitor.engine.features import Slice
 from monitor.engine.segments import MISSING, WHOLE, Segment
-from monitor.outputs.report import over_time
+from monitor.outputs.report import comparisons, over_time
 from monitor.outputs.report.parts import Finding, Tone
 from monitor.outputs.report.results import Results
 from monitor.outputs.wording import segment
@@ -32,7 +32,7 @@ _LEAST_SHIFT = 0.02  # of its level, for a shift in the data to be worth a sente
 
 
 def findings(results: Results) -> list[Finding]:
-    found: list[Finding] = []
+    found = list(comparisons.findings(results))
     if metric := results.periods.headline:
         found += [
             *(_of_a_fall(results, each) for each in results.falls),
@@ -62,7 +62,7 @@ def findings(results: Results) -> list[Finding]:
     # Nothing is known to be good on a doubtful set-up, and beside a problem the word would mislead.
     if results.summary.doubts or any(each.tone == "bad" for each in found):
         found = [each._replace(tone="plain") if each.tone == "good" else each for each in found]
-    return sorted(found, key=lambda each: _ORDER.index(each.tone))
+    return [*comparisons.verdict(results), *sorted(found, key=lambda each: _ORDER.index(each.tone))]
 
 
 def _move(signal: Signal, change: Change) -> str:
@@ -232,7 +232,12 @@ def _values(of: Slice) -> str:
 
 
 def _between_segments(results: Results, metric: Metric) -> Iterator[Finding]:
-    judged = [each for each in results.standings if each.span]
+    # A dimension with a baseline is held to that, and not to the whole.
+    judged = [
+        each
+        for each in results.standings
+        if each.span and each.segment.dimension not in results.settings.compared
+    ]
     if not judged:
         return
     worst, *others = [each for each in judged if each.worse] or judged[:1]

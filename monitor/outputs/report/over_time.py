@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from monitor.analysis import ranking, signals
+from monitor.analysis.catalog import is_compared
 from monitor.analysis.changes import Change
 from monitor.analysis.episodes import Episode
 from monitor.analysis.settings import MIN_LABELLED
@@ -78,6 +79,7 @@ def _changes(results: Results, metric: Metric) -> list[Change]:
 def _charted(results: Results) -> list[Metric]:
     settings = results.settings
     checked = [check.metrics[0] for check in settings.all_checks if check.configured and not check.classes]
+    checked = [each for each in checked if not is_compared(each)]
     if results.steps is None:
         return list(
             dict.fromkeys(

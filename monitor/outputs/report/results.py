@@ -6,18 +6,20 @@ from functools import cached_property
 
 import polars as pl
 
-from monitor.analysis import changes, inputs, onset, standings, story
+from monitor.analysis import changes, contrasts, inputs, onset, standings, story
 from monitor.analysis.changes import Change, Course
 from monitor.analysis.episodes import Episode
 from monitor.analysis.explanation import Explanation
+from monitor.analysis.gate import Gate
 from monitor.analysis.inputs import Drift
 from monitor.analysis.measure import Measures, measure
 from monitor.analysis.periods import History, Periods
 from monitor.analysis.ranking import Side
-from monitor.analysis.readings import ALL
+from monitor.analysis.readings import ALL, Contrast, Row
 from monitor.analysis.settings import AnalysisSettings
 from monitor.analysis.standings import Standing
 from monitor.analysis.story import Fall, Story
+from monitor.engine.segments import VERSION, WHOLE, Segment
 from monitor.outputs.summary import Summary
 
 
@@ -29,6 +31,7 @@ class Results:
     episodes: Sequence[Episode]
     summary: Summary
     steps: range | None  # a replay's
+    gate: Gate | None = None
 
     @property
     def periods(self) -> Periods:
@@ -103,6 +106,27 @@ class Results:
         return (
             standings.of_segments(self.periods, metric, self.course.changes, self.compared) if metric else []
         )
+
+    @cached_property
+    def _against_baselines(self) -> tuple[list[Contrast], tuple[int, int]]:
+        return (
+            contrasts.over_periods(self.periods) if self.settings.baselines and self.periods else ([], (0, 0))
+        )
+
+    @property
+    def contrasts(self) -> list[Contrast]:
+        found, _ = self._against_baselines
+        return [self.gate.contrast if self.gate and each.dimension == VERSION else each for each in found]
+
+    @property
+    def shared_periods(self) -> tuple[int, int]:
+        """Those over which the versions are compared."""
+        return (0, len(self.periods)) if self.gate else self._against_baselines[1]
+
+    def leading(self, metric: str) -> Row:
+        """The whole population's reading, unless that pools shadows with the baseline."""
+        own = next((Segment(each.dimension, each.baseline) for each in self.contrasts if each.pooled), WHOLE)
+        return self.periods.by_segment(metric)[own]
 
     @cached_property
     def _overall(self) -> pl.DataFrame:

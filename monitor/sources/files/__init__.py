@@ -1,12 +1,15 @@
 """Files and data frames as batches of records."""
 
+import contextlib
 import logging
 import os
+import shutil
 import sys
-from collections.abc import Callable, Iterator
+import tempfile
+from collections.abc import Callable, Generator, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import polars as pl
 
@@ -22,7 +25,7 @@ from monitor.sources.files.tables import as_polars, read_frame, read_parquet
 from monitor.sources.files.wanted import Wanted
 from monitor.sources.records import Records
 
-__all__ = ["Wanted", "parts_of", "paths_of", "read_files", "spelling_of"]
+__all__ = ["Wanted", "parts_of", "paths_of", "read_files", "rereadable", "spelling_of"]
 
 _PARQUET = b"PAR1"
 _WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -32,7 +35,7 @@ log = logging.getLogger("monitor")
 
 def read_files(
     source: Any, wanted: Wanted, progress: Callable[[float], None] | None = None
-) -> Iterator[Records]:
+) -> Generator[Records]:
     """The records of a path, glob, folder, `-` or table, or of a list of those, in order."""
     parts = parts_of(source)
     sizes = [max(os.path.getsize(part), 1) if isinstance(part, os.PathLike) else 1 for part in parts]
@@ -45,6 +48,20 @@ def read_files(
         before += size
     if progress:
         progress(1.0)
+
+
+def rereadable(source: Any, copies: contextlib.ExitStack) -> Any:
+    """Standard input or a pipe as a temporary file. Anything else can be read twice as it is."""
+    if not isinstance(source, str | os.PathLike) or not (source == "-" or Path(source).is_fifo()):
+        return source
+    name = "standard input" if source == "-" else Path(source).name
+    copy = Path(copies.enter_context(tempfile.TemporaryDirectory()), name)
+    with (
+        contextlib.nullcontext(_piped()) if source == "-" else open(source, "rb") as given,
+        copy.open("wb") as file,
+    ):
+        shutil.copyfileobj(given, file)
+    return str(copy)
 
 
 def parts_of(source: Any) -> list[Any]:
@@ -60,7 +77,7 @@ def _read(part: Any, wanted: Wanted) -> Iterator[tuple[Records, float]]:
     if is_url(part):
         raise InputError(f"{part}: only --spark reads a URL. Without it, name a file on this machine.")
     if isinstance(part, str | os.PathLike):
-        file = _standard_input() if isinstance(part, str) else file_at(Path(part))
+        file = spooled("standard input", _piped()) if isinstance(part, str) else file_at(Path(part))
         for batch in spelling_of(file, wanted):
             yield batch, file.done
         if file.warning:
@@ -92,7 +109,7 @@ def spelling_of(file: File, wanted: Wanted) -> Spelling:
     return Spelling(partial(with_folders, file, read), wanted, dialect.separator == ";")
 
 
-def _standard_input() -> File:
+def _piped() -> BinaryIO:
     if sys.stdin is None or sys.stdin.isatty():
         raise InputError("-: nothing is piped to standard input. Name a file, or pipe one in.")
-    return spooled("standard input", sys.stdin.buffer)
+    return sys.stdin.buffer
