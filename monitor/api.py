@@ -164,7 +164,7 @@ def explain(
 class Comparison:
     """What `compare` found. It is true if the candidate passed, and as text it says why."""
 
-    verdict: str  # "pass", "worse" or "undecided"
+    verdict: str  # "pass", "worse", "undecided" or "checks"
     metric: str
     margin: float | None
     difference: float | None  # the candidate's value, minus the baseline's
@@ -195,6 +195,7 @@ def compare(
     candidate: Any = None,
     metric: str | None = None,
     margin: float | None = None,
+    strict: bool = False,
     config: str | Path | None = None,
     model: str | None = None,
     task: str | None = None,
@@ -211,7 +212,7 @@ def compare(
     """May the candidate replace the baseline? It passes only if the data show it no worse than the margin.
 
     `baseline` and `candidate` are two versions among the predictions, two of their columns, or two files or
-    tables. The other arguments are those of `evaluate`.
+    tables. With `strict`, it must pass the configured checks too. The rest are as in `evaluate`.
 
     >>> rows = pl.DataFrame({"label": range(100), "old": range(1, 101), "new": range(-3, 97)})
     >>> found = compare(rows, task="regression", baseline="old", candidate="new", margin=0.5)
@@ -227,12 +228,14 @@ def compare(
         chosen, found = contest(given, baseline, candidate, settings or {}, choosing, copies)
         asked = _split(split, chosen), as_of, save_reference, max_rejected, config, spark
         result, gate = gating(chosen, found, metric, margin, *asked)
+    readings = _table(result)
+    gate = gates.with_checks(gate, result.model.settings, readings.lazy()) if strict else gate
     own, summary = gate.headline, " ".join([*comparing.verdict(gate), *comparing.places(gate.contrast)])
     texts = dict.fromkeys(("dimension", "segment"), pl.String)
     numbers = dict.fromkeys(("value", "baseline", "difference", "lower", "upper"), pl.Float64)
     worse = pl.DataFrame(list(map(Difference._asdict, gate.contrast.worse_in)), texts | numbers)
     told = own.difference, own.lower, own.upper, own.paired, gate.more_labels, summary
-    return Comparison(gate.verdict, own.metric, gate.margin, *told, worse, _table(result))
+    return Comparison(gate.verdict, own.metric, gate.margin, *told, worse, readings)
 
 
 def contest(
@@ -246,7 +249,16 @@ def contest(
     """`choosing` gives the model with some settings laid over it. Its checks may need a baseline."""
     plain = choosing({**settings, "checks": []})
     found = contests.contest(given, baseline, candidate, plain.settings, copies)
-    return choosing({**settings, "baselines": {**plain.settings.baselines, VERSION: found.baseline}}), found
+    others = plain.settings.baselines
+    laid_over = {**settings, "baselines": {**others, VERSION: found.baseline}}
+    if len(others) == 1 and VERSION not in others:  # checks that name no dimension go on meaning that one
+        own = choosing(settings).settings
+        laid_over["checks"] = [
+            given.model_dump(by_alias=True, include=given.model_fields_set - {"window"})
+            | {"name": check.name, "dimension": check.dimension, "window": check.window}
+            for given, check in zip(own.checks, own.all_checks, strict=False)
+        ]
+    return choosing(laid_over), found
 
 
 def gating(
@@ -263,6 +275,11 @@ def gating(
         raise InputError(f"--margin: {margin:g} is not a number of 0 or more.")
     result = evaluation(chosen, contest.predictions, contest.labels, *asked, contest=contest, **more)
     assert result.candidate is not None
+    own = judged or chosen.settings.metrics[chosen.settings.task.headlines[0]]
+    if margin and margin >= 1 and own.unit == "fraction":
+        result.summary.warn(
+            [f"{own.name} is a fraction: a margin of {margin:g}% is written {margin / 100:g}."]
+        )
     return result, gates.gate(
         result.compared, result.model.settings, result.candidate, judged, margin, result.doubt
     )

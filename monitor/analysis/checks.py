@@ -196,7 +196,10 @@ def _compared(
 
     def why(row: int) -> str:
         way = "down" if check.rule == "max_drop" else "up"
-        how = f"{way} from {check.baseline or format(before.value[row], '.4g')} by more than {bound[row]:.4g}"
+        how = f"{way} from {before.value[row]:.4g} by more than {bound[row]:.4g}"
+        if check.baseline:
+            side = "below" if check.rule == "max_drop" else "above"
+            how = f"more than {bound[row]:.4g} {side} the baseline, {check.baseline}"
         if check.rule == "drift":
             how = f"above {bound[row] + failed.chance[row]:.4g}"
         name, value, length = _name(criterion, of, row), f"{failed.value[row]:.4g}", failed.length[row]
@@ -272,8 +275,11 @@ def _caught_up(verdicts: Estimates, review: Review, passing: Ints, value: Floats
 
 def _if_measured(verdicts: Estimates, criterion: Criterion, now: Measures, of: Subjects) -> Estimates:
     size, needed = criterion.rows(now, of), criterion.check.min_labelled
-    return _lacking(verdicts, criterion.estimates(now, of), criterion, of, "is undefined").unless(
-        size < needed, lambda row: f"{_sample(criterion, now, size[row])}, and it needs {needed:,}"
+    own = criterion.estimates(now, of)
+    has_no_side = (size == 0) & np.isnan(own.value) & bool(criterion.metric.compares)
+    return _lacking(verdicts, own, criterion, of, "is undefined").unless(
+        (size < needed) & ~has_no_side,
+        lambda row: f"{_sample(criterion, now, size[row])}, and it needs {needed:,}",
     )
 
 

@@ -10,6 +10,7 @@ from monitor.analysis import catalog
 from monitor.analysis.measure import Measures
 from monitor.analysis.segments import Segments, WordRange
 from monitor.engine import shadows
+from monitor.engine.segments import VERSION
 from monitor.engine.settings import EngineSettings
 from monitor.tally import Bools, Floats, Ints
 from monitor.tally.arrays import distinct, find, picked, spread
@@ -36,11 +37,23 @@ class Compared(Measures):
 
 
 def compared(measures: Measures, settings: EngineSettings) -> Compared:
-    return between(measures, settings, *_with_baselines(measures.segments, settings))
+    own, baseline = _with_baselines(measures.segments, settings)
+    return between(measures, settings, own, baseline, _repeats(measures, settings)[own])
+
+
+def _repeats(measures: Measures, settings: EngineSettings) -> Floats:
+    """Each group's rows to an id. One that pools a shadow with its baseline knows less than its size says."""
+    segments, rows = measures.segments, measures.tally.amount("predictions")
+    ids = rows - measures.tally.under(shadows.series(settings)).amount("predictions")
+    of_one = [name for name, cuts in settings.dimensions.items() if any(c.field == VERSION for c in cuts)]
+    is_one_version = np.any(list(map(segments.of_dimension, of_one)), axis=0)
+    return np.where(is_one_version, 1, (np.maximum(rows, 1) / np.maximum(ids, 1))[segments.span])
 
 
 @np.errstate(all="ignore")
-def between(measures: Measures, settings: EngineSettings, own: Ints, baseline: Ints) -> Compared:
+def between(
+    measures: Measures, settings: EngineSettings, own: Ints, baseline: Ints, repeats: Floats
+) -> Compared:
     """The groups `own`, in order, each against another, or against -1 where its baseline has no rows."""
     task, pairs = settings.task, measures.tally.under(shadows.series(settings))
     wanted = [each for each in catalog.comparable(task) if each.name in measures.values]
@@ -63,7 +76,7 @@ def between(measures: Measures, settings: EngineSettings, own: Ints, baseline: I
             is_paired & (metric.name in both), shared[own], np.minimum(rows[own], picked(rows, baseline))
         )
         *found, sides[metric.name] = _of_metric(
-            measures, metric, own, baseline, both.get(metric.name), is_paired
+            measures, metric, own, baseline, both.get(metric.name), is_paired, repeats
         )
         values |= zip((each.name for each in catalog.comparisons(metric)), found, strict=True)
 
@@ -95,12 +108,19 @@ def _with_baselines(segments: Segments, settings: EngineSettings) -> tuple[Ints,
 
 
 def _of_metric(
-    measures: Measures, metric: Metric, own: Ints, baseline: Ints, both: Paired | None, is_paired: Bools
+    measures: Measures,
+    metric: Metric,
+    own: Ints,
+    baseline: Ints,
+    both: Paired | None,
+    is_paired: Bools,
+    repeats: Floats,
 ) -> tuple[Estimates, Estimates, Floats]:
     """The differences, the ratios, and the values that they are between."""
     keys, place = _keys(measures.values[metric.name], own, baseline)
     candidate, base = (
-        measures.at(metric, np.vstack([groups[place], keys[1:]])) for groups in (own, baseline)
+        _widened(measures.at(metric, np.vstack([groups[place], keys[1:]])), repeats[place])
+        for groups in (own, baseline)
     )
     found, sides = (
         [_difference(candidate, base), _relative(candidate, base)],
@@ -126,6 +146,14 @@ def _of_metric(
         )
 
     return told(found[0], np.zeros(len(place), bool)), told(found[1], sides[1] <= 0), sides
+
+
+def _widened(of: Estimates, repeats: Floats) -> Estimates:
+    if not (interval := of.interval) or (repeats == 1).all():
+        return of
+    return of._replace(
+        interval=lambda z, by, *given: interval(z * by, *given), given=(np.sqrt(repeats), *of.given)
+    )
 
 
 def _keys(values: Estimates, own: Ints, baseline: Ints) -> tuple[Ints, Ints]:

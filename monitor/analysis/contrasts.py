@@ -108,12 +108,12 @@ def _differences(
     ):
         dimension, segment = of.segments.name(group)
         known: Sequence[float | None] = [None if np.isnan(each) else each for each in own.tolist()]
-        named = dimension, segment, *_who_and_where(dimension, segment, settings), metric.name, class_
+        named = dimension, segment, *who_and_where(dimension, segment, settings), metric.name, class_
         found.append(Difference._make([*named, *known, int(size), reason == PAIRED, str(way), reason]))
     return found
 
 
-def _who_and_where(dimension: str, segment: str, settings: AnalysisSettings) -> tuple[str, str]:
+def who_and_where(dimension: str, segment: str, settings: AnalysisSettings) -> tuple[str, str]:
     if dimension in settings.baselines:
         return segment, ""
     fields, parts = [cut.field for cut in settings.dimensions[dimension]], segments.uncrossed(segment)

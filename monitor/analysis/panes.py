@@ -153,7 +153,7 @@ def measured(
     tally = _stacked(parts, both, np.vstack([edges, edges]), settings)
     found = measure(tally, settings, comparison.needs(metrics, settings), np.arange(2 * len(own)))
     nobody = np.full(len(own), -1)
-    compared = comparison.between(found, settings, own, own + len(own))
+    compared = comparison.between(found, settings, own, own + len(own), np.ones(len(own)))
     return replace(compared, segments=Segments(own, tally.words, own, nobody, nobody), pooled=None)
 
 

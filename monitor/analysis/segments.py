@@ -3,14 +3,15 @@
 from bisect import bisect_left
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from monitor.engine import segments
-from monitor.engine.segments import MISSING, VERSION, WHOLE, Segment
+from monitor.engine import segments, shadows
+from monitor.engine.segments import MISSING, OTHER, VERSION, WHOLE, Segment
 from monitor.engine.settings import EngineSettings
-from monitor.tally import Bools, Groups, Ints, Tally
+from monitor.tally import Bools, Groups, Ints, Tally, merge
 from monitor.tally.arrays import collapse, distinct, picked
 from monitor.tally.table import Series, trimmed
 
@@ -152,6 +153,42 @@ def shown(tally: Tally, settings: EngineSettings, spans: Ints | None = None) -> 
         (whole, distinct(rank)[1][word] if len(word) else word),
     )
     return Segments(spans, words, *map(np.concatenate, columns))
+
+
+def of_version(tally: Tally, settings: EngineSettings, version: str) -> Tally:
+    """As if no other version had answered. It takes each dimension from its cross with the version."""
+
+    def renamed(word: str) -> list[str]:
+        dimension, _, value = word.partition("\0")
+        fields = [cut.field for cut in settings.dimensions.get(dimension, ())]
+        if not fields:
+            return [word]
+        if VERSION not in fields:
+            return []
+        if dimension == VERSION:
+            return [word] * (value == version)
+        parts = segments.uncrossed(value)
+        if value == OTHER or parts[fields.index(VERSION)] != version:
+            return []
+        plain = dimension.removeprefix(f"{VERSION},")
+        rest = parts[1] if len(parts) == 2 else value[len(segments.with_part("", 0, version)) + 1 :]
+        return [word, *[f"{plain}\0{rest}"] * (plain in settings.dimensions and plain != dimension)]
+
+    names = list(map(renamed, tally.words))
+    tally, words = tally.knowing(chain.from_iterable(names)), dict(zip(tally.words, names, strict=True))
+    places = {word: place for place, word in enumerate(tally.words)}
+    parts = []
+    for copy in range(2):
+        lookup = np.array([[*map(places.get, words.get(each, ())), -1, -1][copy] for each in tally.words])
+        own = {
+            name: each.cells(np.flatnonzero(lookup[each.text_keys[0]] >= 0))
+            for name, each in tally.series.items()
+            if not name.startswith(shadows.series(settings))
+        }
+        for each in own.values():
+            each.text_keys[0] = lookup[each.text_keys[0]]
+        parts.append(Tally(tally.words, {name: each for name, each in own.items() if each.n.size}, True))
+    return merge(parts)
 
 
 def versions(tally: Tally) -> Tally:

@@ -141,6 +141,9 @@ class AnalysisSettings(EngineSettings):
         is_whole = metric in catalog.FEEDS or metric.name in catalog.OF_FEATURES
         return ["all"] if is_whole else ["all", *self.dimensions]
 
+    def between_versions(self, check: Check) -> bool:
+        return check.dimension in self.by_version and any(map(catalog.is_compared, check.metrics))
+
     def window_of(self, check: Check) -> Window:
         return next(each for each in self.windows if each.name == check.window)
 

@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from monitor.analysis.episodes import Episode, episodes, unjudged
-from monitor.analysis.gate import Gate
+from monitor.analysis.gate import Gate, with_checks
 from monitor.base.errors import InputError
 from monitor.base.settings import SECOND
 from monitor.base.terminal import printable
@@ -59,6 +59,7 @@ def finish(
     with _collected(result, output, labels) as readings:
         failures = _episodes(result, readings)
         lacking = [each for each in unjudged(readings) if each[0] in configured] if strict else []
+        gate = with_checks(gate, settings, readings) if gate and strict else gate
         if output and is_report(output):
             _report(result, readings, failures, gate, output)
         elif output and output.suffix.lower() in tables.SUFFIXES:

@@ -58,6 +58,10 @@ def contest(
         return _of_columns(names[0], names[1], first, settings, *given)
 
     has_versions = any(each in first for each in versions) or not first
+    if not has_versions and len(given) < 3 and any(each in first for each in filter(None, names)):
+        flag, name = ("--candidate", names[1]) if names[0] in first else ("--baseline", names[0])
+        lacking = f"there is no column {name!r}" if name else "name its column too"
+        raise InputError(f"{flag}: {lacking}. The other version is a column of the table.")
     named = names[0] or settings.baselines.get(VERSION)
     in_second = any(each in sample for sample in others for each in outputs) or not outputs
     if len(given) == 3 or (len(given) == 2 and in_second and not (has_versions and named)):
@@ -86,7 +90,10 @@ def _sample(source: Any, names: Sequence[str], settings: EventSettings) -> dict[
     if spark.is_asked(None, source) or is_url(source):
         return {}
     wanted = columns.wanted([settings], Roles(({},), ()))
-    wanted = replace(wanted, paths=frozenset(names), outputs=wanted.outputs | set(names))
+    numbers = set(names) - set(paths(settings.origin(VERSION)))  # any of them may have decimal commas
+    wanted = replace(
+        wanted, paths=frozenset(names), outputs=wanted.outputs | set(names), numbers=frozenset(numbers)
+    )
     with contextlib.closing(read_files(source, wanted)) as batches:
         records = next(batches, None)
     found = {name: records.column(name) for name in names} if records is not None else {}

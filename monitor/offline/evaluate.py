@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -16,7 +16,7 @@ from monitor.analysis.explanation import Comparison
 from monitor.analysis.measure import Measures, Reference, as_reference, measure
 from monitor.analysis.reader import Saved
 from monitor.analysis.readings import ALL, Block, Contrast, Rows, Snapshot
-from monitor.analysis.segments import versions
+from monitor.analysis.segments import of_version, versions
 from monitor.analysis.settings import Check
 from monitor.base.errors import InputError
 from monitor.base.settings import SECOND
@@ -105,8 +105,11 @@ class Evaluation:
                 blocks = [Block("reference", ALL, *saved[1:], each.rows) for each in own]
             both = [measured, *self._against(measured)]
             both += [drift(measured, reference, settings.task)] if reference else []
+            alone = self._of_candidate(measured, reference) or both
             verdicts = {
-                each: checks.judge(each, both, reference, settings.task).rows
+                each: checks.judge(
+                    each, both if settings.between_versions(each) else alone, reference, settings.task
+                ).rows
                 for each in settings.all_checks
                 if each.configured
             }
@@ -154,6 +157,15 @@ class Evaluation:
         settings = self.model.settings
         return [comparison.compared(measured, settings)] if settings.baselines else []
 
+    def _of_candidate(self, measured: Measures, reference: Reference | None) -> list[Measures]:
+        """At a gate, checks judge the candidate alone."""
+        settings = self.model.settings
+        if not (self.candidate and settings.checks):
+            return []
+        tally = of_version(measured.tally.whole, settings, self.candidate)
+        own = measure(tally, settings, spans=measured.segments.spans)
+        return [own, *self._against(own), *([drift(own, reference, settings.task)] if reference else [])]
+
     def _rows(self, measured: Measures) -> Rows:
         rows = measured.rows
         if not isinstance(measured, Compared) or self.window != ALL:
@@ -172,6 +184,14 @@ class Evaluation:
     def _explained(self, verdicts: Rows, check: Check, piece: int | None) -> Rows:
         """With the first cause of a failure in one piece, or in them all."""
         settings, [metric] = self.model.settings, check.metrics
+        if self.candidate and not settings.between_versions(check):
+            failing = verdicts.value == 1
+            return replace(
+                verdicts,
+                reason=np.where(
+                    failing, [f"in {self.candidate}, {each}" for each in verdicts.reason], verdicts.reason
+                ),
+            )
         if not (verdicts.value == 1).any() or not blame.can_have_causes(metric, settings) or not self._before:
             return verdicts
         now = self.whole().tally if piece is None else self.total(range(piece, piece + 1))

@@ -1,5 +1,7 @@
 """How every output words a comparison with a baseline, and the gate's verdict."""
 
+from collections.abc import Iterator
+
 from monitor.analysis.gate import Gate
 from monitor.analysis.readings import Contrast, Difference
 from monitor.base.figures import counted, number
@@ -34,8 +36,8 @@ def signed(value: float | None) -> str:
     >>> signed(0.0105), signed(-2.0), signed(0.0), signed(-0.00043)
     ('+0.0105', '-2', '0', '-0.0004')
     """
-    if value and 1e-4 <= abs(value) < 1e-3:
-        return f"{value:+.4f}"
+    if value and 1e-6 <= abs(value) < 1e-3:
+        return f"{value:+.{4 if abs(value) >= 1e-4 else 7}f}".rstrip("0")
     return "+" * ((value or 0) > 0) + number(value)
 
 
@@ -82,7 +84,10 @@ def verdict(of: Gate) -> tuple[str, str]:
     """The claim, and what supports it."""
     who, whom = of.headline.who, of.contrast.baseline
     margin = "the margin" + ("" if of.margin is None else f" of {of.margin:.4g}")
-    support = sentence(of.headline, of.contrast)
+    support = " ".join([sentence(of.headline, of.contrast), *_untested(of)])
+    if of.verdict == "checks":
+        checks = f"{counted(len(of.checks), 'check')} failed or could not be judged: {', '.join(of.checks)}"
+        return f"{who} does not pass: it is within {margin}, but {checks}.", support
     if of.verdict == "pass":
         how = {"better": f"better than {whom}", "worse": f"worse than {whom}, but within {margin}"}
         return (
@@ -102,3 +107,15 @@ def verdict(of: Gate) -> tuple[str, str]:
         f"{who} does not pass: the data cannot tell if it is worse than {whom} by more than {margin}.",
         support,
     )
+
+
+def _untested(of: Gate) -> Iterator[str]:
+    who, whom = of.headline.who, of.contrast.baseline
+    if of.answered:
+        yield (
+            f"Beware: {who} answered only {of.answered[0]:,} of the {of.answered[1]:,} labelled ids that "
+            f"{whom} did. This says nothing of the rest."
+        )
+    if places := of.unanswered:
+        more = f"; and {len(places) - _MOST_PLACES:,} more" * (len(places) > _MOST_PLACES)
+        yield f"Beware: {who} has no labelled predictions for {'; '.join(places[:_MOST_PLACES])}{more}."

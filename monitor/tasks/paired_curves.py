@@ -39,7 +39,9 @@ def paired(
         return joint.runs.sum(squares * apart**2) + own_rest + times**2 * base_rest
 
     # A few rows can rank perfectly under both. This step stands in for their spread, and soon fades.
-    return Paired(areas[0].value, areas[1].value, variance, own.fewer**-1.5, 0 * own.fewer, own.fewer)
+    return Paired(
+        areas[0].value, areas[1].value, variance, own.fewer**-1.5, 0 * own.fewer, own.fewer, reach=1
+    )
 
 
 def _coarsely(of: Curves, area: Influence, bins: Ints, group: Ints, positive: Bools) -> tuple[Floats, Floats]:

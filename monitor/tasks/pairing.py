@@ -31,10 +31,15 @@ class Paired(NamedTuple):
     step: Floats  # where they seldom differ, what one more such row would add
     skew: Floats  # of the difference, as it would vary from sample to sample
     rows: Floats
+    reach: float = np.inf  # the most that the two can differ
 
     def difference(self) -> Estimates:
+        def bounds(z: Floats, *given: Floats) -> Bounds:
+            lower, upper = np.clip(_around(z, *given), -self.reach, self.reach)
+            return lower, upper
+
         gap = self.candidate - self.baseline
-        return Estimates(gap, _around, (gap, self.variance(1.0), self.step, self.skew, self.rows))
+        return Estimates(gap, bounds, (gap, self.variance(1.0), self.step, self.skew, self.rows))
 
     def relative(self) -> Estimates:
         ratio = self.candidate / self.baseline

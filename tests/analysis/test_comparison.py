@@ -304,7 +304,7 @@ def test_a_check_sees_on_pairs_what_it_cannot_see_apart():
     assert reading(paired, "roc_auc_difference")["value"] == pytest.approx(-0.010, abs=0.001)
     assert [reading(each, "check_failing")["value"] for each in (paired, apart)] == [1, 0]
     assert (
-        "down from version = v1 by more than 0.005 (28,000 labelled, paired)"
+        "more than 0.005 below the baseline, version = v1 (28,000 labelled, paired)"
         in reading(paired, "check_failing")["reason"]
     )
 

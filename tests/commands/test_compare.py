@@ -252,3 +252,68 @@ def test_checks_decide_a_gate_only_if_it_is_strict():
         "checks=[{metric: recall, min: 1}]",
     )
     assert [monitor("compare", *given, *each).status for each in ([], ["--strict"])] == [0, 1]
+
+
+def unfair(version):
+    """That version turns down a third of the women whom the other accepts."""
+    rows = binary(6000, positives=0.5).with_columns(
+        v2="v1", sex=pl.Series(["F", "M"] * 3000), turn=pl.int_range(pl.len()) % 6
+    )
+    rows = rows.with_columns(pl.when(turn=0).then(pl.col(version) * 0.49).otherwise(version).alias(version))
+    ratio = (rows.filter(sex="F")[version] >= 0.5).mean() / (rows.filter(sex="M")[version] >= 0.5).mean()
+    return rows, ratio
+
+
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_at_a_gate_checks_judge_the_candidate_alone(version):
+    rows, ratio = unfair(version)
+    fair = {"baselines": {"sex": "M"}, "checks": [{"metric": "predicted_ratio_relative", "min": 0.8}]}
+    given = {"task": "binary", "baseline": "v1", "candidate": "v2", "segments": ["sex"], "settings": fair}
+    found = api.compare(rows, margin=0.2, strict=True, **given)
+    assert found.verdict == {"v1": "pass", "v2": "checks"}[version]
+    reason = found.readings.filter(metric="check_failing")["reason"].item()
+    assert version == "v1" or reason.startswith(f"in v2, predicted_ratio_relative of '1' is {ratio:.4g},")
+    assert api.compare(rows, margin=0.2, **given).passed
+    fair["checks"] = [{"metric": "recall_relative", "min": 2}]
+    reason = api.compare(rows, **given).readings.filter(metric="check_failing")["reason"].item()
+    women, men = ((rows.filter(sex=each, label=1)["v2"] >= 0.5).mean() for each in "FM")
+    assert reason == f"in v2, recall_relative is {women / men:.4g}, below 2 (3,000 labelled, unpaired)"
+
+
+def test_a_shadow_does_not_narrow_the_intervals_between_groups():
+    rows = unfair("v1")[0].with_columns(v2="v1")
+    given = {"task": "binary", "segments": ["sex"]}
+    alone = api.evaluate(rows, fields={"score": "v1"}, settings={"baselines": {"sex": "M"}}, **given)
+    both = api.compare(rows, baseline="v1", candidate="v2", settings={"baselines": {"sex": "M"}}, **given)
+    first, second = (
+        each.filter(metric="recall_difference", dimension="sex").select("lower", "upper").row(0)
+        for each in (alone, both.readings)
+    )
+    assert second == pytest.approx(first, abs=1e-4)
+
+
+@pytest.mark.parametrize("label", [0, 1])
+def test_labels_of_one_class_cannot_tell(label):
+    rows = binary(9000).with_columns(label=label, v2=0.99)
+    found = api.compare(rows, task="binary", baseline="v1", candidate="v2")
+    assert (found.verdict, "all of one class" in found.summary) == ("undecided", True)
+
+
+def test_the_verdict_names_what_a_shadow_left_unanswered():
+    rows = binary(3000).with_columns(v2="v1", country=pl.Series(["BR", "DE", "FR"] * 1000))
+    rows = shadowed("binary", rows).filter((pl.col("version") == "v1") | (pl.col("country") != "BR"))
+    found = api.compare(rows, task="binary", baseline="v1", segments=["country"])
+    assert "only 2,000 of the 3,000 labelled ids" in found.summary
+    assert "no labelled predictions for country = BR." in found.summary
+
+
+def test_two_columns_may_have_decimal_commas():
+    (rows := binary(3000)).write_csv("rows.csv", separator=";", decimal_comma=True)
+    found = api.compare("rows.csv", task="binary", baseline="v1", candidate="v2")
+    assert found.difference == pytest.approx(gap(rows))
+
+
+def test_a_mistyped_column_and_a_margin_in_percent_are_named():
+    file = saved(binary(100))
+    assert "--candidate: there is no column 'v3'" in refusal("compare", file, *VERSIONS[:-1], "v3")
+    assert "5% is written 0.05" in monitor("compare", file, *VERSIONS, "--margin", 5).err

@@ -26,7 +26,7 @@ def findings(results: Results) -> Iterator[Finding]:
             named = [Segment(*each[:2]) for each in contrast.worse_in[:_MOST_TOLD]]
             yield Finding(
                 "warning",
-                f"{claim}{contrast.worse_in[0].where}.",
+                f"{claim}{contrast.worse_in[0].where}{', and elsewhere' * (len(places) > 1)}.",
                 " ".join([support, *places[1:_MOST_TOLD]]),
                 named,
             )
