@@ -128,11 +128,20 @@ def health() -> Json:
         "": [
             light("ready", gauges.READY, "min", good),
             light("Kafka answers", gauges.KAFKA_UP, "min", good),
+            light("file accepted", gauges.RELOAD_OK, "min", good),
             light("models paused", gauges.PAUSED, "sum", bad),
             light("models rebuilding", gauges.REBUILDING, "sum", bad),
+            light("models filling", gauges.FILLING, "sum", bad),
             light("warnings", gauges.WARNINGS, "sum", bad),
             light("gaps skipped", gauges.GAPS, "sum", bad),
             stat("since the last turn", gauges.LAST_TURN.help, idle, "s", "{{instance}}"),
+            stat(
+                "since the last reload",
+                gauges.RELOADED.help,
+                f"time() - {of(gauges.RELOADED)}",
+                "s",
+                "{{instance}}",
+            ),
         ],
         "Events": [
             over_time(gauges.EVENTS, "cps"),

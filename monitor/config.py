@@ -1,6 +1,8 @@
 """The configuration: each layer's settings put together, and errors that say where to look."""
 
 from collections.abc import Mapping
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
@@ -99,9 +101,11 @@ class Config(Settings):
     models: dict[Text, Annotated[ModelConfig, PlainValidator(_model)]] = Field(min_length=1)
 
 
-def load_config(path: Path | str) -> Config:
-    """A configuration file whose every model can run live."""
-    document = yaml_file.read(Path(path))
+def load_config(path: Path | str, offline: bool = False) -> Config:
+    """A configuration file whose every model can run live. One read `offline` is only to be checked."""
+    document = yaml_file.read(Path(path), ("models",) if offline else None)
+    for *within, name in document.unset:
+        reduce(getitem, within, document.data)[name] = _STAND_INS.get(name, "1")
     config = validated(document)
     for name, model in config.models.items():
         needed = "predictions" if model.task.outputs else "labels"
@@ -134,6 +138,7 @@ def validated(document: yaml_file.Document) -> Config:
         raise InputError(f"{document.place(path)}: {problem}{'' if problem[-1] in '.?' else '.'}") from None
 
 
+_STAND_INS: dict[str | int, str] = {"state": "postgresql://", "schema_registry": "http://registry"}
 _PLAINER = {
     "missing": "it is required",
     "too_short": "it must not be empty",

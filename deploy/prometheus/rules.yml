@@ -170,6 +170,15 @@ groups:
 
   - name: model-quality-daemon
     rules:
+      - alert: MonitorReloadFailed
+        expr: min by (job, namespace) (monitor_config_last_reload_successful) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The monitor has refused its new configuration
+          description: It runs on with the earlier one. Its page and its log give the cause.
+          runbook_url: docs/runbook.md#monitorreloadfailed
+
       - alert: MonitorDown
         expr: max by (job, namespace) (up{job="monitor"}) == 0
         for: 5m

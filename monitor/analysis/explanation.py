@@ -199,7 +199,9 @@ def _by_segment(
     of: Comparison, settings: AnalysisSettings, metric: Metric, read: Read, whole: Level
 ) -> Sides:
     task, rows = settings.task, candidates.rows_by_word(*of[:2], ranking.counts(metric))
-    own = [each for each in candidates.of_segments(rows) if each.dimension not in settings.implied]
+    before, now = ({word.partition("\0")[0] for word in side.words if "\0" in word} for side in of[:2])
+    shared = (before & now) - settings.implied.keys()
+    own = [each for each in candidates.of_segments(rows) if each.dimension in shared]
     sides = [
         Tally(each.words, {name: series for name, series in each.series.items() if name not in task.ranked})
         for each in map(partial(_of_segments, settings), of[:2])

@@ -15,6 +15,7 @@ from monitor.analysis.past import Frozen
 from monitor.analysis.readings import ALL
 from monitor.analysis.settings import AnalysisSettings
 from monitor.base.settings import SECOND
+from monitor.engine.parts import PANES, Part
 from monitor.engine.segments import VERSION
 from monitor.engine.timelines import Timelines
 from monitor.engine.windows import Span, View, Window
@@ -136,9 +137,15 @@ def _at(of: Frozen, window: Window, subjects: Collection[Subject], times: Sequen
         else:
             kind = each.view, each.dimension, catalog.is_compared(of.settings.metrics[each.metric])
             together[*kind, frozenset(timelines_of([each], of.settings))].append(each)
-    for (view, _, _, names), own in together.items():
+    for (view, dimension, _, names), own in together.items():
         until = of.settings.horizon(of.clock) if view == "settled" else of.clock
-        found |= _measured(of, names, own, [Span(end - window.size, end) for end in times if end <= until])
+        spans, needed = (
+            (Span(end - window.size, end) for end in times if end <= until),
+            {PANES, Part("dimension", dimension)},
+        )
+        found |= _measured(
+            of, names, own, [each for each in spans if not needed & of.timelines.eras.lacking(each)]
+        )
     return found
 
 

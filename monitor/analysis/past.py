@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from monitor.analysis.measure import Reference
 from monitor.analysis.periods import Period
 from monitor.analysis.settings import AnalysisSettings
-from monitor.engine import slices
+from monitor.engine import parts, slices
 from monitor.engine.settings import EngineSettings
 from monitor.engine.timelines import Timelines
 from monitor.engine.windows import Span
@@ -47,10 +47,11 @@ def periods(
 
 
 def total(timelines: Timelines, settings: EngineSettings, clock: int, span: Span) -> Tally:
-    """With the features' slices."""
+    """With the features' slices, and without any part that began too late to hold all of it."""
     ripe, unripe = by_ripeness(settings, clock, span)
     sliced = chain(timelines.parts("slices", ripe), map(slices.unlabelled, timelines.parts("slices", unripe)))
-    return summed(chain(_parts(timelines, settings, clock, span), map(Tally.pooled, sliced)))
+    found = summed(chain(_parts(timelines, settings, clock, span), map(Tally.pooled, sliced)))
+    return parts.tally_without(found, timelines.eras.unfilled(span.start))
 
 
 def _parts(timelines: Timelines, settings: EngineSettings, clock: int, span: Span) -> Iterator[Tally]:

@@ -7,22 +7,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.analysis import catalog, checks, comparison, contrasts, feeds, views, warnings
+from monitor.analysis import catalog, checks, comparison, contrasts, feeds, filling, views, warnings
 from monitor.analysis.blame import Blame
 from monitor.analysis.cache import Latest
 from monitor.analysis.checks import Verdicts
 from monitor.analysis.comparison import Compared
 from monitor.analysis.damage import INCOMPLETE, Contents, Damage, damage
 from monitor.analysis.drift import drift
+from monitor.analysis.filling import Lacking
 from monitor.analysis.measure import Measures, Reference, as_reference, measure
 from monitor.analysis.nowcast import Nowcaster
 from monitor.analysis.readings import ALL, Block, Contrast, Failure, Rows, Snapshot
 from monitor.analysis.settings import AnalysisSettings, Check
-from monitor.analysis.stretches import Past, Stretches
+from monitor.analysis.stretches import Past, Stretches, looked_back_on
 from monitor.engine.losses import Loss
+from monitor.engine.parts import PANES, Part
 from monitor.engine.timelines import Timelines
 from monitor.engine.windows import Span, View, Window, trailing
-from monitor.tally import EMPTY, Tally, merge
+from monitor.tally import EMPTY, Bools, Tally, merge
 
 
 class Saved(NamedTuple):
@@ -41,6 +43,7 @@ class _Now(NamedTuple):
 class _Reference(NamedTuple):
     measures: Reference
     damage: Mapping[bool, str | None]  # the reason, for the metrics that need labels and for the others
+    lacking: Mapping[bool, Lacking]
 
 
 class Reader:
@@ -67,7 +70,7 @@ class Reader:
         failures: dict[str, Sequence[Failure]] = {}
         longest: dict[View, Measures] = {}
         told: dict[tuple[str, str], Sequence[Contrast]] = {}
-        nowcasts = {}
+        nowcasts, unfilled = {}, reference.lacking[False] | reference.lacking[True]
         if self._nowcaster:
             nowcasts = self._nowcaster.measures(clock, lambda window: self._measures("recent", window, clock))
         for view in settings.shown_views:
@@ -75,6 +78,7 @@ class Reader:
                 span, harm = settings.span(view, window, clock), self._damage(view, window, now)
                 measures = nowcasts[window] if view == "nowcast" else self._measures(view, window, clock)
                 found = list(self._rows(view, window, measures, harm, reference, now))
+                unfilled |= self._lacking(view, window, clock)
                 blocks += [Block(view, window.name, *span, rows) for rows, _ in found if len(rows)]
                 failures |= {rows.check or "": failed for rows, failed in found if failed}
                 ends[view, window.name], damaged[view, window.name] = span.end, harm.reason
@@ -89,9 +93,17 @@ class Reader:
             ends["reference", ALL] = end
             damaged["reference", ALL] = reference.damage[True] or reference.damage[False]
         reasons = {slot: reason for slot, reason in damaged.items() if reason}
-        signs = self._warnings(longest, spelt or {})
+        signs, blocks = self._warnings(longest, spelt or {}, unfilled), [*blocks, *reference_blocks]
         return Snapshot(
-            clock, self._model, (*blocks, *reference_blocks), ends, signs, reasons, failures, told
+            clock,
+            self._model,
+            tuple(blocks),
+            ends,
+            signs,
+            reasons,
+            failures,
+            told,
+            sorted(map(str, unfilled)),
         )
 
     def reference(self, clock: int) -> Reference:
@@ -116,31 +128,58 @@ class Reader:
         self, view: View, window: Window, measures: Measures, harm: Damage, reference: _Reference, now: _Now
     ) -> Iterator[tuple[Rows, Sequence[Failure]]]:
         settings, timelines, slot = self._settings, self._timelines, (view, window.name)
-        measured = self._with_comparisons(slot, measures)
+        measured, lacking = self._with_comparisons(slot, measures), self._lacking(view, window, now.clock)
         if view != "nowcast":
             measured.append(self._latest(("drift", slot), drift, measures, reference.measures, settings.task))
         for place, each in enumerate(() if measures.empty else measured):
             of_reference = (
                 reference.damage if place and not (harm.reason or isinstance(each, Compared)) else {}
             )
-            yield self._latest(("rows", slot, place), _noted, each, harm.note, of_reference), ()
+            is_drift = place and not isinstance(each, Compared)
+            own = {
+                labels: lacking | theirs if is_drift else lacking
+                for labels, theirs in reference.lacking.items()
+            }
+            yield self._latest(("rows", slot, place), self._noted, each, harm.note, of_reference, own), ()
         if view == "recent":
             of_feeds = feeds.measures(
                 timelines.total("feed", slot, window.until(now.clock)), timelines.feeds, now.clock
             )
-            yield of_feeds.rows.noting(harm.note), ()
+            yield filling.noted(of_feeds.rows.noting(harm.note), lacking & {PANES}, settings), ()
         for check in settings.all_checks:
             if (check.view, check.window) != slot:
                 continue
             if check.rule == "quiet":
-                yield self._latest(
-                    "quiet", partial(feeds.verdict, check), feeds.quiet(timelines.feeds, settings, now.clock)
+                quiet = feeds.quiet(timelines.feeds, settings, now.clock)
+                found, unfilled = (
+                    self._latest("quiet", partial(feeds.verdict, check), quiet),
+                    filling.of_rhythm(timelines),
                 )
             elif check.metrics[0] in catalog.FEEDS:  # they tell what did come
-                yield checks.judge(check, [of_feeds], None, settings.task)
+                found, unfilled = checks.judge(check, [of_feeds], None, settings.task), lacking & {PANES}
             else:
                 found = self._verdicts(check, measured, harm, window, reference, now)
-                yield self._blame.explained(found, check, window, now.clock, measures), found.failures
+                found = found._replace(rows=self._blame.explained(found, check, window, now.clock, measures))
+                unfilled = self._lacking_for(check, window, reference, now.clock)
+            yield (
+                self._latest(("filling", check.name), filling.noted, found.rows, unfilled, settings),
+                found.failures,
+            )
+
+    def _lacking(self, view: View, window: Window, clock: int) -> Lacking:
+        return filling.of_window(view, window, clock, self._settings, self._timelines)
+
+    def _lacking_for(self, check: Check, window: Window, reference: _Reference, clock: int) -> Lacking:
+        """A check on a change also looks back on earlier panes."""
+        found = reference.lacking[check.metrics[0].labels] if check.compares else frozenset()
+        for view in filter(None, (check.view, check.fallback)):
+            found |= self._lacking(view, window, clock)
+            if check.rule not in ("min", "max") and view != "nowcast":
+                reach = looked_back_on(view, window, clock, self._settings, self._timelines)
+                found |= filling.of_span(
+                    view, Span(reach.start, reach.start + window.pane), self._settings, self._timelines
+                )
+        return filling.of_check(check, found)
 
     def _verdicts(
         self,
@@ -156,6 +195,9 @@ class Reader:
             lost = harm.to(needs_labels or view == "arrived") or (
                 reference.damage[needs_labels] if check.compares else None
             )
+            if check.compares and Part("dimension", check.dimension) in reference.lacking[needs_labels]:
+                is_known = reference.measures.of(needs_labels).segments.of_dimension(check.dimension).any()
+                lost = lost if is_known else lost or f"the reference has no {check.dimension} yet"
             own, past = replace(check, view=view), self._past(check, view, window, now)
             given = own, measured, reference.measures, self._settings.task, lost, past
             return self._latest(("check", check.name, view), checks.judge, *given), lost
@@ -189,7 +231,9 @@ class Reader:
         stretches = self._latest(slot, partial(Stretches, check, view, self._settings, self._timelines))
         return stretches.at(now.clock, now.losses and (now.losses, self._timelines.revision), lost)
 
-    def _warnings(self, longest: Mapping[View, Measures], spelt: warnings.Spelt) -> tuple[str, ...]:
+    def _warnings(
+        self, longest: Mapping[View, Measures], spelt: warnings.Spelt, unfilled: Lacking
+    ) -> tuple[str, ...]:
         """`arrived` lacks the unlabelled predictions. In `recent`, a class's labels may only be slower."""
         settings, found = self._settings, []
         whole = {view: each for view, each in longest.items() if view != "arrived" and not each.empty}
@@ -198,9 +242,11 @@ class Reader:
             found += self._latest(("segments", view), warnings.of_segments, each.segments, settings)
             found += self._latest(("features", view), warnings.of_features, each, settings)
         if settings.baselines and (newest := next(iter(whole.values()), None)):
-            found += warnings.of_baselines(
-                {name: newest.segments.values(name) for name in settings.baselines}, settings
-            )
+            seen = {name: newest.segments.values(name) for name in settings.baselines}
+            known = {
+                name: each for name, each in seen.items() if each or Part("dimension", name) not in unfilled
+            }
+            found += warnings.of_baselines(known, settings)
         if ripest := whole.get("settled", whole.get("recent")):
             found += self._latest("coverage", warnings.of_coverage, ripest, settings)
         return tuple(dict.fromkeys(found))
@@ -227,6 +273,7 @@ class Reader:
     def _reference(self, now: _Now) -> tuple[_Reference, list[Block]]:
         settings, timelines, clock = self._settings, self._timelines, now.clock
         found, damaged, blocks = [], {}, []
+        lacking: dict[bool, Lacking] = dict.fromkeys((False, True), frozenset())
 
         def make(needs_labels: bool, *totals: Tally) -> Measures:
             return as_reference(merge(totals), settings, needs_labels)
@@ -258,27 +305,42 @@ class Reader:
             if isinstance(span, Span):
                 pane = None if settings.fixed else settings.longest.pane
                 harm = self._damage_of(Contents("reference", span, pane, *_held(measures)), now)
+                lacking[needs_labels] = filling.of_span("reference", span, settings, timelines)
+                lacking[needs_labels] -= {PANES} if settings.fixed else set()
             damaged[needs_labels] = harm.to(needs_labels)
             note = damaged[needs_labels] or (INCOMPLETE if harm.partial or unfinished else None)
             found.append(measures)
             if not measures.empty:
                 own = enumerate(self._with_comparisons(slot, measures))
-                rows = (self._latest(("rows", slot, place), _noted, each, note, {}) for place, each in own)
+                notes = note, dict[bool, str | None](), dict.fromkeys(lacking, lacking[needs_labels])
+                rows = (self._latest(("rows", slot, place), self._noted, each, *notes) for place, each in own)
                 blocks += [Block("reference", ALL, *span, each) for each in rows if len(each)]
-        return _Reference(Reference(*found), damaged), blocks
+        return _Reference(Reference(*found), damaged, lacking), blocks
+
+    def _noted(
+        self,
+        measures: Measures,
+        note: str | None,
+        of_reference: Mapping[bool, str | None],
+        lacking: Mapping[bool, Lacking],
+    ) -> Rows:
+        """A distance from a damaged or unfilled reference says so, as one from such a window does."""
+        rows, told = measures.rows, np.zeros(len(measures.rows), bool)
+
+        def of_kind(needs_labels: bool) -> Bools:
+            return rows.of_metric(
+                *(name for name, each in measures.metrics.items() if each.labels == needs_labels)
+            )
+
+        for needs_labels, reason in of_reference.items():
+            if reason:
+                rows, told = rows.noting(reason, own := of_kind(needs_labels)), told | own
+        rows = rows.noting(note, ~told)
+        if not any(lacking.values()):
+            return rows
+        reasons = (filling.noted(rows, lacking[each], self._settings).reason for each in (True, False))
+        return replace(rows, reason=np.where(of_kind(True), *reasons))
 
 
 def _held(measures: Measures) -> tuple[float, float]:
     return measures.tally.amount("predictions")[0], measures.tally.amount("labelled")[0]
-
-
-def _noted(measures: Measures, note: str | None, of_reference: Mapping[bool, str | None]) -> Rows:
-    """A distance from a damaged reference says so, as one from a damaged window does."""
-    rows, told = measures.rows, np.zeros(len(measures.rows), bool)
-    for needs_labels, reason in of_reference.items():
-        if reason:
-            own = rows.of_metric(
-                *(name for name, each in measures.metrics.items() if each.labels == needs_labels)
-            )
-            rows, told = rows.noting(reason, own), told | own
-    return rows.noting(note, ~told)

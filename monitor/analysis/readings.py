@@ -183,6 +183,7 @@ class Snapshot(NamedTuple):
     damaged: Mapping[tuple[str, str], str] = {}  # by view and window: why it may have lost events
     failures: Mapping[str, Sequence[Failure]] = {}  # by check, worst first
     contrasts: Mapping[tuple[str, str], Sequence[Contrast]] = {}  # by view and window, for the soonest view
+    filling: Sequence[str] = ()  # what a change of settings has left incomplete
 
     def rows(self, view: str, window: str, metric: str) -> Iterator[Row]:
         for block in self.blocks:

@@ -13,7 +13,7 @@ from monitor.analysis.panes import Panes, Wanted
 from monitor.analysis.settings import AnalysisSettings, Check
 from monitor.base.figures import moment
 from monitor.engine.timelines import Timelines
-from monitor.engine.windows import Span, View, trailing
+from monitor.engine.windows import Span, View, Window, trailing
 from monitor.tally import Floats, Ints
 from monitor.tally.arrays import distinct, find
 from monitor.tasks.metric import Metric
@@ -47,6 +47,13 @@ class Memo:
         return numbers[:, place]
 
 
+def looked_back_on(
+    view: View, window: Window, clock: int, settings: AnalysisSettings, timelines: Timelines
+) -> Span:
+    span = settings.span(view, window, clock)
+    return Span(max(timelines.kept(window, clock), trailing(span).start), span.end)
+
+
 class Stretches:
     """One check's, in one view."""
 
@@ -72,7 +79,7 @@ class Stretches:
         """It equals the last one if nothing has changed. `lost` tells what the `losses` did to a stretch."""
         settings, window = self.settings, self.window
         span = settings.span(self.view, window, clock)
-        floor = max(self.timelines.kept(window, clock), trailing(span).start)
+        floor = looked_back_on(self.view, window, clock, settings, self.timelines).start
         if self.view != "nowcast":
             changed = self.own.changed()
             self._changes += changed < span.end

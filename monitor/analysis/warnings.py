@@ -61,7 +61,7 @@ def of_baselines(seen: Mapping[str, Collection[str]], settings: EngineSettings) 
     """`seen` has each dimension's segments."""
     found: list[str] = []
     for name, baseline in settings.baselines.items():
-        if baseline not in seen[name]:
+        if name in seen and baseline not in seen[name]:
             named = sorted(set(seen[name]) - {MISSING})
             advice = suggest(baseline, named) if named else f"None has a {name}: is the field misspelt?"
             found.append(Notice(f"No prediction has the baseline {name} = {baseline}. {advice}").about(name))
@@ -76,7 +76,7 @@ def of_features(measures: Measures, settings: EngineSettings) -> list[str]:
     present, numbers = (
         np.bincount(of_feature, own.rows * each, len(measures.features)) for each in (~own.missing, is_number)
     )
-    if (lacking := present == 0).any() and own.rows.sum() >= _FEW * len(measures.features):
+    if (lacking := (present == 0) & (np.bincount(of_feature, own.rows, len(present)) >= _FEW)).any():
         names = ", ".join(shown(name) for name in compress(measures.features, lacking))
         found.append(
             f"No prediction has a value for the feature {names}: is it misspelt, nested, a list, "

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable
 from datetime import timedelta
 from decimal import Decimal
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 
@@ -46,6 +46,13 @@ class Settings(BaseModel):
         if isinstance(given, dict):
             refuse_unknown(given, [field.alias or name for name, field in cls.model_fields.items()])
         return given
+
+    def but(self, **changes: Any) -> Self:
+        """A copy with other values, which are not validated. Unlike `model_copy`, it keeps nothing cached."""
+        copy = self.model_copy(update=changes)
+        for name in copy.__dict__.keys() - type(self).model_fields.keys():
+            del copy.__dict__[name]
+        return copy
 
 
 def listed(given: Any) -> Any:

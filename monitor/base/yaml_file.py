@@ -32,6 +32,7 @@ class Document:
     lines: dict[Where, int] = field(default_factory=dict)
     outside: Where = ()  # the start of every path, where the user never wrote it
     text: str = field(default="", repr=False)
+    unset: set[Where] = field(default_factory=set)  # the values that lack a variable, and may
 
     @property
     def folder(self) -> Path:
@@ -117,6 +118,7 @@ def _parse(text: str, document: Document, only: Where) -> Any:
         for name in _DISGUISED.findall(spelt):
             if name not in os.environ and path[: len(only)] == only:
                 raise InputError(f"{document.place(path)}: the environment variable {name} is not set.")
+            document.unset.update([path] * (name not in os.environ))
         return _DISGUISED.sub(lambda found: os.environ.get(found[1], ""), spelt)
 
     try:

@@ -9,7 +9,21 @@ import typer
 
 from monitor.base.errors import InputError, RunError
 from monitor.base.terminal import printable
-from monitor.commands import compare, demo, evaluate, explain, init, inspect, replay, run, send, status
+from monitor.commands import (
+    backup,
+    compare,
+    demo,
+    evaluate,
+    explain,
+    init,
+    inspect,
+    replay,
+    run,
+    save_reference,
+    send,
+    status,
+    validate,
+)
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -29,6 +43,9 @@ app.command()(init.init)
 app.command()(send.send)
 app.command()(status.status)
 app.command()(inspect.inspect)
+app.command()(validate.validate)
+app.command()(save_reference.save_reference)
+app.command()(backup.backup)
 
 
 def _show_version(asked: bool) -> None:

@@ -7,13 +7,18 @@ import signal
 import socket
 import threading
 import time
+from collections import deque
+from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from monitor.base.errors import InputError, RunError
+
+if TYPE_CHECKING:
+    from monitor.daemon.loop import Reloads
 
 _PATIENCE = 6  # seconds from a signal to a clean stop
 
@@ -39,8 +44,9 @@ def run(
     ] = False,
     log_format: Annotated[LogFormat, typer.Option(help="How the log is written.")] = LogFormat.TEXT,
 ) -> None:
-    """Read Kafka, and serve the readings to Prometheus."""
-    stop = _on_signal()
+    """Read Kafka, and serve the readings to Prometheus. SIGHUP reloads the configuration."""
+    reloads: Reloads = deque(maxlen=1)
+    stop = _on_signal(lambda: reloads.append(lambda: load_config(config)))
 
     # A batch is too small for threads to save more than they cost.
     os.environ.setdefault("POLARS_MAX_THREADS", "1")
@@ -56,7 +62,7 @@ def run(
     gc.freeze()
     gc.set_threshold(200_000)
     try:
-        serve(load_config(config), stop, rebuild or [], discard_history)
+        serve(load_config(config), stop, rebuild or [], discard_history, reloads)
     except (InputError, RunError) as error:
         if log_format is LogFormat.TEXT:
             raise
@@ -67,7 +73,7 @@ def run(
         raise typer.Exit(3) from None
 
 
-def _on_signal() -> threading.Event:
+def _on_signal(reload: Callable[[], None]) -> threading.Event:
     """An event that SIGTERM and Ctrl-C set. A process that does not heed it in time is ended.
 
     That is as safe as a crash. A thread does it, because Python's own handlers wait for a blocked call.
@@ -75,7 +81,8 @@ def _on_signal() -> threading.Event:
     stop, (woken, waker) = threading.Event(), socket.socketpair()
 
     def watch() -> None:
-        woken.recv(1)
+        while woken.recv(1)[0] == signal.SIGHUP:
+            reload()
         stop.set()
         threading.Timer(_PATIENCE + 1, os._exit, [0]).start()  # the log may be what blocks
         time.sleep(_PATIENCE)
@@ -85,7 +92,7 @@ def _on_signal() -> threading.Event:
 
     waker.setblocking(False)
     signal.set_wakeup_fd(waker.detach())
-    for number in (signal.SIGTERM, signal.SIGINT):
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda *_: None)
     threading.Thread(target=watch, name="signals", daemon=True).start()
     return stop

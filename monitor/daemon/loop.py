@@ -1,14 +1,16 @@
 """The loop: join, move the clocks, forget, commit, publish."""
 
+import contextlib
 import queue
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from monitor.analysis.readings import Snapshot
-from monitor.base.errors import Notice, RunError
+from monitor.base.errors import InputError, Notice, RunError
 from monitor.base.settings import MINUTE, spell
 from monitor.config import Config
 from monitor.daemon.logs import Problems, log
@@ -30,8 +32,10 @@ _CHEAP, _REST_PER_COST = 0.1, 10  # a busy model rests this many times what its 
 _FRESH = 4  # but only while its readings are younger than this, a second short of unready
 
 _MOST_WARNINGS = 1000
+_NEED_RESTART = ("kafka", "state", "listen", "clock")
 
 T = TypeVar("T")
+Reloads = deque[Callable[[], Config]]  # any thread may add one, for the loop to call before its next turn
 
 
 class Status(NamedTuple):
@@ -42,6 +46,18 @@ class Status(NamedTuple):
     pauses: Mapping[str, Sequence[Pause]]  # by model
     state_size: int
     turned: float  # when the last turn ended, by the monotonic clock
+    config: Config | None = None  # the one in force, which has the models of the reports
+    refusal: str | None = None  # why the last reload changed nothing
+    loaded: float = 0  # when the configuration was last taken, in seconds since the epoch
+
+
+class Watched(Protocol):
+    """The loop, as other threads may use it."""
+
+    @property
+    def status(self) -> Status: ...
+
+    def ask(self, question: Callable[[Mapping[str, Model]], T], timeout: float = 30) -> T: ...
 
 
 class _Cost(NamedTuple):
@@ -70,6 +86,9 @@ class Worker(Protocol):
     def turn(self, wall: int) -> bool:
         """The answer is whether a backlog remains."""
 
+    def reload(self, config: Config) -> None:
+        """Go over to other models, or raise InputError and change nothing."""
+
     def size(self) -> int:
         """Of the state, in bytes."""
 
@@ -80,7 +99,7 @@ class Worker(Protocol):
 
 
 class Loop:
-    def __init__(self, config: Config, worker: Worker) -> None:
+    def __init__(self, config: Config, worker: Worker, reloads: Reloads | None = None) -> None:
         self._worker, self._by_wall = worker, config.clock == "wall"
         self._wall = 0
         self._stepped_back = self._introduced = False
@@ -90,8 +109,9 @@ class Loop:
         self._problems = Problems()
         self._warned: set[tuple[str, Hashable]] = set()
         self._questions: queue.SimpleQueue[tuple[Callable[..., Any], Future[Any]]] = queue.SimpleQueue()
+        self._config, self.reloads = config, Reloads() if reloads is None else reloads
         blank = {name: Report(Snapshot(None, name, (), {})) for name in config.models}
-        self.status = Status(blank, worker.problems, {}, 0, time.monotonic())
+        self.status = Status(blank, worker.problems, {}, 0, time.monotonic(), config, None, time.time())
         self._publish(backlog=False)
 
     @property
@@ -119,6 +139,8 @@ class Loop:
     def turn(self) -> bool:
         """The answer is whether a backlog remains."""
         try:
+            while self.reloads:
+                self._reload(self.reloads.pop())
             cpu, backlog = time.thread_time(), self._worker.turn(self._now())
             self._taking = time.thread_time() - cpu
             self._publish(backlog)
@@ -129,7 +151,7 @@ class Loop:
         runners = self._worker.runners
         pauses = {each.name: self._worker.pauses(each) for each in runners}
         self.status = self.status._replace(problems=problems, pauses=pauses, turned=time.monotonic())
-        if runners and all(each.halted for each in runners):
+        if runners and all(each.halted and each.halted.cause != "reconfigured" for each in runners):
             raise RunError("\n".join(f"{name}: {pause.text}." for name, [pause] in pauses.items()))
         self._problems.update(problems, pauses)
         return backlog
@@ -142,6 +164,38 @@ class Loop:
             return answer.result(timeout)
         finally:
             answer.cancel()
+
+    def _reload(self, load: Callable[[], Config]) -> None:
+        """The old readings stand until all the new ones are there."""
+        before = list(self._worker.runners)
+        try:
+            config = load()
+            for name in (
+                each for each in _NEED_RESTART if getattr(config, each) != getattr(self._config, each)
+            ):
+                raise InputError(f"`{name}` has changed, and that needs a restart.")
+            self._worker.reload(config)
+        except Away:
+            self.reloads.append(load)
+            raise
+        except InputError as error:
+            log.error("The reload is refused, and nothing has changed: %s", error)
+            self.status = self.status._replace(refusal=str(error))
+            return
+        log.info("Reloaded the configuration.")
+        reports = {
+            name: self.status.reports.get(name, Report(Snapshot(None, name))) for name in config.models
+        }
+        for runner in (each for each in self._worker.runners if each not in before):
+            self._describe(runner)
+            old, reports[runner.name] = reports[runner.name], Report(Snapshot(None, runner.name))
+            with contextlib.suppress(Away), runner.isolated():
+                reports[runner.name] = runner.report()._replace(lag=old.lag)
+        self._config, self._costs = (
+            config,
+            {name: each for name, each in self._costs.items() if name in reports},
+        )
+        self.status = self.status._replace(reports=reports, config=config, refusal=None, loaded=time.time())
 
     def _next_turn(self, started: float) -> float:
         """Readings that fall due just after a turn would wait for a whole one more."""
@@ -238,9 +292,12 @@ class Loop:
             return
         self._introduced = True
         for runner in self._worker.runners:
-            doing = "Rebuilding from" if runner.rebuild else "Reading"
-            runner.log.info("%s %s.", doing, ", ".join(runner.config.topics))
-            for check in describe_checks(runner.config):
-                runner.log.info("%s", check)
+            self._describe(runner)
         for name in self._worker.idle_models:
             log.info("The state also holds the model %s, which is not configured. It is left as it is.", name)
+
+    def _describe(self, runner: Runner) -> None:
+        doing = "Rebuilding from" if runner.rebuild else "Reading"
+        runner.log.info("%s %s.", doing, ", ".join(runner.config.topics))
+        for check in describe_checks(runner.config):
+            runner.log.info("%s", check)

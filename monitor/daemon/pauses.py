@@ -10,7 +10,9 @@ Cause = Literal[
     "unreadable",
     "schema_registry",
     "open_transaction",
-    # These last until the next start.
+    # This passes when the replica has the state's settings again.
+    "reconfigured",
+    # These last until the next start or reload.
     "gap",
     "replaced",
     "bug",

@@ -16,12 +16,14 @@ from monitor.daemon.loop import DATABASE
 from monitor.daemon.pauses import Pause
 from monitor.daemon.rebuild import Rebuild
 from monitor.daemon.runner import Runner
-from monitor.daemon.shared import Behind, SharedModel
+from monitor.daemon.shared import Behind, SharedModel, reshape
 from monitor.engine.events import Batch
 from monitor.sources.kafka.consumer import Fetched
 from monitor.sources.kafka.group import Group
 from monitor.sources.kafka.topics import Log, Metadata, Partition
 from monitor.sources.records import Records
+from monitor.stores import references
+from monitor.stores.fingerprints import differences, shaped_by
 from monitor.stores.postgres.connection import Conflict
 from monitor.stores.postgres.database import Database
 from monitor.stores.postgres.journal import Journal, encoded
@@ -91,7 +93,7 @@ class Replica:
         self.idle_models: list[str] = []
         self._group = Group(config.kafka, topics(config))
         self._intake = Intake(config, self.runners)
-        self._breaks = 0
+        self._breaks, self._membership = 0, ""
 
     @property
     def problems(self) -> Mapping[str, str]:
@@ -104,18 +106,27 @@ class Replica:
 
     def turn(self, wall: int) -> bool:
         if not self.runners:
-            self._open()
+            self._open(self._config, self._rebuild)
         elif self._breaks != self._database.breaks:
             for place, runner in enumerate(self.runners):
                 with runner.isolated():
                     self.runners[place] = runner if runner.halted else self._reloaded(runner)
         self._breaks = self._database.breaks
+        if any(each.halted and each.halted.cause == "reconfigured" for each in self.runners):
+            self._resume()
         backlog = self._intake.turn(wall, share := self._group.share())
         for place, runner in enumerate(self.runners):
             with runner.isolated():
                 if not runner.halted:
                     self.runners[place] = self._advanced(runner, share)
         return backlog
+
+    def reload(self, config: Config) -> None:
+        rebuild = [each.name for each in self.runners if each.rebuild] if self.runners else self._rebuild
+        intake = Intake(config, self.runners)
+        self._open(config, rebuild)
+        self._intake.close()
+        self._intake = intake
 
     def size(self) -> int:
         return self._database.size()
@@ -127,26 +138,59 @@ class Replica:
         self._group.leave()
         self._intake.close()
 
-    def _open(self) -> None:
-        journals = {}
+    def _open(self, config: Config, rebuild: Collection[str]) -> None:
+        """Nothing changes, here or in the database, until all that can be refused has passed."""
+        journals, running = {}, {each.name: each for each in self.runners}
+        for settings in config.models.values():
+            references.load(settings)
         with self._database.catalog() as catalog:
-            fingerprints = {name: model.fingerprint() for name, model in self._config.models.items()}
-            for name, store in catalog.open_all(fingerprints, self._rebuild).items():
-                stores = filter(None, (store, catalog.replaced(name)))
+            fingerprints = {name: model.fingerprint() for name, model in config.models.items()}
+            for name, store in catalog.open_all(fingerprints, rebuild).items():
+                stores, settings = filter(None, (store, catalog.replaced(name))), config.models[name]
                 journals[name] = [Journal(self._database, each.prefix, name) for each in stores]
+                if before := catalog.reshape(name, fingerprints[name]):
+                    reshape(name, settings, shaped_by(settings, before), journals[name][0])
             catalog.commit()
         runners = []
-        for name, settings in self._config.models.items():
-            model, *old = (SharedModel(name, settings, journal) for journal in journals[name])
-            plan = Rebuild(old[0], settings, self._discard_history) if old else None
-            runners.append(SharedRunner(self._config, model, plan))
-        self.runners += runners
+        for name, settings in config.models.items():
+            old = running.get(name)
+            if old and old.serves(settings) and old.model.journal.id == journals[name][0].id:
+                runners.append(old)
+                continue
+            model, *replaced = (SharedModel(name, settings, journal) for journal in journals[name])
+            plan = Rebuild(replaced[0], settings, self._discard_history) if replaced else None
+            runners.append(SharedRunner(config, model, plan))
+            if old:
+                runners[-1].follow(old)
+        self._config, self.runners[:] = config, runners
         self.idle_models = sorted(set(catalog.names) - journals.keys())
-        # Replicas with other models, as during a roll-out, form a group of their own that reads everything.
-        states = b"".join(sorted(runner.model.journal.id.bytes for runner in runners))
-        log.info(
-            "Joining the consumer group %s.", self._group.join(blake2b(states, digest_size=6).hexdigest())
-        )
+        self._join()
+
+    def _resume(self) -> None:
+        """Take up again the models whose state is back to this replica's settings."""
+        with self._database.catalog(read_only=True) as catalog:
+            for place, runner in enumerate(self.runners):
+                if not (
+                    runner.halted and runner.halted.cause == "reconfigured" and runner.name in catalog.names
+                ):
+                    continue
+                if not differences(catalog.fingerprint(runner.name), runner.config.fingerprint()):
+                    journal = Journal(
+                        self._database,
+                        catalog.open(runner.name, runner.config.fingerprint()).prefix,
+                        runner.name,
+                    )
+                    model = SharedModel(runner.name, runner.config, journal)
+                    self.runners[place] = SharedRunner(self._config, model, runner.rebuild)
+        self._join()
+
+    def _join(self) -> None:
+        """Replicas with other models or settings, as in a roll-out, form a group that reads everything."""
+        states = b"".join(sorted(runner.model.journal.id.bytes for runner in self.runners))
+        if (suffix := blake2b(states, digest_size=6).hexdigest()) != self._membership:
+            self._group.leave()
+            self._group, self._membership = Group(self._config.kafka, topics(self._config)), suffix
+            log.info("Joining the consumer group %s.", self._group.join(suffix))
 
     def _advanced(self, runner: SharedRunner, share: Container[Partition]) -> SharedRunner:
         runner.model.leads = min(runner.bookmarks.logs, default=None) in share

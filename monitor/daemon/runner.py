@@ -6,6 +6,7 @@ from collections import Counter, deque
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from itertools import accumulate, pairwise
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ import numpy as np
 from monitor.analysis.readings import Snapshot
 from monitor.base.errors import InputError, RunError
 from monitor.base.values import iso
-from monitor.config import Config
+from monitor.config import Config, ModelConfig
 from monitor.daemon import gaps
 from monitor.daemon.arrivals import Arrivals
 from monitor.daemon.bookmarks import Bookmark, Bookmarks, Gap
@@ -30,7 +31,7 @@ from monitor.model.intake import Taken
 from monitor.sources.kafka.consumer import Fetched
 from monitor.sources.kafka.topics import Log, Metadata, Partition, named
 from monitor.sources.records import Records
-from monitor.stores.store import Replaced
+from monitor.stores.store import Replaced, Reshaped
 
 # Counters start at 0, because Prometheus sees no increase in a series' first sample.
 _OUTCOMES = ("used", "delayed", "repeat", "rejected", "no_label")
@@ -84,7 +85,7 @@ class Runner:
         except Halt as halt:
             self.halted = halt.pause
         except Replaced as error:
-            self.halted = Pause("replaced", str(error))
+            self.halted = Pause("reconfigured" if isinstance(error, Reshaped) else "replaced", str(error))
         except (InputError, RunError):
             raise
         except Exception as error:
@@ -92,6 +93,15 @@ class Runner:
             self.halted = Pause(
                 "bug", f"a bug has halted it ({type(error).__name__}). The log has the details"
             )
+
+    def serves(self, settings: ModelConfig) -> bool:
+        """Whether a reload can leave it as it is. A reference's file may have changed."""
+        return _same(self.config, settings) and not (self.halted or isinstance(settings.reference, Path))
+
+    def follow(self, old: "Runner") -> None:
+        """Stay as ready as the runner was that this one replaces, whose state it has."""
+        if not old.halted:
+            self.covered, self._reached = old.covered, old._reached
 
     def place(self, metadata: Metadata) -> None:
         """Give every partition a bookmark that the topics still hold."""
@@ -326,3 +336,8 @@ def _stamps(batch: Batch, edges: Sequence[int], wall: int) -> list[list[int]]:
     order = np.argsort(rows, kind="stable")
     order = order[stamps[order] <= wall + LEAD]
     return [stamps[order[low:high]].tolist() for low, high in pairwise(rows[order].searchsorted(edges))]
+
+
+def _same(one: ModelConfig, other: ModelConfig) -> bool:
+    """Their own equality would compare what they have cached too."""
+    return repr(one) == repr(other)

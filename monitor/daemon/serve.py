@@ -8,7 +8,7 @@ from pathlib import Path
 from monitor.base.errors import InputError, suggest
 from monitor.config import Config
 from monitor.daemon.logs import log
-from monitor.daemon.loop import Loop, Worker
+from monitor.daemon.loop import Loop, Reloads, Worker
 from monitor.daemon.solo import Solo
 from monitor.daemon.web.http import Server
 from monitor.daemon.web.routes import routes
@@ -16,12 +16,18 @@ from monitor.sources.kafka.group import session_timeout
 from monitor.stores import rocks
 
 
-def serve(config: Config, stop: threading.Event, rebuild: Collection[str], discard_history: bool) -> None:
+def serve(
+    config: Config,
+    stop: threading.Event,
+    rebuild: Collection[str],
+    discard_history: bool,
+    reloads: Reloads | None = None,
+) -> None:
     """Run until `stop` is set."""
     for name in set(rebuild) - config.models.keys():
         raise InputError(f"--rebuild: there is no model {name!r}. {suggest(name, config.models)}")
     with opened(config, rebuild, discard_history) as (worker, database):
-        loop = Loop(config, worker)
+        loop = Loop(config, worker, reloads)
         with Server(config.listen, routes(loop, config)) as server:
             log.info("Serving %s/metrics, with the state in %s.", server.url, database)
             loop.run(stop)

@@ -28,6 +28,12 @@ class Behind(Exception):
     """The deltas that the model lacks have been folded and deleted. A new one must take its place."""
 
 
+def reshape(name: str, settings: AnalysisSettings, before: AnalysisSettings, journal: Journal) -> None:
+    """Within the catalog's transaction: carry a state over to other settings, and shut out the old ones."""
+    journal.head(lock=True)
+    SharedModel(name, settings, journal).reshape(before)
+
+
 class SharedModel(Model):
     """Its timelines are the runs of the last fold, which stay in the database, and the deltas since."""
 
@@ -65,6 +71,12 @@ class SharedModel(Model):
                 since = [tallies for serial, tallies in deltas.items() if serial > head.folded]
                 self.timelines.reload(self._stored_runs.__getitem__, since, self.clock or -FOREVER)
                 self._unfolded, self._folded_at = 0, time.monotonic()
+
+    def reshape(self, before: AnalysisSettings) -> None:
+        with self.amending() as head:
+            super().reshape(before)
+            self.journal.fold(self._runs, head, self._serial)
+            self.journal.fence()
 
     @contextlib.contextmanager
     def amending(self) -> Iterator[Head]:

@@ -13,6 +13,7 @@ from monitor.engine.windows import pane
 from monitor.tally import Floats, Ints, Terms, Words, at, count, floats, histogram, weights
 from monitor.tasks.classifier import Classifier
 
+SERIES = frozenset({"strata", "class_scores", "cohorts", "outcomes", "delays", "rhythm"})
 DELAY_BITS = 5
 HOURS = [f"{hour:02}" for hour in range(24)]
 

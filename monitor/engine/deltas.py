@@ -3,12 +3,14 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import chain
 
 import numpy as np
 import polars as pl
 
 from monitor.base.settings import SECOND
 from monitor.engine import cohorts, features, feeds, segments, shadows, slices
+from monitor.engine.eras import Eras
 from monitor.engine.join import Changes
 from monitor.engine.settings import EngineSettings
 from monitor.engine.windows import Span
@@ -18,19 +20,28 @@ from monitor.tasks.stats import QUANTILE_BITS
 
 USERS_KEPT = 2**15  # `active_users` is exact below this, and has a standard error of 0.55% beyond
 _ROWS_AT_ONCE, _VALUES_AT_ONCE = 2**16, 2**19
+_UNCHANGED = Eras()
 
 Keys = Callable[[pl.DataFrame], list[Ints]]  # each row's leading keys
 
 
-def deltas(changes: Changes, settings: EngineSettings, step: int | None = None) -> dict[str, Tally]:
+def deltas(
+    changes: Changes, settings: EngineSettings, step: int | None = None, eras: Eras = _UNCHANGED
+) -> dict[str, Tally]:
     """What the changes add to each timeline, keyed by pane in seconds.
 
     With a step, each is first keyed by the number of the first step at which it is `known`.
     """
+    found, *later = (_of_era(*each, step, eras) for each in eras.divided(changes, settings))
+    for name, tally in chain.from_iterable(each.items() for each in later):
+        found[name] = merge([found[name], tally]) if name in found else tally
+    return {name: tally for name, tally in found.items() if tally}
 
-    def keyed(stamps: Callable[[pl.DataFrame], Ints], pane: int = settings.grain) -> Keys:
+
+def _of_era(changes: Changes, settings: EngineSettings, step: int | None, eras: Eras) -> dict[str, Tally]:
+    def keyed(stamps: Callable[[pl.DataFrame], Ints], of_slices: bool = False) -> Keys:
         def keys(rows: pl.DataFrame) -> list[Ints]:
-            panes = stamps(rows) // pane * (pane // SECOND)
+            panes = eras.panes(stamps(rows), settings, of_slices) // SECOND
             return [panes] if step is None else [rows["known"].to_numpy() // step + 1, panes]
 
         return keys
@@ -39,7 +50,7 @@ def deltas(changes: Changes, settings: EngineSettings, step: int | None = None) 
     later = keyed(lambda rows: np.maximum(rows["ts"].to_numpy(), rows["label_ts"].to_numpy()))
     timeless = keyed(lambda rows: np.zeros(len(rows), np.int64))
     found = tally_predictions(changes, settings, own, later)
-    found["slices"] = tally_slices(changes, settings, keyed(_stamps, settings.longest.pane))
+    found["slices"] = tally_slices(changes, settings, keyed(_stamps, of_slices=True))
     if settings.fixed:
         found["fixed"] = tally_all(within(changes, settings.fixed), settings, timeless)
     found["feed"] = merge(
@@ -53,7 +64,7 @@ def deltas(changes: Changes, settings: EngineSettings, step: int | None = None) 
         _unsegmented({name: count(bins=rows["ts"].to_numpy())}, rows, timeless)
         for name, rows in marks.items()
     )
-    return {name: tally for name, tally in found.items() if tally}
+    return found
 
 
 def within(changes: Changes, span: Span) -> Changes:

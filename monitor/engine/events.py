@@ -12,6 +12,8 @@ from monitor.engine.settings import EngineSettings
 from monitor.engine.spellings import Spellings
 from monitor.tasks import costs
 
+ERA = "era"  # a prediction's column, once the model's settings have changed
+
 
 class Events(NamedTuple):
     predictions: pl.DataFrame

@@ -7,6 +7,8 @@ from pydantic import AfterValidator, PlainSerializer, PlainValidator
 
 from monitor.base.values import one_text, shown
 
+EVENT_FIELDS = ("id", "ts", "label", "label_id", "label_ts", "version", "weight", "user")
+
 
 class Constant(NamedTuple):
     value: Any

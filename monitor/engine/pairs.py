@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from monitor.engine import shadows
+from monitor.engine.events import ERA
 from monitor.engine.settings import EngineSettings
 from monitor.tally import Bools, Ints, words
 from monitor.tally.arrays import pack, picked, runs, starts
@@ -111,7 +112,11 @@ def _ends(first: Ints, size: int) -> Ints:
 
 def _content(predictions: pl.DataFrame) -> pl.Series:
     partner = (name for name in predictions.columns if name.startswith(shadows.PREFIX))
-    return predictions.drop("row", "id", "ts", *CARRIED, *partner).to_struct().struct.json_encode()
+    return (
+        predictions.drop("row", "id", "ts", *CARRIED, *partner, ERA, strict=False)
+        .to_struct()
+        .struct.json_encode()
+    )
 
 
 def _value(labels: pl.DataFrame) -> pl.Series:

@@ -1,6 +1,7 @@
 """Dimensions, and how a tally's words name their segments."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Annotated, Any, NamedTuple
@@ -10,7 +11,7 @@ from pydantic import BeforeValidator, Field, field_validator
 
 from monitor.base.settings import Settings, listed
 from monitor.base.values import one_text
-from monitor.tally import Words, words
+from monitor.tally import Tally, Words, words
 
 MISSING, OTHER = "(missing)", "(other)"
 
@@ -101,3 +102,11 @@ def with_part(value: str, place: int, part: str) -> str:
 def coded(rows: pl.DataFrame, dimension: str) -> Words:
     vocabulary, codes = words(rows[column(dimension)])
     return Words([f"{dimension}\0{value}" for value in vocabulary], codes)
+
+
+def whole_count(tally: Tally, name: str) -> int:
+    """A series of counts, added up for the whole population."""
+    if (series := tally.series.get(name)) is None:
+        return 0
+    start, end = (bisect_left(tally.words, VERSION + each) for each in "\0\1")
+    return int(series.n[0, (start <= series.text_keys[0]) & (series.text_keys[0] < end)].sum())

@@ -11,6 +11,7 @@ from monitor.engine.settings import EngineSettings
 from monitor.tally import Bools, Ints, Terms, count
 
 PREFIX = "baseline "  # of the columns that hold the baseline's prediction
+SERIES = "paired with "
 STAMP, DISPUTED = f"{PREFIX}ts", "disputed"
 _VERSION = pl.col(segments.column(segments.VERSION))
 
@@ -22,7 +23,7 @@ def columns(settings: EngineSettings) -> dict[str, str]:
 
 def series(settings: EngineSettings) -> str:
     """How the names of the pairs' series begin. Those of another baseline, in a reference, are not read."""
-    return f"paired with {settings.paired_with}\0"
+    return f"{SERIES}{settings.paired_with}\0"
 
 
 def is_baseline(settings: EngineSettings) -> pl.Expr:

@@ -6,7 +6,7 @@ reading one chunk. Panes that only the coarser windows still need are added up i
 """
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Mapping, MutableMapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, MutableMapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -98,6 +98,13 @@ class Timeline:
         for run in self._runs:
             if run.start < span.end and span.start < run.end and (part := self._storage[run].between(*span)):
                 yield part
+
+    def rewrite(self, change: Callable[[Tally], Tally]) -> None:
+        """Before any total is asked for. `change` gives the same object for a run that is to stay."""
+        for run in list(self._runs):
+            if (changed := change(tally := self._storage[run])) is not tally:
+                self._remove(run)
+                self._put(changed, run.grain, run.chunk)
 
     @property
     def crowded(self) -> bool:

@@ -1,16 +1,18 @@
 """All that a model's windows remember: its timelines and its feeds."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from monitor.base.settings import DAY, SECOND
-from monitor.engine import feeds, losses
+from monitor.engine import feeds, losses, parts, segments
+from monitor.engine.eras import Eras
 from monitor.engine.feeds import Feed
 from monitor.engine.losses import Loss
 from monitor.engine.settings import EngineSettings
 from monitor.engine.timeline import Storage, Timeline
 from monitor.engine.windows import FOREVER, Span, Window, trailing
-from monitor.tally import Tally
+from monitor.tally import EMPTY, Tally
 
 TIMELINES = {
     "outputs": "predictions, by their own time",
@@ -45,11 +47,31 @@ class Timelines:
         self.feeds = {name: Feed(**feed) for name, feed in saved["feeds"].items()}
         self.losses = losses.stored(saved)
         self.lead: int = saved.get("lead", 0)  # the most that a label was stamped before its prediction
+        self.eras = Eras.restored(saved.get("eras", {}))
 
     def saved(self) -> dict[str, Any]:
         """What is not in storage, as JSON."""
         both = {name: {"earliest": each.earliest, "scales": each.scales} for name, each in self.feeds.items()}
-        return {"feeds": both, "gaps": [], "losses": self.losses, "lead": self.lead, "tidied": self._tidied}
+        found = {"feeds": both, "gaps": [], "losses": self.losses, "lead": self.lead, "tidied": self._tidied}
+        return found | ({"eras": self.eras.stored()} if self.eras.number else {})
+
+    def reshape(self, before: EngineSettings, clock: int | None) -> None:
+        """Go over from the settings that shaped them so far. What has been taken away is deleted."""
+        ended, _ = parts.changed(before, self._settings)
+        for timeline in self._by_name.values() if set(ended) - {parts.RHYTHM} else ():
+            timeline.rewrite(partial(parts.tally_without, parts=ended))
+        if not self._settings.fixed:
+            self._by_name["fixed"].rewrite(lambda _: EMPTY)
+        self.eras = self.eras_after(before, clock)
+
+    def eras_after(self, before: EngineSettings, clock: int | None) -> Eras:
+        stamps = Span(FOREVER, -FOREVER) if self.newest is None else Span(self.earliest or 0, self.newest + 1)
+        needed = {before.grain: -FOREVER}
+        if clock is not None:
+            needed = {
+                grain * SECOND: start * SECOND for grain, start in Timelines(before)._needed(clock).items()
+            }
+        return self.eras.next(before, self._settings, stamps, clock, needed)
 
     def add(self, deltas: Mapping[str, Tally]) -> None:
         self.revision += 1
@@ -83,8 +105,8 @@ class Timelines:
 
     def count(self, timeline: str, series: str, span: Span) -> float:
         """One series' sum over a span, for the whole population."""
-        found = sum(part.count(series) for part in self.parts(timeline, span))
-        return found if timeline == "feed" else found / len(self._settings.dimensions)
+        count = Tally.count if timeline == "feed" else segments.whole_count
+        return sum(count(part, series) for part in self.parts(timeline, span))
 
     def fixed(self) -> Tally:
         return self._by_name["fixed"].total("fixed", Span(0, 1))

@@ -9,7 +9,7 @@ View = Literal["recent", "arrived", "settled", "nowcast", "reference"]
 FOREVER = 2**61  # beyond every stamp, and still safe to add to one
 REFERENCE_WINDOWS = 7
 
-_PANES = tuple(map(duration, ("1d", "6h", "1h", "15m", "5m", "1m", "15s", "5s")))
+PANE_SIZES = tuple(map(duration, ("1d", "6h", "1h", "15m", "5m", "1m", "15s", "5s", "1s")))
 
 
 class Span(NamedTuple):
@@ -50,7 +50,7 @@ def pane(size: int) -> int:
     >>> [pane(duration(size)) // SECOND for size in ("10s", "1h", "1d", "7d")]
     [1, 60, 3600, 21600]
     """
-    return next((each for each in _PANES if size % each == 0 and each * 24 <= size), SECOND)
+    return next((each for each in PANE_SIZES if size % each == 0 and each * 24 <= size), SECOND)
 
 
 def trailing(longest: Span) -> Span:

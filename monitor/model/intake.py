@@ -10,6 +10,7 @@ from monitor.base.settings import spell
 from monitor.engine import limits, losses
 from monitor.engine.clock import LEAD, RECENT
 from monitor.engine.deltas import deltas
+from monitor.engine.eras import Eras
 from monitor.engine.events import Batch, Events, Rejection
 from monitor.engine.join import Changes, join
 from monitor.engine.losses import Loss, Role
@@ -49,10 +50,12 @@ def joined(
     *,
     wall: int,
     lead: int,
+    eras: Eras,
     closed_ids: Mapping[str, int],
 ) -> Joined:
     """Join a batch with the held events, and tally what that changes."""
     clock, since = before.clock, before.consumed.replayed_until
+    settings = eras.in_force(settings, clock)
     horizon = -FOREVER if clock is None else settings.horizon(clock)
     segments, classes = {name: dict(each) for name, each in before.segments.items()}, dict(before.classes)
     stamps: dict[Role, pl.Series] = {"prediction": batch.predictions["ts"], "label": batch.labels["ts"]}
@@ -66,9 +69,9 @@ def joined(
         earlier = held.get(ids, horizon)
         batch, full_ids = limits.within_id_limit(batch, earlier, settings)
         predictions, overflowing = limits.within_segment_limits(batch.predictions, settings, segments)
-        after, changes = join(new := Events(predictions, batch.labels), earlier, settings)
+        after, changes = join(new := Events(eras.marked(predictions), batch.labels), earlier, settings)
         held.put(after)
-        tallies, lead = deltas(changes, settings), max(lead, losses.lead(changes))
+        tallies, lead = deltas(changes, settings, eras=eras), max(lead, losses.lead(changes))
         counts.update(predictions=len(predictions), differing=changes.differing)
         outcomes.update(_outcomes(new, changes, -FOREVER if clock is None else clock - settings.grace))
         if clock is not None:

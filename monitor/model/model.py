@@ -9,7 +9,7 @@ from monitor.analysis.past import Frozen
 from monitor.analysis.reader import Reader
 from monitor.analysis.readings import Snapshot
 from monitor.analysis.settings import AnalysisSettings
-from monitor.engine import limits, spellings
+from monitor.engine import limits, parts, spellings
 from monitor.engine.events import Batch
 from monitor.engine.losses import Loss
 from monitor.engine.timelines import TIMELINES, Timelines
@@ -34,9 +34,10 @@ class Model:
         self.name, self.settings, self.store = name, settings, store
         self.checkpoint = saved = Checkpoint.restored(json.loads(stored or "{}"))
         saved.segments = saved.segments or {name: {} for name in settings.limited}
-        self.held = held or Held(store, settings, saved.serial)
         self._stored_runs = {name: StoredRuns(store, name) for name in TIMELINES}
         self.timelines = Timelines(settings, self._stored_runs.__getitem__, saved.timelines)
+        self.held = held or Held(store, settings, saved.serial)
+        self.held.list_by(self.timelines.eras.first_grace)
         self._saved = references.load(settings)
         self._reader = Reader(name, settings, self.timelines, self._saved)
         self._overflowing: set[str] = set()
@@ -49,7 +50,11 @@ class Model:
 
     @property
     def horizon(self) -> int:
-        return -FOREVER if self.clock is None else self.settings.horizon(self.clock)
+        return (
+            -FOREVER
+            if self.clock is None
+            else max(self.settings.horizon(self.clock), self.timelines.eras.forgotten)
+        )
 
     @property
     def newest(self) -> int | None:
@@ -66,6 +71,21 @@ class Model:
             self.settings, clock, own, self._reader.reference(clock), saved, dict(self.checkpoint.nowcasts)
         )
 
+    def reshape(self, before: AnalysisSettings) -> None:
+        """Take over a state that other settings shaped, before anything else is done with it."""
+        saved, (ended, _) = self.checkpoint, parts.changed(before, self.settings)
+        self.timelines.reshape(before, self.clock)
+        kept = parts.settings_without(before, ended).limited
+        saved.segments = {
+            name: saved.segments.get(name, {}) if name in kept else {} for name in self.settings.limited
+        }
+        self._overflowing &= kept.keys() & saved.segments.keys()
+        windows = [each.name for each in self.settings.windows if self.settings.classifier]
+        saved.nowcasts = {name: said for name, said in saved.nowcasts.items() if name in windows}
+        self._saved_horizon = self.horizon
+        self.held.list_by(self.timelines.eras.first_grace)
+        self._stage()
+
     def take(self, batch: Batch, records: Records, wall: int) -> Taken:
         joined = self.join(batch, wall)
         self.note(joined, records, wall, self.store)
@@ -74,7 +94,8 @@ class Model:
 
     def join(self, batch: Batch, wall: int) -> Joined:
         given = batch, self.held, self.checkpoint, self.settings
-        return intake.joined(*given, wall=wall, lead=self.timelines.lead, closed_ids=self._full_ids)
+        lead, eras = self.timelines.lead, self.timelines.eras
+        return intake.joined(*given, wall=wall, lead=lead, eras=eras, closed_ids=self._full_ids)
 
     def note(self, joined: Joined, records: Records, wall: int, store: Store) -> None:
         """Keep all of a joined batch but its tallies. Its dead letters are staged in `store`."""

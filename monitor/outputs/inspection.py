@@ -117,7 +117,9 @@ def _content(event: Event, settings: EngineSettings) -> str:
         if value is not None
     ]
     places = {name: event[segments.column(name)] for name in settings.dimensions}
-    parts += [f"{name} {value}" for name, value in places.items() if (name, value) != ("version", MISSING)]
+    parts += [
+        f"{name} {value}" for name, value in places.items() if value and (name, value) != ("version", MISSING)
+    ]
     return ", ".join(parts)
 
 

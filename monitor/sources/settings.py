@@ -8,10 +8,8 @@ from pydantic import BeforeValidator, Field, PlainValidator, field_validator, mo
 from monitor.base.errors import suggest
 from monitor.base.settings import SettingError, Settings, listed
 from monitor.base.values import one_text
-from monitor.engine.fields import Constant, Origin
+from monitor.engine.fields import EVENT_FIELDS, Constant, Origin
 from monitor.engine.settings import EngineSettings
-
-_EVENT_FIELDS = ("id", "ts", "label", "label_id", "label_ts", "version", "weight", "user")
 
 
 class Condition(NamedTuple):
@@ -83,7 +81,7 @@ class EventSettings(EngineSettings):
     @model_validator(mode="after")
     def _readable(self) -> Self:
         cuts = [cut.field for dimension in self.segments for cut in dimension]
-        known = [*_EVENT_FIELDS, *self.task.outputs, *cuts, *self.feature_names, *self.task.cost_fields]
+        known = [*EVENT_FIELDS, *self.task.outputs, *cuts, *self.feature_names, *self.task.cost_fields]
         for name, origin in self.fields.items():
             if name not in known:
                 problem = f"a {self.task.name} model has no such field. {suggest(name, known)}"

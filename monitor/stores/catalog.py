@@ -5,24 +5,16 @@ one, which goes only when the new one has caught up.
 """
 
 import json
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, Generic, Protocol, TypeVar
 
 from monitor.base.errors import InputError, RunError
-from monitor.base.settings import listed, spell
-from monitor.base.values import iso
+from monitor.stores.fingerprints import Fingerprint, differences, needing_rebuild
 from monitor.stores.store import Store
 
-FORMAT = 1
+FORMAT = 2  # it adds eras, so a state keeps format 1 until its settings first change
 _OWN, _KEY = 0, b"catalog"  # the catalog is the one key of generation 0
-_TIMES: dict[str, Callable[[int], str]] = {
-    "label_wait": spell,
-    "grace": spell,
-    "windows": spell,
-    "reference": iso,
-}
 
-Fingerprint = Mapping[str, Any]
 S = TypeVar("S", bound=Store, covariant=True)
 
 
@@ -42,7 +34,7 @@ class Catalog(Generic[S]):
         [stored] = self._store(_OWN).get([_KEY])
         if stored is None and next(database.store(b"").scan(b"", b"\xff" * 8), None):
             raise RunError(f"{database} holds another program's database. Set `state` to an empty folder.")
-        empty: dict[str, Any] = {"format": FORMAT, "generations": 0, "models": {}}
+        empty: dict[str, Any] = {"format": 1, "generations": 0, "models": {}}
         self._contents = json.loads(stored) if stored else empty
         if (found := self._contents["format"]) > FORMAT:
             raise RunError(
@@ -64,9 +56,10 @@ class Catalog(Generic[S]):
         model = self._models[name]
         for setting in model["current"].pop("unsettled", ()):
             model["current"]["fingerprint"][setting] = fingerprint.get(setting)
-        changes = _changes(model["current"]["fingerprint"], fingerprint)
-        begun = "next" in model and not _changes(model["next"]["fingerprint"], fingerprint)
-        if not (changes or rebuild):
+        changes = needing_rebuild(model["current"]["fingerprint"], fingerprint)
+        begun = "next" in model and not needing_rebuild(model["next"]["fingerprint"], fingerprint)
+        carries_on = begun and differences(model["current"]["fingerprint"], fingerprint)
+        if not (changes or rebuild or carries_on):
             self._abandon(model.pop("next", None))
         elif rebuild and not begun:
             self._abandon(model.get("next"))
@@ -78,7 +71,7 @@ class Catalog(Generic[S]):
                 f"`monitor run --rebuild {name}`."
             )
         self._stage()
-        return self._store(model.get("next", model["current"])["number"])
+        return self._store(self._in_use(name)["number"])
 
     def open_all(self, fingerprints: Mapping[str, Fingerprint], rebuild: Collection[str]) -> dict[str, S]:
         """One error names every model that needs a rebuild."""
@@ -93,6 +86,20 @@ class Catalog(Generic[S]):
             together = [f"Rebuild them together: `monitor run {' '.join(flags)}`."] if len(flags) > 1 else []
             raise InputError("\n".join(refusals + together))
         return stores
+
+    def fingerprint(self, name: str) -> Fingerprint:
+        """The settings that have shaped the store that `open` gives."""
+        found: Fingerprint = self._in_use(name)["fingerprint"]
+        return found
+
+    def reshape(self, name: str, fingerprint: Fingerprint) -> Fingerprint | None:
+        """After `open`: the earlier settings, if these differ. Its model must go over in the same commit."""
+        before, fingerprint = self.fingerprint(name), json.loads(json.dumps(fingerprint))
+        if not differences(before, fingerprint):
+            return None
+        self._in_use(name)["fingerprint"], self._contents["format"] = fingerprint, FORMAT
+        self._stage()
+        return before
 
     def current(self, name: str) -> S | None:
         """A model's store whatever its settings, to look at."""
@@ -127,6 +134,10 @@ class Catalog(Generic[S]):
         self._database.commit(dropping=self._abandoned)
         self._abandoned = []
 
+    def _in_use(self, name: str) -> dict[str, Any]:
+        generation: dict[str, Any] = self._models[name].get("next", self._models[name]["current"])
+        return generation
+
     def _generation(self, fingerprint: Fingerprint) -> dict[str, Any]:
         self._contents["generations"] += 1
         return {"number": self._contents["generations"], "fingerprint": fingerprint}
@@ -144,20 +155,3 @@ class Catalog(Generic[S]):
 
 def _prefix(generation: int) -> bytes:
     return generation.to_bytes(3)
-
-
-def _changes(before: Fingerprint, now: Fingerprint) -> list[str]:
-    """A setting at its default is left out of a fingerprint, so that a later version can add more."""
-
-    def shown(setting: str, value: Any) -> str:
-        if value is None:
-            return "its default"
-        if setting in _TIMES:
-            return ", ".join(map(_TIMES[setting], listed(value)))
-        return json.dumps(value)
-
-    return [
-        f"`{setting}` was {shown(setting, before.get(setting))} and is now {shown(setting, now.get(setting))}"
-        for setting in {**before, **now}
-        if before.get(setting) != now.get(setting)
-    ]

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from monitor.base.settings import SECOND
-from monitor.engine.events import Events, filled, no_events
+from monitor.engine.events import ERA, Events, filled, no_events
 from monitor.engine.join import together
 from monitor.engine.settings import EngineSettings
 from monitor.engine.windows import FOREVER
@@ -57,9 +57,18 @@ class Held:
     def __init__(self, store: Store, settings: EngineSettings, serial: int) -> None:
         self.serial = serial
         self._store = store
-        self._shapes = together(no_events(settings), None, settings)
-        self._period = max(SECOND, (settings.wait + settings.grace) // _PERIODS)
+        predictions, labels = together(no_events(settings), None, settings)
+        self._shapes = Events(predictions.with_columns(pl.lit(None, pl.Int64).alias(ERA)), labels)
+        self._wait, self._grace = settings.wait, settings.grace
         self._expired = 0  # the periods before this one are done with
+
+    def list_by(self, grace: int | None) -> None:
+        """The periods keep the length that they first had, whatever `grace` becomes."""
+        self._grace = self._grace if grace is None else grace
+
+    @property
+    def _period(self) -> int:
+        return max(SECOND, (self._wait + self._grace) // _PERIODS)
 
     def get(self, ids: pl.Series, horizon: int) -> Events | None:
         """The events of distinct ids."""

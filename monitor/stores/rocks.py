@@ -9,14 +9,13 @@ import rocksdict
 
 from monitor.base.errors import RunError
 from monitor.stores.manifest import ManifestChecksum
+from monitor.stores.store import Absent
 
 _MIB = 2**20
 _RESTORE = "Restore the folder from a backup, or move it away to read the topics again."
+_LOCKED = "/LOCK: Resource", "lock hold by"
 _ADVICE = {
-    (
-        "/LOCK: Resource",
-        "lock hold by",
-    ): "Another process is using it. Stop that one, or choose another folder.",
+    _LOCKED: "Another process is using it. Stop that one, or choose another folder.",
     ("No space left", "quota exceeded", "File too large"): (
         "The disk is full. Free some space and start again: nothing is lost."
     ),
@@ -27,6 +26,10 @@ _ADVICE = {
     ("Too many open files",): "Raise the limit (ulimit -n) and start again: nothing is lost.",
     ("Corruption", "No such file", "does not exist"): f"The state is damaged. {_RESTORE}",
 }
+
+
+class Locked(RunError):
+    """Another process has the folder open."""
 
 
 class Database:
@@ -44,7 +47,7 @@ class Database:
                 raise ValueError("Corruption: the MANIFEST has changed since it was written")
             if read_only:
                 if not (folder / "CURRENT").exists():
-                    raise RunError(f"There is no state in {folder}. `monitor run` makes it.")
+                    raise Absent(f"There is no state in {folder}. `monitor run` makes it.")
                 self.db = _open_beside_writer(folder, options)
             else:
                 folder.mkdir(parents=True, exist_ok=True)
@@ -73,9 +76,18 @@ class Database:
         if not batch.is_empty():
             with self.explained("write"):
                 self.db.write(batch, self._synced)
+        self.discard()
+        self._checksum.renew()
+
+    def discard(self) -> None:
+        """Forget all that is staged."""
         for store in self._stores.values():
             store.staged.clear()
-        self._checksum.renew()
+
+    def checkpoint(self, target: Path) -> None:
+        """A new folder with the state as of the last commit. On the same disk its tables are hard links."""
+        with self.explained("back up"):
+            rocksdict.Checkpoint(self.db).create_checkpoint(str(target))
 
     def size(self) -> int:
         """Bytes on disk."""
@@ -111,7 +123,8 @@ class Database:
             cause = " ".join(str(error).split()).rstrip(".")
             known = (advice for signs, advice in _ADVICE.items() if any(sign in cause for sign in signs))
             advice = next(known, f"Check the disk and start again. If that fails too: {_RESTORE}")
-            raise RunError(f"Cannot {action} the state in {self.folder}. {advice} ({cause})") from None
+            kind = Locked if any(sign in cause for sign in _LOCKED) else RunError
+            raise kind(f"Cannot {action} the state in {self.folder}. {advice} ({cause})") from None
 
 
 class RocksStore:

@@ -10,8 +10,16 @@ class Away(RunError):
     """The state cannot be reached now. Waiting may mend it, and nothing that was committed is lost."""
 
 
+class Absent(RunError):
+    """There is no state to look at."""
+
+
 class Replaced(RunError):
     """Another process has put a new state in this model's place."""
+
+
+class Reshaped(Replaced):
+    """Another process has carried this model's state over to other settings."""
 
 
 class Store(Protocol):

@@ -9,23 +9,30 @@ from monitor.config import Config, ModelConfig
 from monitor.model import Model
 from monitor.stores import rocks
 from monitor.stores.catalog import Catalog
+from monitor.stores.fingerprints import shaped_by
 
 
 @contextlib.contextmanager
 def models_in_state(config: Config, names: Iterable[str]) -> Iterator[dict[str, Model | None]]:
-    """Each model as of the last commit, or None if the state does not have it."""
-    with _opened(config) as (catalog, load):
-        yield {
-            name: load(name, config.models[name], catalog.open(name, config.models[name].fingerprint()))
-            if name in catalog.names
-            else None
-            for name in names
-        }
+    """Each model as of the last commit, with the settings that it has there, or None if it has no state."""
+    with opened(config) as (catalog, load):
+        yield {name: load(name) if name in catalog.names else None for name in names}
+
+
+@contextlib.contextmanager
+def opened(config: Config) -> Iterator[tuple[Catalog[Any], Callable[[str], Model]]]:
+    """The catalog, and what gives one of its models. That raises InputError if it needs a rebuild."""
+    with _opened(config) as (catalog, make):
+
+        def load(name: str) -> Model:
+            store = catalog.open(name, config.models[name].fingerprint())
+            return make(name, shaped_by(config.models[name], catalog.fingerprint(name)), store)
+
+        yield catalog, load
 
 
 @contextlib.contextmanager
 def _opened(config: Config) -> Iterator[tuple[Catalog[Any], Callable[[str, ModelConfig, Any], Model]]]:
-    """The catalog, and what makes a model of one of its stores."""
     if isinstance(config.state, Path):
         with rocks.Database(config.state, read_only=True) as folder:
             yield Catalog(folder), Model

@@ -99,6 +99,12 @@ class Bench:
         self.routes = routes(self.loop, config)
         return self
 
+    def reload(self):
+        self.config_file.write_text(yaml.safe_dump(self.config))
+        self.loop.reloads.append(lambda: load_config(self.config_file))
+        self.loop.turn()
+        return self
+
     def close(self):
         if self.loop:
             self.loop.close()

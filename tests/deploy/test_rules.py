@@ -154,6 +154,11 @@ CASES = [
         episode(25, 40, alert("MonitorWarnings", "warning", model="m")),
     ),
     Case(
+        "a reload that one replica refuses",
+        {'monitor_config_last_reload_successful{job="monitor", instance="b"}': OFF},
+        episode(15, 40, alert("MonitorReloadFailed", "warning")),
+    ),
+    Case(
         "a model that is paused in one replica",
         {paused("gap")("b"): BAD, f"{CLOCK}{{{of('b')}}}": "100000x200"},
         episode(12, 40, alert("MonitorModelPaused", "warning", model="m", cause="gap")),

@@ -15,9 +15,10 @@ import polars as pl
 
 import monitor
 from monitor.base.settings import SECOND
-from monitor.daemon.shared import SharedModel
+from monitor.daemon.shared import SharedModel, reshape
 from monitor.model import Model
 from monitor.stores import catalog, references
+from monitor.stores.fingerprints import shaped_by
 from monitor.stores.postgres.database import Database as PostgresDatabase
 from monitor.stores.postgres.journal import Journal, encoded
 from monitor.stores.rocks import Database
@@ -33,6 +34,8 @@ SETTINGS = {
     "segments": ["country"],
     "fields": {"user": "user"},
 }
+EARLIER = {"segments": ["country", "user"], "grace": "1s"}  # format 2 is saved after a change from these
+LATER = {"features": ["score"]}
 SAVED_AT = 100
 FOLDED_AT = (50, 90)  # in PostgreSQL. What comes after is only in the journal.
 TOPICS = {
@@ -54,10 +57,12 @@ PREDICTIONS = ROWS.drop("label", "label_ts").to_dicts()
 LABELS = ROWS.select("id", "label", ts="label_ts").to_dicts()
 
 
-def driver_on(database):
-    driver = Driver(**SETTINGS)
-    driver.store = catalog.Catalog(database).open("model", driver.settings.fingerprint())
+def driver_on(database, **changes):
+    driver, opened = Driver(**SETTINGS | changes), catalog.Catalog(database)
+    driver.store = opened.open("model", driver.settings.fingerprint())
     driver.model = Model("model", driver.settings, driver.store)
+    if before := opened.reshape("model", driver.settings.fingerprint()):
+        driver.model.reshape(shaped_by(driver.settings, before))
     return driver
 
 
@@ -74,10 +79,12 @@ class _LoneModel(SharedModel):
 class Replica(Driver):
     """The only one on its database."""
 
-    def __init__(self, database):
-        super().__init__(**SETTINGS)
+    def __init__(self, database, **changes):
+        super().__init__(**SETTINGS | changes)
         with database.catalog() as opened:
             journal = Journal(database, opened.open("model", self.settings.fingerprint()).prefix, "model")
+            if before := opened.reshape("model", self.settings.fingerprint()):
+                reshape("model", self.settings, shaped_by(self.settings, before), journal)
             opened.commit()
         self.model = _LoneModel("model", self.settings, journal)
         self.model.leads = True
@@ -93,8 +100,11 @@ def events(start, end):
 def write_folder(target):
     with tempfile.TemporaryDirectory() as folder:
         with Database(Path(folder)) as database:
-            driver = driver_on(database)
-            driver.send(*events(0, SAVED_AT), b"not JSON")
+            driver = driver_on(database, **EARLIER)
+            driver.send(*events(0, FOLDED_AT[-1]))
+            driver.advance(FOLDED_AT[-1])
+            driver = driver_on(database, **LATER)
+            driver.send(*events(FOLDED_AT[-1], SAVED_AT), b"not JSON")
             driver.model.checkpoint.consumed.topics = TOPICS
             driver.advance(SAVED_AT)
         shutil.rmtree(target, ignore_errors=True)
@@ -106,18 +116,20 @@ def write_dump(target):
     try:
         server.start()
         with PostgresDatabase(server.url()) as database:
-            _fill(Replica(database))
+            _fill(database)
         target.write_text(_dumped(server.url()))
     finally:
         server.remove()
 
 
-def _fill(replica):
+def _fill(database):
     """The second fold leaves behind runs that it replaced, and deltas that must not count again."""
+    replica = Replica(database, **EARLIER)
     for start, end in pairwise((0, *FOLDED_AT)):
         replica.send(*events(start, end))
         replica.advance(end)
         replica.model.fold()
+    replica = Replica(database, **LATER)
     replica.send(*events(FOLDED_AT[-1], SAVED_AT), b"not JSON")
     with replica.model.amending():
         replica.model.checkpoint.consumed.topics = TOPICS
@@ -133,8 +145,8 @@ def _dumped(url):
 def main():
     write_folder(HERE / f"state-{catalog.FORMAT}")
     write_dump(HERE / f"state-{catalog.FORMAT}.sql")
-    saved = HERE / f"{references.FORMAT}.reference"
-    monitor.evaluate(ROWS, task="binary", segments=["country"], save_reference=saved)
+    if not (saved := HERE / f"{references.FORMAT}.reference").exists():
+        monitor.evaluate(ROWS, task="binary", segments=["country"], save_reference=saved)
 
 
 if __name__ == "__main__":

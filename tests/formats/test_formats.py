@@ -26,6 +26,7 @@ def carry_on(driver):
     assert taken.outcomes["repeat"] == 5
     assert driver.value(100, "active_users") == 7
     assert driver.value(100, "f1", "nowcast") is not None
+    assert driver.model.read().filling[-1] == "the feature score"
 
 
 def assert_settled(driver):
@@ -41,7 +42,7 @@ def assert_settled(driver):
 def test_a_folder_opens_whole_and_carries_on(number, tmp_path):
     shutil.copytree(HERE / f"state-{number}", tmp_path / "state")
     with Database(tmp_path / "state") as database:
-        driver = story.driver_on(database)
+        driver = story.driver_on(database, **story.LATER)
         carry_on(driver)
         assert_settled(driver)
 
@@ -51,9 +52,9 @@ def test_a_database_opens_whole_and_carries_on(number, postgres):
     url = postgres.database()
     query(url, (HERE / f"state-{number}.sql").read_text())
     with PostgresDatabase(url) as database:
-        replica = story.Replica(database)
-        head = replica.model.journal.head()
+        head = story.Replica(database, **story.LATER if number > 1 else {}).model.journal.head()
         assert 0 < head.folded < head.serial
+        replica = story.Replica(database, **story.LATER)
         carry_on(replica)
         assert_settled(replica)
         replica.model.fold()

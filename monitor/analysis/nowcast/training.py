@@ -6,6 +6,7 @@ import polars as pl
 
 from monitor.analysis.nowcast.fit import Fit, fit
 from monitor.analysis.segments import shown
+from monitor.engine.segments import whole_count
 from monitor.engine.settings import EngineSettings
 from monitor.tally import Tally, merge
 from monitor.tasks.classifier import Classifier
@@ -62,7 +63,7 @@ class Training:
         return fit(segments, segments.groups(tally), classes, self._task, self._silence)
 
     def _labels(self, tally: Tally) -> int:
-        labels = tally.count("delays") // len(self._settings.dimensions)
+        labels = whole_count(tally, "delays")
         return labels if "outcomes" in tally and labels >= _LEAST_LABELS else 0
 
 

@@ -16,6 +16,8 @@ from monitor.analysis.nowcast.evidence import Moment, moment, silence, unusual, 
 from monitor.analysis.nowcast.fit import spread_of
 from monitor.analysis.nowcast.training import Training
 from monitor.analysis.segments import Segments
+from monitor.engine.parts import NOWCAST
+from monitor.engine.segments import whole_count
 from monitor.engine.settings import EngineSettings
 from monitor.engine.timelines import Timelines
 from monitor.engine.windows import FOREVER, Span, Window, trailing
@@ -82,10 +84,15 @@ class Nowcaster:
             reason = reason or f"a nowcast takes at most {MOST_CLASSES} classes"
         found, shown = {}, None
         for window, (own, unsettled) in windows.items():
-            if own.empty or reason:
-                found[window] = self._latest(
-                    window, self._unknown, own, "no predictions" if own.empty else reason
-                )
+            is_new = NOWCAST in self._timelines.eras.unfilled(window.until(clock).start)
+            if (
+                lack := "no predictions"
+                if own.empty
+                else "the view began within this window"
+                if is_new
+                else reason
+            ):
+                found[window] = self._latest(window, self._unknown, own, lack)
                 continue
             shown = shown or self._latest("lead-in", _lead_in, training, classes, lead_in, own.segments)
             found[window], shown = self._latest(
@@ -98,7 +105,7 @@ class Nowcaster:
         settings = self._settings
         settled = settings.span("settled", settings.longest, clock)
         predictions, labelled = (
-            sum(each.count(series) for each in self._settled(clock, timeline)) / len(settings.dimensions)
+            sum(whole_count(each, series) for each in self._settled(clock, timeline))
             for timeline, series in (("outputs", "predictions"), ("labelled", "labelled"))
         )
         return Span(trailing(settled).start, settled.end), settings.longest.pane, predictions, labelled
@@ -108,6 +115,12 @@ class Nowcaster:
         settings = self._settings
         settled = settings.span("settled", settings.longest, clock)
         spans = {("settled", settings.longest.name): settled, ("reference", True): trailing(settled)}
+        if NOWCAST in self._timelines.eras.unfilled(trailing(settled).start):
+            pane = settings.longest.pane
+            start = -(-self._timelines.eras.added[NOWCAST].until // pane) * pane
+            return [self._timelines.total(timeline, "nowcast", Span(start, settled.end))] * (
+                start < settled.end
+            )
         return [self._timelines.total(timeline, *each) for each in spans.items()]
 
     def _nowcast(

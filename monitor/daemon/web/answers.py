@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from cachetools import LRUCache
 
 from monitor.daemon.logs import log
-from monitor.daemon.loop import Loop
+from monitor.daemon.loop import Watched
 from monitor.model import Model
 
 A = TypeVar("A")
@@ -33,7 +33,7 @@ class _Answer:
     done: threading.Event = field(default_factory=threading.Event)
 
 
-def taken(loop: Loop, model: str, take: Callable[[Model], A | None]) -> A:
+def taken(loop: Watched, model: str, take: Callable[[Model], A | None]) -> A:
     """Raises TimeoutError while the model is busy, paused or without events."""
     found = loop.ask(lambda models: take(models[model]) if model in models else None, _FOR_THE_LOOP)
     if found is None:
@@ -42,7 +42,7 @@ def taken(loop: Loop, model: str, take: Callable[[Model], A | None]) -> A:
 
 
 class Answers:
-    def __init__(self, loop: Loop) -> None:
+    def __init__(self, loop: Watched) -> None:
         self._loop, self._kept = loop, LRUCache[Hashable, _Answer](_KEPT)
         self._keeping, self._working = threading.Lock(), threading.Lock()
         self._room = threading.Semaphore(_AT_ONCE)

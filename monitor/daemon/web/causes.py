@@ -12,7 +12,7 @@ from monitor.analysis.periods import History, Periods
 from monitor.base.errors import InputError, suggest
 from monitor.base.values import one_time
 from monitor.config import Config
-from monitor.daemon.loop import Loop
+from monitor.daemon.loop import Watched
 from monitor.daemon.web.answers import taken
 from monitor.daemon.web.http import Response
 from monitor.engine.windows import Span
@@ -23,7 +23,7 @@ _FRESH = 60  # seconds for which an explanation serves again, while no event com
 
 
 class Causes:
-    def __init__(self, loop: Loop, config: Config) -> None:
+    def __init__(self, loop: Watched, config: Config) -> None:
         self._loop, self._models = loop, config.models
         self._asking = threading.Lock()
         self._answers: TTLCache[object, Explanation] = TTLCache(64, _FRESH)

@@ -33,12 +33,19 @@ PAUSED = Gauge(
     "monitor_paused", "1 while the model stands still for this cause of its own.", ("model", "cause")
 )
 REBUILDING = Gauge("monitor_rebuilding", "1 while the model is being rebuilt from its topics.", ("model",))
+FILLING = Gauge(
+    "monitor_filling", "1 while a change of settings leaves some readings incomplete.", ("model",)
+)
 WARNINGS = Gauge(
     "monitor_warnings", "Things that look wrong with the set-up. The log names them.", ("model",)
 )
 KAFKA_UP = Gauge("monitor_kafka_up", "1 if Kafka answered when it was last asked.")
 STATE_SIZE = Gauge("monitor_state_size_bytes", "Size of the state on disk.")
 LAST_TURN = Gauge("monitor_last_turn_timestamp_seconds", "When the loop last finished a turn.")
+RELOAD_OK = Gauge("monitor_config_last_reload_successful", "0 while the last reload stands refused.")
+RELOADED = Gauge(
+    "monitor_config_last_reload_success_timestamp_seconds", "When the configuration in force was taken."
+)
 MODEL = Gauge(
     "monitor_model_info",
     "Always 1. The labels give the model's task, and the metric to look at first.",

@@ -13,7 +13,7 @@ from monitor.analysis.readings import ALL, Failure, Snapshot
 from monitor.analysis.settings import Check
 from monitor.base.errors import InputError
 from monitor.config import Config
-from monitor.daemon.loop import Loop, Status
+from monitor.daemon.loop import Status, Watched
 from monitor.daemon.web.answers import Answers
 from monitor.daemon.web.http import Response
 from monitor.engine.windows import Window
@@ -29,7 +29,9 @@ Query = Mapping[str, str]
 
 
 class Page:
-    def __init__(self, loop: Loop, config: Config, unready: Callable[[Status, list[str]], list[str]]) -> None:
+    def __init__(
+        self, loop: Watched, config: Config, unready: Callable[[Status, list[str]], list[str]]
+    ) -> None:
         self._loop, self._models, self._unready = loop, config.models, unready
         self._answers = Answers(loop)
 
@@ -83,6 +85,14 @@ class Page:
     def _notices(self, name: str, status: Status) -> list[str]:
         report = status.reports[name]
         notices = [*damage_notices(report.snapshot), *report.snapshot.warnings]
+        if status.refusal:
+            notices.insert(
+                0, f"The last reload was refused, and the earlier configuration runs on: {status.refusal}"
+            )
+        if filling := report.snapshot.filling:
+            notices.append(
+                f"Since the settings changed, these are incomplete until they fill: {', '.join(filling)}."
+            )
         if report.rebuilding:
             notices.append("The model is being rebuilt from its topics.")
         if report.newest is None:

@@ -2,9 +2,10 @@
 
 import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from importlib.metadata import version
-from typing import get_args
+from typing import TypeVar, get_args
 
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -14,13 +15,14 @@ from monitor.base.errors import suggest
 from monitor.base.settings import SECOND
 from monitor.config import Config
 from monitor.daemon.intake import KAFKA
-from monitor.daemon.loop import Loop, Status
+from monitor.daemon.loop import Loop, Status, Watched
 from monitor.daemon.pauses import Cause
 from monitor.daemon.runner import Report
 from monitor.daemon.web import gauges
 from monitor.daemon.web.causes import Causes
 from monitor.daemon.web.http import Response, Route
 from monitor.daemon.web.page import Page
+from monitor.model import Model
 from monitor.outputs.overview import featured
 from monitor.outputs.prometheus import Exporter, exposition
 from monitor.outputs.tables import json_array
@@ -28,8 +30,47 @@ from monitor.outputs.tables import json_array
 _STALLED = 120  # seconds without a turn
 _FRESH, _FRESH_IN_BACKLOG = 5, 2  # seconds
 
+T = TypeVar("T")
+
 
 def routes(loop: Loop, config: Config) -> dict[str, Route]:
+    """They are made again after each reload."""
+    view, lock = _Edition(loop), threading.Lock()
+    served = _routes(view, config)
+
+    def answer(path: str, query: Mapping[str, str]) -> Response:
+        nonlocal view, served
+        with lock:
+            if view.is_over:
+                view = _Edition(loop)
+                served = _routes(view, view.status.config or config)
+            route = served[path]
+        return route(query)
+
+    return {path: partial(answer, path) for path in served}
+
+
+class _Edition:
+    """The loop under one configuration. A request that a reload overtakes keeps to its last status."""
+
+    def __init__(self, loop: Loop) -> None:
+        self._loop, self._status = loop, loop.status
+
+    @property
+    def is_over(self) -> bool:
+        return self._loop.status.config is not self._status.config
+
+    @property
+    def status(self) -> Status:
+        if (status := self._loop.status).config is self._status.config:
+            self._status = status
+        return self._status
+
+    def ask(self, question: Callable[[Mapping[str, Model]], T], timeout: float = 30) -> T:
+        return self._loop.ask(lambda models: question({} if self.is_over else models), timeout)
+
+
+def _routes(loop: Watched, config: Config) -> dict[str, Route]:
     def readings(query: Mapping[str, str]) -> Response:
         snapshots = [report.snapshot for report in loop.status.reports.values()]
         return Response(json_array(table(snapshots)), "application/json")
@@ -85,7 +126,7 @@ def _verdict(complaints: list[str]) -> Response:
 class Metrics:
     """`/metrics`. Text is made on request, since readings change far more often than scrapes come."""
 
-    def __init__(self, loop: Loop, config: Config) -> None:
+    def __init__(self, loop: Watched, config: Config) -> None:
         self._loop = loop
         self._status = loop.status
         self._models = config.models
@@ -128,6 +169,8 @@ class Metrics:
         yield gauges.KAFKA_UP, KAFKA not in status.problems
         yield gauges.STATE_SIZE, status.state_size
         yield gauges.LAST_TURN, now - (time.monotonic() - status.turned)
+        yield gauges.RELOAD_OK, status.refusal is None
+        yield gauges.RELOADED, status.loaded
         for name, report in status.reports.items():
             settings = self._models[name]
             yield gauges.MODEL, 1, name, settings.task.name, featured(report.snapshot, settings)[0].name
@@ -135,6 +178,7 @@ class Metrics:
             causes = {pause.cause for pause in status.pauses.get(name, ())}
             yield from ((gauges.PAUSED, cause in causes, name, cause) for cause in get_args(Cause))
             yield gauges.REBUILDING, report.rebuilding, name
+            yield gauges.FILLING, bool(report.snapshot.filling), name
             yield gauges.WARNINGS, len(report.snapshot.warnings), name
             if report.gaps is not None:
                 yield gauges.GAPS, report.gaps, name

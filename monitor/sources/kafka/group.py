@@ -32,7 +32,7 @@ def session_timeout(settings: KafkaSettings) -> float:
 class Group:
     def __init__(self, settings: KafkaSettings, topics: Collection[str]) -> None:
         self._topics, self._connection = list(topics), Connection(settings, Causes(settings))
-        self._prefix = settings.options.get("group_id", "model-quality-monitor")
+        self._prefix = settings.group_id or settings.options.get("group_id", "model-quality-monitor")
         timeout = round(session_timeout(settings) * 1000)
         self._connection.options = self._options = {
             "session_timeout_ms": timeout,

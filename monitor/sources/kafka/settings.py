@@ -84,6 +84,7 @@ class KafkaSettings(Settings):
     bootstrap_servers: Annotated[tuple[str, ...], BeforeValidator(_servers)] = ("localhost:9092",)
     start: Literal["earliest", "latest"] = "earliest"
     on_gap: Literal["stop", "skip"] = "stop"
+    group_id: Annotated[str, BeforeValidator(_digits_as_text), Field(min_length=1)] | None = None
     tls: Annotated[
         Tls | None, BeforeValidator(lambda on: {True: {}, False: None}[on] if type(on) is bool else on)
     ] = None

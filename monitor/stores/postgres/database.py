@@ -9,9 +9,9 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Self
 
-from monitor.base.errors import RunError
 from monitor.stores.catalog import Catalog
 from monitor.stores.postgres.connection import Connection
+from monitor.stores.store import Absent
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -78,7 +78,7 @@ class Database(Connection):
                 self.run("SELECT pg_advisory_xact_lock(hashtext('monitor_entries'))")
             if not self.run(_MADE):
                 if read_only:
-                    raise RunError(f"There is no state in {self}. `monitor run` makes it.")
+                    raise Absent(f"There is no state in {self}. `monitor run` makes it.")
                 for statement in _SCHEMA:
                     self.run(statement)
             yield Catalog(self)

@@ -18,7 +18,7 @@ from monitor.stores.postgres.database import (
     unpacked,
 )
 from monitor.stores.runs import TALLY
-from monitor.stores.store import Replaced
+from monitor.stores.store import Replaced, Reshaped
 from monitor.tally import Tally, codec
 
 _APPEND = """
@@ -63,6 +63,13 @@ class Journal:
     def head(self, *, lock: bool = False) -> Head:
         statement = "SELECT serial, folds, folded, clock, notes FROM monitor_heads WHERE id = %s"
         found = self.database.run(statement + (" FOR UPDATE" if lock else ""), self.id)
+        if not found and self.database.run(
+            "SELECT 1 FROM monitor_heads WHERE generation = %s", self.generation
+        ):
+            raise Reshaped(
+                "another replica has changed its settings. This one goes on once it has the same: "
+                "give it that configuration, and send it SIGHUP or start it again"
+            )
         if not found:
             raise Replaced(
                 f"its state in {self.database} is gone: another replica has finished a "
@@ -70,6 +77,11 @@ class Journal:
             )
         [(serial, folds, folded, clock, notes)] = found
         return Head(serial, folds, folded, clock, json.loads(notes))
+
+    def fence(self) -> None:
+        """From the commit on, every other replica must open the state again before it can write."""
+        statement = "UPDATE monitor_heads SET id = gen_random_uuid() WHERE id = %s RETURNING id"
+        [(self.id,)] = self.database.run(statement, self.id)
 
     def deltas(self, after: int) -> dict[int, dict[str, Tally]]:
         """By serial, in order."""

@@ -1,0 +1,77 @@
+"""Which readings are incomplete because the model's settings changed, and the new parts have yet to fill."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+
+from monitor.analysis import catalog
+from monitor.analysis.damage import INCOMPLETE
+from monitor.analysis.readings import Rows
+from monitor.analysis.settings import AnalysisSettings, Check
+from monitor.engine import parts
+from monitor.engine.parts import NOWCAST, PAIRS, PANES, RHYTHM, Part
+from monitor.engine.settings import EngineSettings
+from monitor.engine.timelines import Timelines
+from monitor.engine.windows import Span, View, Window, trailing
+
+Lacking = frozenset[Part]
+
+
+def of_span(view: View, span: Span, settings: EngineSettings, timelines: Timelines) -> Lacking:
+    """`arrived` holds predictions that are older than its span by up to the wait."""
+    return timelines.eras.lacking(span, settings.wait * (view == "arrived")) - {NOWCAST}
+
+
+def of_window(
+    view: View, window: Window, clock: int, settings: EngineSettings, timelines: Timelines
+) -> Lacking:
+    """The nowcast also rests on the longer windows, on what has settled, and on the feeds' rhythm."""
+    if view != "nowcast":
+        return of_span(view, settings.span(view, window, clock), settings, timelines)
+    settled = settings.span("settled", settings.longest, clock)
+    spans = [settled, trailing(settled)]
+    for each in (each for each in settings.windows if each.size >= window.size):
+        start, end = each.until(clock)
+        spans += [Span(start, end), Span(max(start, settings.span("settled", each, clock).end), end)]
+    return of_rhythm(timelines).union(*map(timelines.eras.lacking, spans))
+
+
+def of_rhythm(timelines: Timelines) -> Lacking:
+    """The feeds keep their newest slots, which other windows may have sized."""
+    start = timelines.eras.added.get(RHYTHM)
+    oldest = (each.scales[0][0] for each in timelines.feeds.values() if each.scales[0])
+    return frozenset([RHYTHM] if start and any(each < start.until for each in oldest) else [])
+
+
+def of_check(check: Check, lacking: Lacking) -> Lacking:
+    """Those that it rests on."""
+    own = {PANES, NOWCAST, RHYTHM, Part("dimension", check.dimension)}
+    if check.metrics[0].name in catalog.OF_FEATURES:
+        own |= {Part("feature", name) for name in check.classes}
+    return lacking & (own | {PAIRS} if catalog.is_compared(check.metrics[0]) else own)
+
+
+def noted(rows: Rows, lacking: Collection[Part], settings: AnalysisSettings) -> Rows:
+    """With the note on each row that rests on one of these, even if it has no value."""
+    if not lacking:
+        return rows
+    if rows.check or {PANES, NOWCAST, RHYTHM} & set(lacking):
+        where = np.ones(len(rows), bool)
+    else:
+        where = np.array([*(parts.of_word(each) in lacking for each in rows.segments), False])[rows.codes[0]]
+        of_feature = np.array([*(Part("feature", each) in lacking for each in rows.classes), False])
+        where |= of_feature[rows.codes[2]] & rows.of_metric(*catalog.OF_FEATURES)
+        if PAIRS in lacking:
+            where |= rows.of_metric(
+                *(name for name, each in settings.metrics.items() if catalog.is_compared(each))
+            )
+    reason = rows.reason.copy()
+    reason[where] = [_noted(each) for each in reason[where]]
+    return replace(rows, reason=reason)
+
+
+def _noted(reason: str | None) -> str:
+    if not reason:
+        return INCOMPLETE
+    return reason if reason.startswith(INCOMPLETE) else f"{INCOMPLETE}; {reason}"

@@ -1,0 +1,207 @@
+"""What a configuration would do, found out without running it."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import polars as pl
+
+from monitor.base.errors import InputError, RunError, suggest
+from monitor.base.figures import counted
+from monitor.base.settings import spell
+from monitor.config import Config, ModelConfig
+from monitor.engine import limits, parts, segments
+from monitor.engine.events import Batch
+from monitor.engine.parts import PANES, RHYTHM
+from monitor.engine.segments import MISSING, VERSION
+from monitor.engine.timelines import Timelines
+from monitor.engine.windows import trailing
+from monitor.model import Model
+from monitor.model.intake import timely
+from monitor.offline import columns
+from monitor.outputs import series_count
+from monitor.sources.events import read_events
+from monitor.sources.records import Records
+from monitor.stores import references
+from monitor.stores.fingerprints import needing_rebuild
+from monitor.stores.store import Absent
+from monitor.tools.inspect import opened
+
+SAMPLE = 1000  # of each topic's newest records
+_CLASSES = 10  # taken for granted, where no sample shows them
+
+Sample = Mapping[str, Sequence[Records]]  # by topic
+
+
+class Finding(NamedTuple):
+    level: Literal["ok", "warning", "error"]
+    subject: str  # a model's name, "kafka" or "state"
+    text: str
+
+
+def validate(config: Config, offline: bool) -> Iterator[Finding]:
+    """`offline` asks no server: neither Kafka nor PostgreSQL."""
+    sample: dict[str, list[Records]] = {}
+    if not offline:
+        yield from _of_kafka(config, sample)
+    for name, settings in config.models.items():
+        try:
+            references.load(settings)
+        except InputError as error:
+            yield Finding("error", name, str(error))
+        batches = {
+            topic: [_read(each, settings, topic) for each in sample[topic]]
+            for topic in settings.topics
+            if topic in sample
+        }
+        for topic, own in batches.items():
+            yield from _of_topic(name, settings, topic, sample[topic], own)
+        yield _of_series(name, settings, [each for own in batches.values() for each in own])
+    if offline and not isinstance(config.state, Path):
+        yield Finding("ok", "state", "it names no folder here, so --offline leaves it out.")
+    else:
+        yield from _of_state(config)
+
+
+def _of_kafka(config: Config, sample: dict[str, list[Records]]) -> Iterator[Finding]:
+    """Each topic by itself, so that one that is missing hides nothing about the others."""
+    from monitor.sources.kafka.backlog import backlog  # kafka-python is slow to load
+
+    for topic, form in dict.fromkeys(
+        each for model in config.models.values() for each in model.topics.items()
+    ):
+        try:
+            sample[topic] = [records for _, records, _ in backlog(config.kafka, {topic: form}, SAMPLE)]
+        except InputError as error:
+            yield Finding("error", "kafka", str(error))
+        except RunError as error:
+            yield Finding("error", "kafka", f"{error} To go without it, add --offline.")
+            return
+    if sample:
+        yield Finding("ok", "kafka", f"{counted(len(sample), 'topic')} can be read.")
+
+
+def _read(records: Records, settings: ModelConfig, topic: str) -> Batch:
+    return timely(
+        read_events(records, settings, settings.roles(topic)), settings, None, time.time_ns() // 1000
+    )
+
+
+def _of_topic(
+    name: str, settings: ModelConfig, topic: str, sample: Sequence[Records], batches: Sequence[Batch]
+) -> Iterator[Finding]:
+    size, roles = sum(map(len, sample)), settings.roles(topic)
+    made, labels, rejected = (sum(len(each[place]) for each in batches) for place in range(3))
+    kept = made + labels + rejected + sum(len(each.blank) for each in batches)
+    if not kept:
+        why = f"`where` keeps none of the newest {size:,} records" if size else "there is no record"
+        yield Finding("warning", name, f"{why} in {topic}, so its fields were not checked.")
+        return
+    given = f"{counted(made, 'prediction')} and {counted(labels, 'label')}"
+    told = f"the newest {counted(size, 'record')} of {topic} give {given}"
+    if not rejected:
+        yield Finding("ok", name, f"{told}.")
+    else:
+        faults = [fault for each in batches for fault in each.rejected]
+        [(reason, _)] = Counter(each.reason for each in faults).most_common(1)
+        example = next(each.detail for each in faults if each.reason == reason)
+        level: Literal["warning", "error"] = "error" if rejected > made + labels else "warning"
+        yield Finding(level, name, f"{told}, and {rejected:,} are rejected, most as {reason}: {example}.")
+    for need in dict.fromkeys(columns.needs(settings, roles, labelled=not roles.predictions)):
+        is_optional = need.field in ("ts", "id") and need.field not in settings.fields  # Kafka has both
+        if not is_optional and all(
+            records.column(each) is None for records in sample for each in need.choices
+        ):
+            names = list(dict.fromkeys(each for records in sample for each in records.names()))
+            may_come = need.field == "label" and bool(roles.predictions)
+            text = f"none of those records has {need.choices[0]!r}, for `{need.field}`. "
+            text += suggest(need.choices[0], names)
+            yield Finding("warning" if may_come else "error", name, text)
+
+
+def _of_series(name: str, settings: ModelConfig, batches: Sequence[Batch]) -> Finding:
+    rows = [each.predictions for each in batches if len(each.predictions)]
+    found = {
+        dimension: limit for dimension, limit in settings.limited.items() if dimension in settings.dimensions
+    }
+    found[VERSION], classes = 2, limits.LastSeen()
+    for dimension in found if rows else ():
+        values = set(pl.concat(rows)[segments.column(dimension)])
+        found[dimension] = 0 if (dimension, values) == (VERSION, {MISSING}) else len(values)
+    for each in batches:
+        limits.within_class_limit(each, settings, classes)
+    count = len(settings.task.class_names or classes) or _CLASSES
+    most = series_count.at_most(settings, settings.export, found, count)
+    basis = "the segments and classes in the sample" if rows else "2 versions, and full dimensions"
+    basis += f" and {_CLASSES} classes" * (
+        not rows and not settings.task.class_names and any(each.classes for each in settings.task.metrics)
+    )
+    return Finding("ok", name, f"it will export up to {most:,} series, with {basis}.")
+
+
+def _of_state(config: Config) -> Iterator[Finding]:
+    try:
+        with opened(config) as (catalog, load):
+            for name, settings in config.models.items():
+                if name not in catalog.names:
+                    yield Finding("ok", name, "starts empty: the state does not have this model yet.")
+                    continue
+                try:
+                    yield from _costs(load(name), settings)
+                except InputError:
+                    yield from _of_rebuild(
+                        name, needing_rebuild(catalog.fingerprint(name), settings.fingerprint())
+                    )
+            for name in sorted(set(catalog.names) - config.models.keys()):
+                yield Finding(
+                    "ok", name, "costs nothing: it is no longer configured, and its state is left as it is."
+                )
+    except Absent:
+        yield Finding("ok", "state", "there is none yet, so every model starts empty.")
+    except RunError as error:
+        yield Finding("error", "state", str(error))
+
+
+def _of_rebuild(name: str, changes: Sequence[str]) -> Iterator[Finding]:
+    for change in changes:
+        yield Finding("error", name, f"needs a rebuild: {change}.")
+    advice = (
+        f"`monitor run --rebuild {name}` reads the topics again. What they no longer hold is lost history."
+    )
+    yield Finding("warning", name, advice)
+
+
+def _costs(model: Model, now: ModelConfig) -> Iterator[Finding]:
+    before, clock, found = model.settings, model.clock, defaultdict[str, list[str]](list)
+    ended, begun = parts.changed(before, now)
+    for part in (each for each in ended if each != RHYTHM):
+        found["costs nothing but its own history"].append(
+            f"{part} {'is changed' if part in begun else 'goes'}"
+        )
+    found["starts empty"] += [str(each) for each in begun if each != RHYTHM]
+    if before.grace != now.grace:
+        found["costs nothing"].append(f"`grace` goes from {spell(before.grace)} to {spell(now.grace)}")
+    if before.fixed and not now.fixed:
+        found["lost history"].append("the reference by dates goes, and only a rebuild brings it back")
+    sizes = [{each.size for each in settings.windows} for settings in (before, now)]
+    found["costs nothing"] += [
+        f"the window {each.name} goes" for each in before.windows if each.size not in sizes[1]
+    ]
+    if (shorter := before.longest.size - now.longest.size) > 0:
+        found["lost history"].append(
+            f"the state is as long as 8 of the longest window, so its oldest {spell(8 * shorter)} go"
+        )
+    eras = Timelines(now, saved=model.timelines.saved()).eras_after(before, clock)
+    for window in (each for each in now.windows if each.size not in sizes[0]):
+        spans = [now.span(view, window, clock) for view in ("recent", "settled")] if clock else []
+        spans += [trailing(each) for each in spans if window == now.longest and now.reference is None]
+        served = [PANES not in eras.lacking(each) for each in spans]
+        cost = "costs nothing" if all(served) else "starts partly filled" if any(served) else "starts empty"
+        found[cost].append(f"the window {window.name}")
+    for cost, changes in found.items():
+        for change in changes:
+            yield Finding("warning" if cost == "lost history" else "ok", model.name, f"{cost}: {change}.")
+    if not any(found.values()):
+        yield Finding("ok", model.name, "costs nothing: the state has these settings.")
