@@ -74,7 +74,11 @@ def _apart(of: Fingerprint) -> set[str]:
     named = {name for cuts in of.get("segments", ()) for name, _ in cuts} | {
         each[0] for each in of.get("features", ())
     }
-    return named - {*EVENT_FIELDS, *TASKS[of["task"]].model_construct().outputs, *of.get("costs", ())}
+    return named and named - {
+        *EVENT_FIELDS,
+        *TASKS[of["task"]].model_construct().outputs,
+        *of.get("costs", ()),
+    }
 
 
 def _shown(setting: str, value: Any) -> str:

@@ -19,7 +19,9 @@ def example(tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(EXAMPLE, tmp_path / "example"))
 
 
-@pytest.mark.parametrize("command", [each.callback.__name__ for each in app.registered_commands])
+@pytest.mark.parametrize(
+    "command", [each.callback.__name__.replace("_", "-") for each in app.registered_commands]
+)
 def test_help(command):
     assert f"Usage: monitor {command}" in succeeds(command, "--help").out
     assert command in succeeds("--help").out

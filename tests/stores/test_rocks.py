@@ -183,7 +183,7 @@ def test_changed_times_are_spelt_as_in_a_configuration(tmp_path):
     with Database(tmp_path) as database:
         contents = Catalog(database)
         contents.open("fraud", {"label_wait": 168 * hour, "windows": [hour]})
-        with pytest.raises(InputError, match="was 7d and is now 2h; `windows` was 1h and is now 1h, 1d"):
+        with pytest.raises(InputError, match="`label_wait` was 7d and is now 2h. Change"):
             contents.open("fraud", {"label_wait": 2 * hour, "windows": [hour, 24 * hour]})
 
 
@@ -205,8 +205,13 @@ def test_a_plain_run_with_the_old_settings_abandons_a_rebuild(tmp_path, rebuilt_
 
 
 def test_a_newer_format_is_refused(tmp_path, monkeypatch):
-    with monkeypatch.context() as future:
-        future.setattr(catalog, "FORMAT", 2)
-        use(tmp_path, OLD)
+    use(tmp_path, OLD)
+    with monkeypatch.context() as earlier:
+        earlier.setattr(catalog, "FORMAT", 1)
+        use(tmp_path, OLD)  # until its settings change, a state keeps format 1
+    with Database(tmp_path) as database:
+        (contents := Catalog(database)).reshape("fraud", OLD | {"windows": ["1d"]})
+        contents.commit()
+    monkeypatch.setattr(catalog, "FORMAT", 1)
     with pytest.raises(RunError, match="has format 2, and this version reads up to 1"):
         use(tmp_path, OLD)
