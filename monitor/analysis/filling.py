@@ -1,6 +1,6 @@
 """Which readings are incomplete because the model's settings changed, and the new parts have yet to fill."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +9,7 @@ from monitor.analysis import catalog
 from monitor.analysis.damage import INCOMPLETE
 from monitor.analysis.readings import Rows
 from monitor.analysis.settings import AnalysisSettings, Check
+from monitor.analysis.stretches import looked_back_on
 from monitor.engine import parts
 from monitor.engine.parts import NOWCAST, PAIRS, PANES, RHYTHM, Part
 from monitor.engine.settings import EngineSettings
@@ -44,8 +45,21 @@ def of_rhythm(timelines: Timelines) -> Lacking:
     return frozenset([RHYTHM] if start and any(each < start.until for each in oldest) else [])
 
 
-def of_check(check: Check, lacking: Lacking) -> Lacking:
-    """Those that it rests on."""
+def of_check(
+    check: Check,
+    clock: int,
+    settings: AnalysisSettings,
+    timelines: Timelines,
+    of_reference: Mapping[bool, Lacking],
+) -> Lacking:
+    """A check on a change also looks back on earlier panes."""
+    window = settings.window_of(check)
+    lacking = of_reference[check.metrics[0].labels] if check.compares else frozenset()
+    for view in filter(None, (check.view, check.fallback)):
+        lacking |= of_window(view, window, clock, settings, timelines)
+        if check.rule not in ("min", "max") and view != "nowcast":
+            start = looked_back_on(view, window, clock, settings, timelines).start
+            lacking |= of_span(view, Span(start, start + window.pane), settings, timelines)
     own = {PANES, NOWCAST, RHYTHM, Part("dimension", check.dimension)}
     if check.metrics[0].name in catalog.OF_FEATURES:
         own |= {Part("feature", name) for name in check.classes}

@@ -19,7 +19,7 @@ from monitor.analysis.measure import Measures, Reference, as_reference, measure
 from monitor.analysis.nowcast import Nowcaster
 from monitor.analysis.readings import ALL, Block, Contrast, Failure, Rows, Snapshot
 from monitor.analysis.settings import AnalysisSettings, Check
-from monitor.analysis.stretches import Past, Stretches, looked_back_on
+from monitor.analysis.stretches import Past, Stretches
 from monitor.engine.losses import Loss
 from monitor.engine.parts import PANES, Part
 from monitor.engine.timelines import Timelines
@@ -93,18 +93,9 @@ class Reader:
             ends["reference", ALL] = end
             damaged["reference", ALL] = reference.damage[True] or reference.damage[False]
         reasons = {slot: reason for slot, reason in damaged.items() if reason}
-        signs, blocks = self._warnings(longest, spelt or {}, unfilled), [*blocks, *reference_blocks]
-        return Snapshot(
-            clock,
-            self._model,
-            tuple(blocks),
-            ends,
-            signs,
-            reasons,
-            failures,
-            told,
-            sorted(map(str, unfilled)),
-        )
+        signs, names = self._warnings(longest, spelt or {}, unfilled), sorted(map(str, unfilled))
+        every = *blocks, *reference_blocks
+        return Snapshot(clock, self._model, every, ends, signs, reasons, failures, told, names)
 
     def reference(self, clock: int) -> Reference:
         return self._reference(_Now(clock, self._timelines.losses))[0].measures
@@ -151,35 +142,19 @@ class Reader:
                 continue
             if check.rule == "quiet":
                 quiet = feeds.quiet(timelines.feeds, settings, now.clock)
-                found, unfilled = (
-                    self._latest("quiet", partial(feeds.verdict, check), quiet),
-                    filling.of_rhythm(timelines),
-                )
+                found = self._latest("quiet", partial(feeds.verdict, check), quiet)
+                unfilled = filling.of_rhythm(timelines)
             elif check.metrics[0] in catalog.FEEDS:  # they tell what did come
                 found, unfilled = checks.judge(check, [of_feeds], None, settings.task), lacking & {PANES}
             else:
                 found = self._verdicts(check, measured, harm, window, reference, now)
                 found = found._replace(rows=self._blame.explained(found, check, window, now.clock, measures))
-                unfilled = self._lacking_for(check, window, reference, now.clock)
-            yield (
-                self._latest(("filling", check.name), filling.noted, found.rows, unfilled, settings),
-                found.failures,
-            )
+                unfilled = filling.of_check(check, now.clock, settings, timelines, reference.lacking)
+            rows = self._latest(("filling", check.name), filling.noted, found.rows, unfilled, settings)
+            yield rows, found.failures
 
     def _lacking(self, view: View, window: Window, clock: int) -> Lacking:
         return filling.of_window(view, window, clock, self._settings, self._timelines)
-
-    def _lacking_for(self, check: Check, window: Window, reference: _Reference, clock: int) -> Lacking:
-        """A check on a change also looks back on earlier panes."""
-        found = reference.lacking[check.metrics[0].labels] if check.compares else frozenset()
-        for view in filter(None, (check.view, check.fallback)):
-            found |= self._lacking(view, window, clock)
-            if check.rule not in ("min", "max") and view != "nowcast":
-                reach = looked_back_on(view, window, clock, self._settings, self._timelines)
-                found |= filling.of_span(
-                    view, Span(reach.start, reach.start + window.pane), self._settings, self._timelines
-                )
-        return filling.of_check(check, found)
 
     def _verdicts(
         self,

@@ -170,10 +170,9 @@ class Loop:
         before = list(self._worker.runners)
         try:
             config = load()
-            for name in (
-                each for each in _NEED_RESTART if getattr(config, each) != getattr(self._config, each)
-            ):
-                raise InputError(f"`{name}` has changed, and that needs a restart.")
+            for name in _NEED_RESTART:
+                if getattr(config, name) != getattr(self._config, name):
+                    raise InputError(f"`{name}` has changed, and that needs a restart.")
             self._worker.reload(config)
         except Away:
             self.reloads.append(load)
@@ -191,10 +190,7 @@ class Loop:
             old, reports[runner.name] = reports[runner.name], Report(Snapshot(None, runner.name))
             with contextlib.suppress(Away), runner.isolated():
                 reports[runner.name] = runner.report()._replace(lag=old.lag)
-        self._config, self._costs = (
-            config,
-            {name: each for name, each in self._costs.items() if name in reports},
-        )
+        self._config, self._costs = config, {}
         self.status = self.status._replace(reports=reports, config=config, refusal=None, loaded=time.time())
 
     def _next_turn(self, started: float) -> float:

@@ -70,14 +70,11 @@ class Eras:
         """`stamps` are those of all events so far, and `needed` has each grain's earliest pane."""
         ended, begun = parts.changed(before, now)
         horizon = -FOREVER if clock is None else before.horizon(clock)
-        kept = {}
+        kept, fresh = {}, -(-stamps.end // before.grain) * before.grain  # where finer panes can begin
         for size in PANE_SIZES:
-            fresh = -(-stamps.end // before.grain) * before.grain  # where panes finer than the old ones begin
             since = min((start for grain, start in needed.items() if grain <= size), default=fresh)
-            kept[size] = max(
-                self.kept.get(size, -FOREVER),
-                -FOREVER if size >= before.grain and since <= stamps.start else since,
-            )
+            has_all = size >= before.grain and since <= stamps.start
+            kept[size] = max(self.kept.get(size, -FOREVER), -FOREVER if has_all else since)
         grains = [each for each in self.grains if each.until > horizon]
         for of_slices in (False, True):
             if (size := _grain(before, of_slices)) != _grain(now, of_slices):
@@ -99,9 +96,8 @@ class Eras:
         return settings.but(grace=clock - settings.wait - self.forgotten)
 
     def marked(self, predictions: pl.DataFrame) -> pl.DataFrame:
-        return (
-            predictions.with_columns(pl.lit(self.number, pl.Int64).alias(ERA)) if self.number else predictions
-        )
+        era = pl.lit(self.number, pl.Int64).alias(ERA)
+        return predictions.with_columns(era) if self.number else predictions
 
     def divided(self, changes: Changes, settings: EngineSettings) -> Iterator[tuple[Changes, EngineSettings]]:
         """The changes to earlier eras' predictions go with settings that lack what came later."""
@@ -112,10 +108,8 @@ class Eras:
                 yield own, settings
             elif any(map(len, (*own[:3], *own.paired))):
                 lacking = [part for part, start in self.added.items() if start.era >= end]
-                yield (
-                    own._replace(paired=() if parts.PAIRS in lacking else own.paired),
-                    parts.settings_without(settings, lacking),
-                )
+                own = own._replace(paired=()) if parts.PAIRS in lacking else own
+                yield own, parts.settings_without(settings, lacking)
 
     def panes(self, stamps: Ints, settings: EngineSettings, of_slices: bool = False) -> Ints:
         """The start of each stamp's pane."""

@@ -183,7 +183,7 @@ def test_changed_times_are_spelt_as_in_a_configuration(tmp_path):
     with Database(tmp_path) as database:
         contents = Catalog(database)
         contents.open("fraud", {"label_wait": 168 * hour, "windows": [hour]})
-        with pytest.raises(InputError, match="`label_wait` was 7d and is now 2h. Change"):
+        with pytest.raises(InputError, match=r"`label_wait` was 7d and is now 2h\. Change"):
             contents.open("fraud", {"label_wait": 2 * hour, "windows": [hour, 24 * hour]})
 
 
