@@ -54,7 +54,7 @@ def of_replay(result: Replay) -> History:
     common = int(np.gcd.reduce(np.ravel(edges))) // SECOND
 
     def known(names: Collection[str], start: int, end: int) -> Iterator[Tally]:
-        for step, tallies in result.deltas:
+        for step, tallies in result.deltas.portions():
             if step * steps.step <= steps[-1]:
                 for name in tallies.keys() & set(names):
                     yield tallies[name].between(max(start, since) // SECOND, min(end, until) // SECOND)
@@ -70,8 +70,8 @@ def of_replay(result: Replay) -> History:
     found = [each for each in found if "predictions" in each.tally]
     reference = result.reference.tally if result.reference else None
     if settings.fixed and settings.fixed.end <= until:
-        parts = (own for step, own in result.deltas if step * steps.step <= steps[-1] and "fixed" in own)
-        reference = summed(each["fixed"].pooled() for each in parts) or None
+        parts = (own for step, own in result.deltas.portions() if step * steps.step <= steps[-1])
+        reference = summed(each["fixed"].pooled() for each in parts if "fixed" in each) or None
     return History(Periods(settings, _within(found, span)), sliced, reference)
 
 

@@ -23,11 +23,12 @@ from monitor.offline import joining
 from monitor.offline.inputs import Inputs
 from monitor.offline.options import Chosen
 from monitor.offline.parts import Progress, Tallied, silently
+from monitor.offline.scratch import ScratchStore, scratch_database
 from monitor.offline.spill import Sorted
 from monitor.outputs.summary import Summary
 from monitor.stores import references
-from monitor.stores.memory import MemoryStore
 from monitor.stores.runs import StoredRuns
+from monitor.stores.store import Store
 
 _MOST_STEPS = 200_000  # unless both ends are given; more is nearly always one bad stamp
 
@@ -46,20 +47,25 @@ class Replay:
     contrasts: Sequence[Contrast] = ()  # those of the longest window, at the last step so far
 
     def snapshots(self) -> Iterator[Snapshot]:
+        with scratch_database() as database:
+            yield from self._snapshots(ScratchStore(database))
+
+    def _snapshots(self, store: Store) -> Iterator[Snapshot]:
         name, settings = self.model
-        timelines = Timelines(settings, partial(StoredRuns, store := MemoryStore()))
+        timelines = Timelines(settings, partial(StoredRuns, store))
         reader = Reader(
             name, _without_arrivals(settings) if self.stampless else settings, timelines, self.reference
         )
-        coming = iter(self.deltas)
+        coming = self.deltas.portions()
         due = next(coming, None)
         warned, busy = Counter[str](), 0
         for done, clock in enumerate(self.steps):
             while due and due[0] * self.steps.step <= clock:
                 timelines.add(due[1])
-                if not done:
-                    timelines.tidy(clock)
                 due = next(coming, None)
+                if not done or (due and due[0] * self.steps.step <= clock):  # much may come before a reading
+                    timelines.tidy(clock)
+                    store.commit()
             snapshot = reader.read(clock, spelt=self.spelt)
             timelines.tidy(clock)
             store.commit()

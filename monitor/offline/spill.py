@@ -3,7 +3,7 @@
 import io
 import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import cached_property, partial
 from typing import IO, NamedTuple
 
@@ -21,7 +21,7 @@ MOST_CELLS = 2**21  # of tallies in memory
 _BUCKETS = 256
 _PART_BYTES = 32 * 2**20
 _KEY_CELLS = 200
-_SLICES = 64  # to MOST_CELLS
+_SLICES, _CHUNKS = 64, 8  # to MOST_CELLS
 
 
 class _Scratch:
@@ -136,9 +136,15 @@ class Sorted:
 
     def __iter__(self) -> Iterator[tuple[int, dict[str, Tally]]]:
         for keys, tallies in self.chunks():
-            by_key = {name: tally.split() for name, tally in tallies.items()}
-            for key in keys:
-                yield key, {name: tallies[key] for name, tallies in by_key.items() if key in tallies}
+            yield from _by_key(keys, tallies)
+
+    def portions(self) -> Iterator[tuple[int, dict[str, Tally]]]:
+        """The same, but a value with too many cells to add up at once comes several times, each with some."""
+        for keys in self._groups():
+            parts = self._within(keys)
+            is_large = self._cells[keys[0]] > MOST_CELLS // _CHUNKS  # and so alone in its group
+            for some in _in_portions(parts) if is_large else [parts]:
+                yield from _by_key(keys, _added(some))
 
     def parts(self, start: int, end: int) -> Iterator[Tally]:
         """Tallies that add up to all the names' cells whose key is in [start, end)."""
@@ -148,16 +154,44 @@ class Sorted:
 
     def chunks(self, without: Collection[str] = ()) -> Iterator[tuple[list[int], dict[str, Tally]]]:
         """Several values of the key at a time, with the key left in."""
+        for keys in self._groups():
+            yield keys, _added(self._within(keys, without))
+
+    def _groups(self) -> list[list[int]]:
         # A key counts for some cells more, since each has its rows to be made.
-        for keys in _grouped(
-            {key: cells + _KEY_CELLS for key, cells in self._cells.items()}, MOST_CELLS // 8
-        ):
-            start, end = keys[0], keys[-1] + 1
-            parts = defaultdict(list)
-            for each in self._slices:
-                if each.start < end and start < each.end and each.name not in without:
-                    parts[each.name].append(each.load().between(start, end))
-            yield keys, {name: found[0] if len(found) == 1 else merge(found) for name, found in parts.items()}
+        return _grouped(
+            {key: cells + _KEY_CELLS for key, cells in self._cells.items()}, MOST_CELLS // _CHUNKS
+        )
+
+    def _within(self, keys: list[int], without: Collection[str] = ()) -> Iterator[tuple[str, Tally]]:
+        start, end = keys[0], keys[-1] + 1
+        for each in self._slices:
+            if each.start < end and start < each.end and each.name not in without:
+                yield each.name, each.load().between(start, end)
+
+
+def _added(parts: Iterable[tuple[str, Tally]]) -> dict[str, Tally]:
+    by_name = defaultdict(list)
+    for name, tally in parts:
+        by_name[name].append(tally)
+    return {name: found[0] if len(found) == 1 else merge(found) for name, found in by_name.items()}
+
+
+def _by_key(keys: list[int], tallies: Mapping[str, Tally]) -> Iterator[tuple[int, dict[str, Tally]]]:
+    split = {name: tally.split() for name, tally in tallies.items()}
+    for key in keys:
+        yield key, {name: own[key] for name, own in split.items() if key in own}
+
+
+def _in_portions(parts: Iterable[tuple[str, Tally]]) -> Iterator[list[tuple[str, Tally]]]:
+    portion, cells = [], 0
+    for name, tally in parts:
+        portion.append((name, tally))
+        if (cells := cells + len(tally)) > MOST_CELLS // 2:
+            yield portion
+            portion, cells = [], 0
+    if portion:
+        yield portion
 
 
 def divided(frame: pl.DataFrame, buckets: pl.Series) -> Iterator[tuple[int, pl.DataFrame]]:

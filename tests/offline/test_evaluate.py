@@ -168,3 +168,20 @@ def test_events_and_tallies_that_spill_to_disk_give_the_same_bits(monkeypatch):
         monkeypatch.setattr(spill, name, size)
     assert all(found.equals(expected) for found, expected in zip(both(), in_memory, strict=True))
     assert len(kept) > 100
+
+
+def test_a_step_with_more_cells_than_memory_holds_gives_the_same_bits(monkeypatch):
+    rng = np.random.default_rng(2)
+    rows = pl.DataFrame(
+        {"id": range(3000), "ts": rng.integers(6 * 3600, size=3000), "score": rng.random(3000)}
+    )
+    rows = rows.with_columns(label=pl.col("score") > rng.random(3000), label_ts=pl.col("ts") + 100)
+    options = {"task": "binary", "step": "2h", "settings": {"label_wait": "10m", "windows": ["10m", "3h"]}}
+    at_once = monitor.replay(rows, **options)
+    monkeypatch.setattr("monitor.engine.deltas._ROWS_AT_ONCE", 300)
+    monkeypatch.setattr("monitor.engine.timeline._MOST_FRESH", 200)
+    monkeypatch.setattr("monitor.stores.runs._UNSAVED_CELLS", 300)
+    monkeypatch.setattr(spill, "MOST_CELLS", 2000)
+    assert monitor.replay(rows, **options).equals(at_once)
+    counted = at_once.filter(view="recent", window="3h", metric="predictions")["value"].to_list()
+    assert counted == [rows["ts"].is_between((h - 3) * 3600, h * 3600, "left").sum() for h in (2, 4, 6, 8)]

@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from monitor.offline.scratch import ScratchStore, scratch_database
 from monitor.stores import rocks
 from monitor.stores.memory import MemoryStore
 from monitor.stores.postgres.database import Database
@@ -11,10 +12,16 @@ from monitor.stores.postgres.database import Database
 EVERYTHING = b"", b"\xff" * 9
 
 
-@pytest.fixture(params=["memory", "rocksdb", pytest.param("postgresql", marks=pytest.mark.service)])
+@pytest.fixture(
+    params=["memory", "scratch", "rocksdb", pytest.param("postgresql", marks=pytest.mark.service)]
+)
 def store(request, tmp_path):
     if request.param == "memory":
         yield MemoryStore()
+        return
+    if request.param == "scratch":
+        with scratch_database() as scratch:
+            yield ScratchStore(scratch)
         return
     if request.param == "rocksdb":
         database = rocks.Database(tmp_path)
