@@ -103,8 +103,9 @@ def replay(
     """What the daemon would have shown at each step, as `monitor replay` gives it.
 
     The arguments are those of `evaluate`; `start` and `end` are the first and last step. The model needs a
-    `label_wait`. With no `predictions`, the topics in `config` are read. `state` is a folder in which to
-    leave state for `monitor run`; only with `discard_history` does that replace what the model has there.
+    `label_wait`. With no `predictions`, the topics in `config` are read. `state` is a folder or a
+    PostgreSQL URL at which to leave state for `monitor run`; only with `discard_history` does that replace
+    what the model has there.
 
     >>> events = pl.DataFrame({"id": [1, 2], "ts": [10, 70], "prediction": [3, 5], "label": [4, 8]})
     >>> readings = replay(events, task="regression", settings={"label_wait": "1m"}, step="1m")
@@ -411,7 +412,7 @@ def replaying(
                 raise InputError("--state: name the configuration that `run` will use, with --config.")
             configured = references.with_saved_edges(choose(config, chosen.name, None).settings)
             shaped_by = states.fingerprint(chosen.settings, configured)
-            database = opened.enter_context(states.opened(Path(state), chosen.name, discard_history))
+            target = opened.enter_context(states.opened(state, chosen.name, discard_history))
         until = FOREVER if last is None else last
         if predictions is not None:
             reader = opened.enter_context(sparks.reader(spark, predictions, labels))
@@ -424,7 +425,7 @@ def replaying(
         chosen = chosen if config else edges.chosen(chosen, inputs.parts)
         result = stepping.replay(chosen, inputs, size, first, last, progress)
         if state is not None:
-            states.write(database, chosen, shaped_by, inputs, progress)
+            states.write(target, chosen, shaped_by, inputs, progress)
     return result
 
 

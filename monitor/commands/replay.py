@@ -28,7 +28,11 @@ def replay(
     start: Annotated[str | None, typer.Option("--from", metavar="TIME", help="The first step.")] = None,
     end: Annotated[str | None, typer.Option("--to", metavar="TIME", help="The last step.")] = None,
     state: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Leave state that `run` continues from.")
+        str | None,
+        typer.Option(
+            metavar="DIR|URL",
+            help="Leave state that `run` continues from, in a folder or at postgresql://...",
+        ),
     ] = None,
     discard_history: Annotated[
         bool, typer.Option("--discard-history", help="Let --state replace the state that the model has.")

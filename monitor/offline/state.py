@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
+from pydantic import SecretStr, TypeAdapter, ValidationError
 
 from monitor.base.errors import InputError
 from monitor.base.values import iso
-from monitor.config import ModelConfig
+from monitor.config import Config, ModelConfig
 from monitor.engine import limits
 from monitor.engine.clock import LEAD
 from monitor.engine.deltas import deltas, in_batches
@@ -19,13 +20,14 @@ from monitor.engine.join import join
 from monitor.engine.segments import OTHER
 from monitor.model import Model
 from monitor.offline import joining
+from monitor.offline.draft import Draft, FolderDraft
 from monitor.offline.inputs import Inputs
 from monitor.offline.options import Chosen
 from monitor.offline.parts import Progress
-from monitor.stores.catalog import Catalog
-from monitor.stores.rocks import Database
+from monitor.stores import rocks
 
 _SPELLING = ("fields", "timezone", "time_format")  # a file may spell its events otherwise than the topics do
+_STATE: TypeAdapter[Path | SecretStr] = TypeAdapter(Config.model_fields["state"].rebuild_annotation())
 
 
 def fingerprint(used: ModelConfig, configured: ModelConfig) -> Mapping[str, Any]:
@@ -42,25 +44,40 @@ def fingerprint(used: ModelConfig, configured: ModelConfig) -> Mapping[str, Any]
 
 
 @contextlib.contextmanager
-def opened(folder: Path, name: str, discard_history: bool) -> Iterator[Database]:
-    if folder.parts[:1] in (("postgresql:",), ("postgres:",)):
-        raise InputError("--state: name a folder. Only `monitor run` writes a state in PostgreSQL.")
-    with Database(folder) as database:
-        if name in Catalog(database).names and not discard_history:
-            raise InputError(
-                f"--state: {folder} already holds the model {name}. "
-                "Add --discard-history to replace it, or choose another folder."
-            )
-        yield database
+def opened(state: str | Path, name: str, discard_history: bool) -> Iterator[Draft]:
+    """A model's draft, at a place that is spelt as the setting `state` is."""
+    if isinstance(place := _place(state), Path):
+        with rocks.Database(place) as folder:
+            yield FolderDraft(folder, name, discard_history)
+        return
+    from monitor.offline.shared_draft import SharedDraft
+    from monitor.stores.postgres.database import Database
+
+    with (
+        Database(place.get_secret_value()) as database,
+        SharedDraft(database, name, discard_history) as draft,
+    ):
+        yield draft
+
+
+def _place(state: str | Path) -> Path | SecretStr:
+    """The error repeats nothing of it, since it may hold a password."""
+    with contextlib.suppress(ValidationError):
+        place = _STATE.validate_python(state)
+        # `Path` makes one slash of a URL's two.
+        if not (isinstance(place, Path) and place.parts[:1] in (("postgresql:",), ("postgres:",))):
+            return place
+    raise InputError(
+        "--state: write a folder, or postgresql://... In Python, give a URL as text, not as a Path."
+    )
 
 
 def write(
-    database: Database, chosen: Chosen, shaped_by: Mapping[str, Any], inputs: Inputs, progress: Progress
+    draft: Draft, chosen: Chosen, shaped_by: Mapping[str, Any], inputs: Inputs, progress: Progress
 ) -> None:
     """Other models' state is left alone, and this one's is replaced only when the new one is whole."""
-    name, settings = chosen
-    catalog, wall = Catalog(database), time.time_ns() // 1000
-    model = Model(name, settings, catalog.draft(shaped_by))
+    settings, wall = chosen.settings, time.time_ns() // 1000
+    model = draft.begin(settings, shaped_by)
     model.checkpoint.classes.update(inputs.classes)
     model.advance(clock := _resume_at(inputs, wall))
     model.checkpoint.consumed.replayed_until = clock
@@ -72,13 +89,11 @@ def write(
         future += sum(map(len, part)) - sum(map(len, timely))
         _absorb(model, timely, clock)
         model.advance(clock)
-        model.save()
-        catalog.commit()
-    catalog.adopt(name, unsettled=["predictions", "labels"])  # it has no offsets, so any topics will do
-    catalog.commit()
+        draft.save(model)
+    draft.adopt(model)
     if future:
         inputs.summary.warn([f"{future:,} events are stamped in the future, and are left out of the state."])
-    inputs.summary.notes.append(_advice(database.folder, model))
+    inputs.summary.notes.append(_advice(draft.database, model))
 
 
 def _resume_at(inputs: Inputs, wall: int) -> int:
@@ -105,9 +120,9 @@ def _absorb(model: Model, events: Events, clock: int) -> None:
         limits.admit(last_seen, seen, settings.limited[dimension])
 
 
-def _advice(folder: Path, model: Model) -> str:
+def _advice(database: object, model: Model) -> str:
     assert model.clock is not None
     return (
-        f"The state in {folder} stands at {iso(model.clock)}. `monitor run` continues from it, and rejects "
+        f"The state in {database} stands at {iso(model.clock)}. `monitor run` continues from it, and rejects "
         f"as late any events in the topics from before {iso(model.horizon)}."
     )

@@ -9,7 +9,6 @@ import pytest
 from monitor.analysis.readings import table
 from monitor.config import load_config
 from monitor.model import Model
-from monitor.offline import state
 from monitor.stores.catalog import Catalog
 from monitor.stores.rocks import Database
 from monitor.tools.inspect import models_in_state
@@ -78,7 +77,7 @@ def test_state_is_replaced_only_when_asked_and_only_by_a_whole_one(monkeypatch):
     assert "already holds the model m. Add --discard-history" in refusal(*REPLAY)
     second = [*first, {"id": 2, "ts": 6, "prediction": 1, "label": 1}]
     with monkeypatch.context() as patched:
-        patched.setattr(state.Catalog, "adopt", lambda *_, **__: 1 / 0)
+        patched.setattr(Catalog, "adopt", lambda *_, **__: 1 / 0)
         with pytest.raises(AssertionError, match="ZeroDivisionError"):
             replayed(second, "--discard-history")
     assert predictions_in_state() == 1
