@@ -2,7 +2,6 @@
 
 import sys
 import time
-from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
@@ -31,18 +30,17 @@ def send(
     if (name := model or next(iter(whole.models))) not in whole.models:
         raise InputError(f"--model: {config} has no model {name!r}. {suggest(name, whole.models)}")
     settings = whole.models[name]
-    outbox = sending.gather(settings, predictions, labels)
-    messages = outbox.in_order()
     by_events = whole.clock == "events"
-    with Producer(whole.kafka) as producer, progress_bar() as progress:
-        # A clock made of events follows the newest one that it sees, so none may get far ahead.
-        for count in sending.send(messages, producer, settings.grace if by_events else None):
-            progress("sending", count / len(messages))
+    with sending.gathered(settings, predictions, labels) as outbox:
+        messages, oldest = outbox.in_order(), outbox.oldest
+        with Producer(whole.kafka) as producer, progress_bar() as progress:
+            # A clock made of events follows the newest one that it sees, so none may get far ahead.
+            for count in sending.send(messages, producer, settings.grace if by_events else None):
+                progress("sending", count / outbox.counts.total())
 
-    counts = Counter(message.topic for message in messages)
-    lines = [f"sent {count:,} records to {topic}" for topic, count in counts.items()]
+    lines = [f"sent {count:,} records to {topic}" for topic, count in outbox.counts.items()]
     if outbox.summary.rejected:
         lines += ["The daemon will reject some of them:", *outbox.summary.rejections(5)]
-    if not by_events and (messages[0].stamp or 0) < settings.horizon(time.time_ns() // 1000):
+    if not by_events and oldest < settings.horizon(time.time_ns() // 1000):
         lines.append("warning: some events are old enough to be late. For old data, set `clock: events`.")
     print(printable("\n".join(lines)), file=sys.stderr)

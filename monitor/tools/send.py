@@ -1,9 +1,12 @@
 """Files to topics, as the records that a live service would have written, in the order of their stamps."""
 
+import contextlib
 import json
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from operator import attrgetter
+import sqlite3
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import starmap
 from typing import Any
 
 import polars as pl
@@ -14,12 +17,27 @@ from monitor.config import ModelConfig
 from monitor.engine.fields import paths
 from monitor.offline import columns
 from monitor.offline.inputs import roles_of
+from monitor.offline.scratch import scratch_database
 from monitor.outputs.summary import Summary
 from monitor.sources.events import read_events
 from monitor.sources.files import read_files
 from monitor.sources.kafka.producer import Producer
 from monitor.sources.records import Documents, Records
 from monitor.sources.settings import Roles, Source
+
+# The kinds of message, in the order that they take at one stamp. The last are records that are rejected, or
+# that `where` leaves to other models. The daemon should see them too.
+_PREDICTION, _LABEL, _OTHER = range(3)
+_SCHEMA = "CREATE TABLE messages (kind INTEGER, topic TEXT, document TEXT, id TEXT, stamp INTEGER)"
+_BY_ID = f"CREATE INDEX IF NOT EXISTS predicted ON messages (id, stamp) WHERE kind = {_PREDICTION}"
+_IN_ORDER = f"""
+    SELECT topic, document, id, kind = {_LABEL} AND stamp IS NULL, CASE
+        WHEN stamp IS NOT NULL THEN stamp
+        WHEN kind = {_OTHER} THEN :first
+        ELSE coalesce((SELECT min(stamp) FROM messages WHERE kind = {_PREDICTION} AND id = own.id), :last)
+    END AS due
+    FROM messages AS own ORDER BY due, kind, rowid
+"""
 
 
 @dataclass(slots=True)
@@ -30,16 +48,44 @@ class Message:
     stamp: int | None = None
 
 
-@dataclass
 class Outbox:
-    config: ModelConfig
-    summary: Summary = field(default_factory=Summary)
-    predictions: list[Message] = field(default_factory=list)
-    labels: list[Message] = field(default_factory=list)
-    # Records that are rejected, or that `where` leaves to other models. The daemon should see them too.
-    others: list[Message] = field(default_factory=list)
+    """Messages wait in a table on disk, which also sorts them."""
+
+    def __init__(self, config: ModelConfig, database: sqlite3.Connection) -> None:
+        self.config, self._database = config, database
+        self.summary = Summary()
+        self.counts = Counter[str]()  # by topic
+        database.execute(_SCHEMA)
 
     def add(self, records: Records, roles: Roles) -> None:
+        for kind, each in self._messages(records, roles):
+            row = kind, each.topic, json.dumps(each.document, default=_plain), each.id, each.stamp
+            self._database.execute("INSERT INTO messages VALUES (?, ?, ?, ?, ?)", row)
+            self.counts[each.topic] += 1
+
+    @property
+    def oldest(self) -> int:
+        return int(self._database.execute("SELECT min(stamp) FROM messages").fetchone()[0])
+
+    def in_order(self) -> Iterator[Message]:
+        """A label with no time is given its prediction's, or else Kafka would give it today's."""
+        extent = f"SELECT min(stamp), max(stamp) FROM messages WHERE kind != {_OTHER}"
+        [(first, last)] = self._database.execute(extent)
+        if first is None:
+            raise InputError("\n".join(["the input has no events to send.", *self.summary.rejections(5)]))
+        path = next(
+            paths(self.config.fields.get("label_ts") or self.config.fields.get("ts", "ts")), "label_ts"
+        )
+
+        def message(topic: str, kept: str, id: str | None, stampless: bool, stamp: int) -> Message:
+            document = json.loads(kept)
+            return Message(topic, {**document, path: values.iso(stamp)} if stampless else document, id, stamp)
+
+        self._database.execute(_BY_ID)
+        return starmap(message, self._database.execute(_IN_ORDER, {"first": first, "last": last}))
+
+    def _messages(self, records: Records, roles: Roles) -> Iterator[tuple[int, Message]]:
+        """Each with its kind."""
         config = self.config
         batch = read_events(records, config, roles)
         self.summary.rows += len(records)
@@ -61,33 +107,13 @@ class Outbox:
             both = row in predictions and row in labels
             if row in predictions:
                 own = _without(document, of_label) if both else document
-                self.predictions.append(Message(topics[row], own, *predictions[row]))
+                yield _PREDICTION, Message(topics[row], own, *predictions[row])
             if row in labels:
                 own = _without(document, of_prediction) if both else document
-                self.labels.append(Message(label_topics[row], own, *labels[row]))
+                yield _LABEL, Message(label_topics[row], own, *labels[row])
             elif row not in predictions:
                 topic = (topics if roles.predictions and config.task.outputs else label_topics)[row]
-                self.others.append(Message(topic, document, stamp=unclaimed.get(row)))
-
-    def in_order(self) -> list[Message]:
-        """A label with no time is given its prediction's, or else Kafka would give it today's."""
-        stamps = [each.stamp for each in (*self.predictions, *self.labels) if each.stamp is not None]
-        if not stamps:
-            raise InputError("\n".join(["the input has no events to send.", *self.summary.rejections(5)]))
-        predicted = {
-            each.id: each.stamp for each in sorted(self.predictions, key=attrgetter("stamp"), reverse=True)
-        }
-        path = next(
-            paths(self.config.fields.get("label_ts") or self.config.fields.get("ts", "ts")), "label_ts"
-        )
-        first, last = min(stamps), max(stamps)
-        for label in self.labels:
-            if label.stamp is None:
-                label.stamp = predicted.get(label.id, last)
-                label.document = {**label.document, path: values.iso(label.stamp or 0)}
-        for other in self.others:
-            other.stamp = first if other.stamp is None else other.stamp
-        return sorted([*self.predictions, *self.labels, *self.others], key=attrgetter("stamp"))
+                yield _OTHER, Message(topic, document, stamp=unclaimed.get(row))
 
     def _paths(self, *names: str) -> set[str]:
         return {path for name in names for path in paths(self.config.fields.get(name, name))}
@@ -110,11 +136,18 @@ class Outbox:
         )
 
 
-def gather(config: ModelConfig, predictions: Any, labels: Any) -> Outbox:
+@contextlib.contextmanager
+def gathered(config: ModelConfig, predictions: Any, labels: Any) -> Iterator[Outbox]:
     for topic, format_ in config.topics.items():
         if format_ != "json":
             raise InputError(f"topic {topic} holds {format_}, and `send` writes only JSON.")
-    outbox = Outbox(config)
+    with scratch_database() as database:
+        _fill(outbox := Outbox(config, database), predictions, labels)
+        yield outbox
+
+
+def _fill(outbox: Outbox, predictions: Any, labels: Any) -> None:
+    config = outbox.config
     for source, roles in zip(
         (predictions, labels), roles_of(config, labels is not None, timed=True), strict=False
     ):
@@ -125,22 +158,21 @@ def gather(config: ModelConfig, predictions: Any, labels: Any) -> Outbox:
             search.look(records)
             outbox.add(records, roles)
         search.conclude()
-    return outbox
 
 
-def send(messages: Sequence[Message], producer: Producer, slack: int | None) -> Iterator[int]:
+def send(messages: Iterable[Message], producer: Producer, slack: int | None) -> Iterator[int]:
     """Yields how many have been sent so far. No message overtakes one that is older by more than `slack`."""
-    oldest, unflushed = 0, 0
-    for count, message in enumerate(messages):
+    oldest, unflushed, count = 0, 0, 0
+    for message in messages:
         stamp = message.stamp or 0
         if unflushed >= 20_000 or (slack is not None and stamp > oldest + slack):
             producer.flush()
             yield count
             oldest, unflushed = stamp, 0
         producer.send(message.topic, *_record(message))
-        unflushed += 1
+        unflushed, count = unflushed + 1, count + 1
     producer.flush()
-    yield len(messages)
+    yield count
 
 
 def _record(message: Message) -> tuple[bytes, bytes | None, list[tuple[str, bytes]], int | None]:

@@ -1,4 +1,5 @@
 import json
+import random
 from contextlib import closing
 from datetime import UTC, datetime
 from functools import partial
@@ -13,7 +14,7 @@ from monitor.commands import app
 from monitor.config import model_config
 from monitor.sources.kafka.consumer import Consumer
 from monitor.sources.kafka.settings import KafkaSettings
-from monitor.tools.send import Message, gather, send
+from monitor.tools.send import Message, gathered, send
 from tests.services import PATIENCE, free_port, wait_until
 
 MODEL = {"task": "binary", "predictions": "p", "labels": "l", "label_wait": "1h"}
@@ -21,9 +22,8 @@ MODEL = {"task": "binary", "predictions": "p", "labels": "l", "label_wait": "1h"
 
 def planned(first, second=None, **settings):
     tables = (pl.DataFrame(each) if isinstance(each, list) else each for each in (first, second))
-    return [
-        (each.topic, each.document) for each in gather(model_config(MODEL | settings), *tables).in_order()
-    ]
+    with gathered(model_config(MODEL | settings), *tables) as outbox:
+        return [(each.topic, each.document) for each in outbox.in_order()]
 
 
 def test_two_files_are_merged_in_stamp_order():
@@ -51,6 +51,41 @@ def test_a_label_without_a_time_is_given_its_predictions():
         "l",
         {"id": 1, "label": 0, "at": "1970-01-01T00:01:00Z"},
     )
+
+
+def test_at_one_stamp_predictions_come_first_and_then_the_order_is_the_files(monkeypatch):
+    monkeypatch.setattr("monitor.sources.files.tables.BATCH_ROWS", 7)
+    chance = random.Random(0)
+    predictions = [
+        {
+            "n": n,
+            "id": chance.randrange(30),
+            "ts": chance.randrange(1, 9),
+            "score": chance.choice([0, 1, 1, 7]),
+        }
+        for n in range(60)
+    ]
+    labels = [
+        {"n": n, "id": chance.randrange(40), "ts": chance.choice([None, chance.randrange(10)]), "label": 1}
+        for n in range(60, 120)
+    ]
+    valid = [each for each in predictions if each["score"] <= 1]
+    stamps = [each["ts"] for each in valid + labels if each["ts"] is not None]
+
+    def place(row):
+        if "score" in row:
+            return (row["ts"], 0) if row in valid else (min(stamps), 2)
+        predicted = min((each["ts"] for each in valid if each["id"] == row["id"]), default=max(stamps))
+        return predicted if row["ts"] is None else row["ts"], 1
+
+    expected = [each["n"] for each in sorted(predictions + labels, key=place)]
+    assert [record["n"] for _, record in planned(predictions, labels)] == expected
+
+
+def test_a_full_disk_is_a_failure_that_says_what_to_do(monkeypatch):
+    monkeypatch.setattr("monitor.offline.scratch._SETTINGS", "PRAGMA max_page_count = 3")
+    with pytest.raises(RunError, match=r"disk is full\. Set TMPDIR"):
+        planned([{"id": id, "ts": 1, "score": 0.5} for id in range(1000)])
 
 
 def test_a_files_spelling_is_not_passed_on(tmp_path):
