@@ -31,7 +31,7 @@ format: .venv/installed
 soak: .venv/installed kafka  ## kill the daemon 200 times at random moments
 	$(BIN)/pytest tests/daemon/test_faults.py -k kill --kills 200
 
-bench: .venv/installed kafka  ## measure speed beside the peers; about 40 minutes, on an idle machine
+bench: .venv/installed kafka  ## measure speed beside the peers; about an hour, on an idle machine
 	$(BIN)/python -m benchmarks.offline
 	$(BIN)/python -m benchmarks.live
 	$(BIN)/python -m benchmarks.features

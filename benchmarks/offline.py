@@ -1,10 +1,12 @@
 """The offline commands beside their peers, and how they grow. Whole processes.
 
-python -m benchmarks.offline [peers] [replay] [growth] [classes]
+python -m benchmarks.offline [peers] [replay] [growth] [classes] [state] [send]
 
-`replay` also times the source tree that the variable EARLIER names, such as a checkout of the last release.
+`state` needs PostgreSQL, and `send` Apache Kafka. `replay` and `send` also time the source tree that the
+variable EARLIER names, such as a checkout of the last release.
 """
 
+import json
 import os
 import subprocess
 import sys
@@ -13,6 +15,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
+from pathlib import Path
 from typing import NamedTuple
 
 START, DAY = 1_767_225_600, 86_400  # 2026-01-01
@@ -135,8 +138,44 @@ def classes(folder: str) -> None:
     print(f"  with score_bits 10: {cost([*command, '--set', 'score_bits=10'], 1)}")
 
 
+def configured(folder: str, topics: tuple[str, str] = ("p", "l"), **settings: object) -> list[str]:
+    """The two files, and a configuration for them."""
+    model = {"task": "binary", "label_wait": "7d", "segments": ["country"]}
+    model["predictions"], model["labels"] = topics
+    Path(config := f"{folder}/monitor.yaml").write_text(json.dumps({"models": {"m": model}, **settings}))
+    return [f"{folder}/predictions", f"{folder}/labels", "--config", config]
+
+
+def state(folder: str) -> None:
+    """The predictions all fall in one step, at whose end the windows are full."""
+    from tests.services.postgres import Postgres
+
+    apart(write, folder, 10**7, 30, 10)
+    end = START + 30 * DAY
+    command = [*MONITOR, "replay", *configured(folder), "--step", f"{end}s", "--to", str(end), "--state"]
+    print(f"replay --state, 10M rows, to a folder: {cost([*command, f'{folder}/state'], 1)}", flush=True)
+    server = Postgres()
+    try:
+        server.start()
+        print(f"  to PostgreSQL: {cost([*command, server.database()], 1)}")
+    finally:
+        server.remove()
+
+
+def send(folder: str) -> None:
+    from benchmarks.live import rigged
+
+    with rigged() as rig:
+        for rows in (250_000, 10**6):
+            apart(write, folder, rows, 30, 10)
+            given = configured(folder, (rig.kafka.topic(), rig.kafka.topic()), kafka=rig.kafka.settings)
+            print(f"send, {2 * rows:,} rows: {cost([*MONITOR, 'send', *given], 1)}", flush=True)
+            if source := os.environ.get("EARLIER"):
+                print(f"  earlier: {cost([*MONITOR, 'send', *given], 1, source)}", flush=True)
+
+
 if __name__ == "__main__":
-    parts = {each.__name__: each for each in (peers, replay, growth, classes)}
+    parts = {each.__name__: each for each in (peers, replay, growth, classes, state, send)}
     with tempfile.TemporaryDirectory() as scratch:
         for name in sys.argv[1:] or parts:
             parts[name](scratch)
