@@ -138,7 +138,11 @@ def validated(document: yaml_file.Document) -> Config:
         raise InputError(f"{document.place(path)}: {problem}{'' if problem[-1] in '.?' else '.'}") from None
 
 
-_STAND_INS: dict[str | int, str] = {"state": "postgresql://", "schema_registry": "http://registry"}
+_STAND_INS: dict[str | int, str] = {
+    "state": "postgresql://",
+    "schema_registry": "http://registry",
+    "listen": "host:1",
+}
 _PLAINER = {
     "missing": "it is required",
     "too_short": "it must not be empty",

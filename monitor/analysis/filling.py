@@ -66,6 +66,28 @@ def of_check(
     return lacking & (own | {PAIRS} if catalog.is_compared(check.metrics[0]) else own)
 
 
+def meanwhile(check: Check, lacking: Lacking) -> tuple[Check, str | None]:
+    """The check while its own window lacks these, and why it cannot be judged at all, if so."""
+    metric, reason = check.metrics[0], f"{INCOMPLETE}: its window has yet to fill"
+    if metric.unit == "count" and lacking & {
+        PANES,
+        Part("dimension", check.dimension),
+        *[PAIRS] * catalog.is_compared(metric),
+    }:
+        return check, reason
+    if metric.name not in catalog.OF_FEATURES:
+        return check, None
+    filled = tuple(name for name in check.classes if Part("feature", name) not in lacking)
+    return (
+        replace(check, features=filled) if filled and check.features else check
+    ), None if filled else reason
+
+
+def names(lacking: Lacking, span: str) -> set[str]:
+    """For a person. `span` names the one that lacks them."""
+    return {span if each == PANES else str(each) for each in lacking}
+
+
 def noted(rows: Rows, lacking: Collection[Part], settings: AnalysisSettings) -> Rows:
     """With the note on each row that rests on one of these, even if it has no value."""
     if not lacking:

@@ -71,6 +71,7 @@ class Reader:
         longest: dict[View, Measures] = {}
         told: dict[tuple[str, str], Sequence[Contrast]] = {}
         nowcasts, unfilled = {}, reference.lacking[False] | reference.lacking[True]
+        names = filling.names(unfilled, "the reference")
         if self._nowcaster:
             nowcasts = self._nowcaster.measures(clock, lambda window: self._measures("recent", window, clock))
         for view in settings.shown_views:
@@ -79,6 +80,7 @@ class Reader:
                 measures = nowcasts[window] if view == "nowcast" else self._measures(view, window, clock)
                 found = list(self._rows(view, window, measures, harm, reference, now))
                 unfilled |= self._lacking(view, window, clock)
+                names |= filling.names(self._lacking(view, window, clock), f"{view} {window.name}")
                 blocks += [Block(view, window.name, *span, rows) for rows, _ in found if len(rows)]
                 failures |= {rows.check or "": failed for rows, failed in found if failed}
                 ends[view, window.name], damaged[view, window.name] = span.end, harm.reason
@@ -93,19 +95,23 @@ class Reader:
             ends["reference", ALL] = end
             damaged["reference", ALL] = reference.damage[True] or reference.damage[False]
         reasons = {slot: reason for slot, reason in damaged.items() if reason}
-        signs, names = self._warnings(longest, spelt or {}, unfilled), sorted(map(str, unfilled))
-        every = *blocks, *reference_blocks
-        return Snapshot(clock, self._model, every, ends, signs, reasons, failures, told, names)
+        signs, every = self._warnings(longest, spelt or {}, unfilled), (*blocks, *reference_blocks)
+        return Snapshot(clock, self._model, every, ends, signs, reasons, failures, told, sorted(names))
 
     def reference(self, clock: int) -> Reference:
         return self._reference(_Now(clock, self._timelines.losses))[0].measures
 
     def _measures(self, view: View, window: Window, clock: int) -> Measures:
         slot, span = (view, window.name), self._settings.span(view, window, clock)
-        totals = (self._timelines.total(name, slot, span) for name in views.TIMELINES[view])
+        totals = (self._total(name, slot, span) for name in views.TIMELINES[view])
         return self._latest(
             slot, lambda *own: measure(merge(own), self._settings, self._metrics[view]), *totals
         )
+
+    def _total(self, timeline: str, slot: Hashable, span: Span) -> Tally:
+        """Of as much as the panes can give. The nowcast shares the totals of whole spans."""
+        served = self._timelines.eras.served(span)
+        return self._timelines.total(timeline, slot if served == span else ("served", slot), served)
 
     def _compared(self, slot: Hashable, measures: Measures) -> Compared:
         return self._latest(
@@ -134,7 +140,7 @@ class Reader:
             yield self._latest(("rows", slot, place), self._noted, each, harm.note, of_reference, own), ()
         if view == "recent":
             of_feeds = feeds.measures(
-                timelines.total("feed", slot, window.until(now.clock)), timelines.feeds, now.clock
+                self._total("feed", slot, window.until(now.clock)), timelines.feeds, now.clock
             )
             yield filling.noted(of_feeds.rows.noting(harm.note), lacking & {PANES}, settings), ()
         for check in settings.all_checks:
@@ -145,7 +151,8 @@ class Reader:
                 found = self._latest("quiet", partial(feeds.verdict, check), quiet)
                 unfilled = filling.of_rhythm(timelines)
             elif check.metrics[0] in catalog.FEEDS:  # they tell what did come
-                found, unfilled = checks.judge(check, [of_feeds], None, settings.task), lacking & {PANES}
+                _, too_early = filling.meanwhile(check, unfilled := lacking & {PANES})
+                found = checks.judge(check, [of_feeds], None, settings.task, too_early)
             else:
                 found = self._verdicts(check, measured, harm, window, reference, now)
                 found = found._replace(rows=self._blame.explained(found, check, window, now.clock, measures))
@@ -173,7 +180,10 @@ class Reader:
             if check.compares and Part("dimension", check.dimension) in reference.lacking[needs_labels]:
                 is_known = reference.measures.of(needs_labels).segments.of_dimension(check.dimension).any()
                 lost = lost if is_known else lost or f"the reference has no {check.dimension} yet"
-            own, past = replace(check, view=view), self._past(check, view, window, now)
+            span = self._settings.span(view, window, now.clock)
+            lacking = filling.of_span(view, span, self._settings, self._timelines)
+            own, too_early = filling.meanwhile(replace(check, view=view), lacking)
+            lost, past = lost or too_early, self._past(own, view, window, now)
             given = own, measured, reference.measures, self._settings.task, lost, past
             return self._latest(("check", check.name, view), checks.judge, *given), lost
 
@@ -188,7 +198,8 @@ class Reader:
         return found
 
     def _past(self, check: Check, view: View, window: Window, now: _Now) -> Past | None:
-        if check.rule in ("min", "max"):
+        start = self._settings.span(view, window, now.clock).start
+        if check.rule in ("min", "max") or start < self._timelines.eras.kept.get(window.pane, start):
             return None
 
         def lost(span: Span) -> bool:
@@ -202,8 +213,8 @@ class Reader:
             harm = self._damage_of(Contents(view, span, window.pane, *held), now)
             return bool(harm.to(check.metrics[0].labels or view == "arrived"))
 
-        slot = "stretches", check.name, view
-        stretches = self._latest(slot, partial(Stretches, check, view, self._settings, self._timelines))
+        slot, given = ("stretches", check.name, view), (check, view, self._settings, self._timelines)
+        stretches = self._latest(slot, lambda _: Stretches(*given), check.features)
         return stretches.at(now.clock, now.losses and (now.losses, self._timelines.revision), lost)
 
     def _warnings(
@@ -272,7 +283,7 @@ class Reader:
                 names = views.TIMELINES["settled"] if needs_labels else views.OUTPUTS
                 # The metrics that need labels need no samples, which are slow to add up.
                 totals = [
-                    timelines.total(name, slot, span)
+                    self._total(name, slot, span)
                     for name in names
                     if name not in ("samples", "features") or not needs_labels
                 ]

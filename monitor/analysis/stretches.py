@@ -80,6 +80,7 @@ class Stretches:
         settings, window = self.settings, self.window
         span = settings.span(self.view, window, clock)
         floor = looked_back_on(self.view, window, clock, settings, self.timelines).start
+        floor = max(floor, -(-self.timelines.eras.kept.get(window.pane, floor) // window.pane) * window.pane)
         if self.view != "nowcast":
             changed = self.own.changed()
             self._changes += changed < span.end

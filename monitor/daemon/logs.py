@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from monitor.base.terminal import printable
 from monitor.daemon.pauses import Pause
 from monitor.model import Model
+from monitor.model.costs import Cost
 
 log = logging.getLogger("monitor")
 
@@ -96,3 +97,11 @@ class Rejections:
                 "Rejected %s. The newest is at %s: %s.", reasons, newest.place, newest.detail
             )
             self._unlogged, self._next = Counter(), time.monotonic() + _QUIET
+
+
+def tell_costs(by_model: Mapping[str, Sequence[Cost]]) -> None:
+    for name, costs in by_model.items():
+        for cost in costs:
+            about(name).log(
+                logging.WARNING if cost.is_grave else logging.INFO, "A change of settings, %s", cost
+            )

@@ -11,7 +11,7 @@ from hashlib import blake2b
 
 from monitor.config import Config
 from monitor.daemon.intake import Intake, topics
-from monitor.daemon.logs import log
+from monitor.daemon.logs import log, tell_costs
 from monitor.daemon.loop import DATABASE
 from monitor.daemon.pauses import Pause
 from monitor.daemon.rebuild import Rebuild
@@ -140,7 +140,7 @@ class Replica:
 
     def _open(self, config: Config, rebuild: Collection[str]) -> None:
         """Nothing changes, here or in the database, until all that can be refused has passed."""
-        journals, running = {}, {each.name: each for each in self.runners}
+        journals, costs, running = {}, {}, {each.name: each for each in self.runners}
         for settings in config.models.values():
             references.load(settings)
         with self._database.catalog() as catalog:
@@ -149,8 +149,9 @@ class Replica:
                 stores, settings = filter(None, (store, catalog.replaced(name))), config.models[name]
                 journals[name] = [Journal(self._database, each.prefix, name) for each in stores]
                 if before := catalog.reshape(name, fingerprints[name]):
-                    reshape(name, settings, shaped_by(settings, before), journals[name][0])
+                    costs[name] = reshape(name, settings, shaped_by(settings, before), journals[name][0])
             catalog.commit()
+        tell_costs(costs)
         runners = []
         for name, settings in config.models.items():
             old = running.get(name)

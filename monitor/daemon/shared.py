@@ -12,6 +12,7 @@ from monitor.engine import losses
 from monitor.engine.timelines import TIMELINES
 from monitor.engine.windows import FOREVER
 from monitor.model import Model
+from monitor.model.costs import Cost
 from monitor.model.intake import Joined
 from monitor.sources.records import Records
 from monitor.stores.postgres.connection import Conflict
@@ -28,10 +29,10 @@ class Behind(Exception):
     """The deltas that the model lacks have been folded and deleted. A new one must take its place."""
 
 
-def reshape(name: str, settings: AnalysisSettings, before: AnalysisSettings, journal: Journal) -> None:
+def reshape(name: str, settings: AnalysisSettings, before: AnalysisSettings, journal: Journal) -> list[Cost]:
     """Within the catalog's transaction: carry a state over to other settings, and shut out the old ones."""
     journal.head(lock=True)
-    SharedModel(name, settings, journal).reshape(before)
+    return SharedModel(name, settings, journal).reshape(before)
 
 
 class SharedModel(Model):
@@ -72,11 +73,12 @@ class SharedModel(Model):
                 self.timelines.reload(self._stored_runs.__getitem__, since, self.clock or -FOREVER)
                 self._unfolded, self._folded_at = 0, time.monotonic()
 
-    def reshape(self, before: AnalysisSettings) -> None:
+    def reshape(self, before: AnalysisSettings) -> list[Cost]:
         with self.amending() as head:
-            super().reshape(before)
+            costs = super().reshape(before)
             self.journal.fold(self._runs, head, self._serial)
             self.journal.fence()
+        return costs
 
     @contextlib.contextmanager
     def amending(self) -> Iterator[Head]:

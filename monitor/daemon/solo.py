@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from monitor.config import Config
 from monitor.daemon import backups
 from monitor.daemon.intake import Intake
+from monitor.daemon.logs import tell_costs
 from monitor.daemon.pauses import Pause
 from monitor.daemon.rebuild import Rebuild
 from monitor.daemon.runner import Runner
@@ -72,20 +73,21 @@ class Solo:
         """Nothing changes, here or on disk, until all that can be refused has passed."""
         catalog, running = Catalog(self._database), {each.name: each for each in self.runners}
         fingerprints = {name: model.fingerprint() for name, model in config.models.items()}
-        stores, runners = catalog.open_all(fingerprints, rebuild), []
+        stores, runners, costs = catalog.open_all(fingerprints, rebuild), [], {}
         for name, settings in config.models.items():
             if name in running and running[name].serves(settings):
                 runners.append(running[name])
                 continue
             model, old = Model(name, settings, stores[name]), catalog.replaced(name)
             if before := catalog.reshape(name, fingerprints[name]):
-                model.reshape(shaped_by(settings, before))
+                costs[name] = model.reshape(shaped_by(settings, before))
             plan = Rebuild(Model(name, settings, old), settings, self._discard_history) if old else None
             runners.append(Runner(config, model, plan))
             if name in running:
                 runners[-1].follow(running[name])
         self._intake = Intake(config, runners)
         catalog.commit()
+        tell_costs(costs)
         self._catalog, self._stores, self.runners = catalog, stores, runners
         self.idle_models = sorted(set(catalog.names) - config.models.keys())
         self._committed = time.monotonic()

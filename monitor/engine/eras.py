@@ -70,15 +70,15 @@ class Eras:
         """`stamps` are those of all events so far, and `needed` has each grain's earliest pane."""
         ended, begun = parts.changed(before, now)
         horizon = -FOREVER if clock is None else before.horizon(clock)
-        kept, fresh = {}, -(-stamps.end // before.grain) * before.grain  # where finer panes can begin
+        kept = {}
         for size in PANE_SIZES:
-            since = min((start for grain, start in needed.items() if grain <= size), default=fresh)
+            since = min((start for grain, start in needed.items() if grain <= size), default=stamps.end)
             has_all = size >= before.grain and since <= stamps.start
             kept[size] = max(self.kept.get(size, -FOREVER), -FOREVER if has_all else since)
         grains = [each for each in self.grains if each.until > horizon]
         for of_slices in (False, True):
             if (size := _grain(before, of_slices)) != _grain(now, of_slices):
-                grains.append(Grain(-(-stamps.end // size) * size, size, of_slices))
+                grains.append(Grain(stamps.end, size, of_slices))
         return Eras(
             self.number + 1,
             {part: start for part, start in self.added.items() if part not in ended}
@@ -124,10 +124,14 @@ class Eras:
 
     def lacking(self, span: Span, reach: int = 0) -> frozenset[Part]:
         """Those too for a span of panes, which may hold predictions from `reach` before it."""
-        is_kept = all(
-            any(edge % size == 0 and edge >= since for size, since in self.kept.items()) for edge in span
-        )
-        return self.unfilled(span.start - reach) | ({PANES} if self.kept and not is_kept else frozenset())
+        return self.unfilled(span.start - reach) | ({PANES} if self.served(span) != span else frozenset())
+
+    def served(self, span: Span) -> Span:
+        """The most of a span that the panes can give. A coarser one may hold events from beyond its edge."""
+        sizes = self.kept.items()
+        start = min((-(-max(span.start, since) // size) * size for size, since in sizes), default=span.start)
+        ends = [span.end // size * size for size, since in sizes if span.end // size * size >= since]
+        return Span(start, max([start, *ends])) if sizes else span
 
 
 def _grain(settings: EngineSettings, of_slices: bool) -> int:

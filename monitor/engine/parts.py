@@ -30,7 +30,7 @@ _NAMES = {
     "nowcast": "the nowcast",
     "pairs": "the pairing with the baseline",
     "rhythm": "the feeds' rhythm",
-    "panes": "a window or its reference",
+    "panes": "the panes",
 }
 
 

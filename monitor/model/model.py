@@ -16,6 +16,7 @@ from monitor.engine.timelines import TIMELINES, Timelines
 from monitor.engine.windows import FOREVER
 from monitor.model import intake
 from monitor.model.checkpoint import Checkpoint
+from monitor.model.costs import Cost, costs
 from monitor.model.intake import Joined, Taken
 from monitor.sources.records import Records, excerpt
 from monitor.stores import letters, references
@@ -71,7 +72,7 @@ class Model:
             self.settings, clock, own, self._reader.reference(clock), saved, dict(self.checkpoint.nowcasts)
         )
 
-    def reshape(self, before: AnalysisSettings) -> None:
+    def reshape(self, before: AnalysisSettings) -> list[Cost]:
         """Take over a state that other settings shaped, before anything else is done with it."""
         saved, (ended, _) = self.checkpoint, parts.changed(before, self.settings)
         self.timelines.reshape(before, self.clock)
@@ -85,6 +86,7 @@ class Model:
         self._saved_horizon = self.horizon
         self.held.list_by(self.timelines.eras.first_grace)
         self._stage()
+        return list(costs(before, self.settings, self.timelines.eras, self.clock))
 
     def take(self, batch: Batch, records: Records, wall: int) -> Taken:
         joined = self.join(batch, wall)

@@ -6,7 +6,8 @@ from monitor.base.errors import InputError
 from monitor.config import ModelConfig
 from monitor.model import Model
 from monitor.stores import rocks
-from monitor.stores.catalog import Catalog, Fingerprint
+from monitor.stores.catalog import Catalog
+from monitor.stores.fingerprints import Fingerprint
 
 UNSETTLED = ["predictions", "labels"]  # it has no offsets, so any topics will do
 

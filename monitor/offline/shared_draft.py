@@ -6,7 +6,7 @@ from monitor.base.errors import RunError
 from monitor.config import ModelConfig
 from monitor.model import Model
 from monitor.offline.draft import UNSETTLED, require_room
-from monitor.stores.catalog import Fingerprint
+from monitor.stores.fingerprints import Fingerprint
 from monitor.stores.postgres.database import Database
 from monitor.stores.postgres.held import HeldRows
 from monitor.stores.postgres.journal import Journal

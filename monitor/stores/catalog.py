@@ -12,7 +12,7 @@ from monitor.base.errors import InputError, RunError
 from monitor.stores.fingerprints import Fingerprint, differences, needing_rebuild
 from monitor.stores.store import Store
 
-FORMAT = 2  # it adds eras, so a state keeps format 1 until its settings first change
+FORMAT = 2  # it adds eras, so a state of format 1 keeps that until its settings first change
 _OWN, _KEY = 0, b"catalog"  # the catalog is the one key of generation 0
 
 S = TypeVar("S", bound=Store, covariant=True)
@@ -34,7 +34,7 @@ class Catalog(Generic[S]):
         [stored] = self._store(_OWN).get([_KEY])
         if stored is None and next(database.store(b"").scan(b"", b"\xff" * 8), None):
             raise RunError(f"{database} holds another program's database. Set `state` to an empty folder.")
-        empty: dict[str, Any] = {"format": 1, "generations": 0, "models": {}}
+        empty: dict[str, Any] = {"format": FORMAT, "generations": 0, "models": {}}
         self._contents = json.loads(stored) if stored else empty
         if (found := self._contents["format"]) > FORMAT:
             raise RunError(

@@ -1,24 +1,23 @@
 """What a configuration would do, found out without running it."""
 
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 import polars as pl
 
+from monitor.analysis import warnings
 from monitor.base.errors import InputError, RunError, suggest
 from monitor.base.figures import counted
-from monitor.base.settings import spell
 from monitor.config import Config, ModelConfig
-from monitor.engine import limits, parts, segments
+from monitor.engine import limits, segments
 from monitor.engine.events import Batch
-from monitor.engine.parts import PANES, RHYTHM
 from monitor.engine.segments import MISSING, VERSION
 from monitor.engine.timelines import Timelines
-from monitor.engine.windows import trailing
 from monitor.model import Model
+from monitor.model.costs import costs
 from monitor.model.intake import timely
 from monitor.offline import columns
 from monitor.outputs import series_count
@@ -58,7 +57,8 @@ def validate(config: Config, offline: bool) -> Iterator[Finding]:
         }
         for topic, own in batches.items():
             yield from _of_topic(name, settings, topic, sample[topic], own)
-        yield _of_series(name, settings, [each for own in batches.values() for each in own])
+        every = [each for own in batches.values() for each in own]
+        yield from (*_doubts(name, settings, every), _of_series(name, settings, every))
     if offline and not isinstance(config.state, Path):
         yield Finding("ok", "state", "it names no folder here, so --offline leaves it out.")
     else:
@@ -102,7 +102,7 @@ def _of_topic(
     given = f"{counted(made, 'prediction')} and {counted(labels, 'label')}"
     told = f"the newest {counted(size, 'record')} of {topic} give {given}"
     if not rejected:
-        yield Finding("ok", name, f"{told}.")
+        yield Finding("ok" if made or labels else "warning", name, f"{told}.")
     else:
         faults = [fault for each in batches for fault in each.rejected]
         [(reason, _)] = Counter(each.reason for each in faults).most_common(1)
@@ -173,35 +173,19 @@ def _of_rebuild(name: str, changes: Sequence[str]) -> Iterator[Finding]:
     yield Finding("warning", name, advice)
 
 
-def _costs(model: Model, now: ModelConfig) -> Iterator[Finding]:
-    before, clock, found = model.settings, model.clock, defaultdict[str, list[str]](list)
-    ended, begun = parts.changed(before, now)
-    for part in (each for each in ended if each != RHYTHM):
-        found["costs nothing but its own history"].append(
-            f"{part} {'is changed' if part in begun else 'goes'}"
-        )
-    found["starts empty"] += [str(each) for each in begun if each != RHYTHM]
-    if before.grace != now.grace:
-        found["costs nothing"].append(f"`grace` goes from {spell(before.grace)} to {spell(now.grace)}")
-    if before.fixed and not now.fixed:
-        found["lost history"].append("the reference by dates goes, and only a rebuild brings it back")
-    sizes = [{each.size for each in settings.windows} for settings in (before, now)]
-    found["costs nothing"] += [
-        f"the window {each.name} goes" for each in before.windows if each.size not in sizes[1]
+def _costs(model: Model, now: ModelConfig) -> list[Finding]:
+    eras = Timelines(now, saved=model.timelines.saved()).eras_after(model.settings, model.clock)
+    found = costs(model.settings, now, eras, model.clock)
+    return [Finding("warning" if each.is_grave else "ok", model.name, str(each)) for each in found] or [
+        Finding("ok", model.name, "costs nothing: the state has these settings.")
     ]
-    if (shorter := before.longest.size - now.longest.size) > 0:
-        found["lost history"].append(
-            f"the state is as long as 8 of the longest window, so its oldest {spell(8 * shorter)} go"
-        )
-    eras = Timelines(now, saved=model.timelines.saved()).eras_after(before, clock)
-    for window in (each for each in now.windows if each.size not in sizes[0]):
-        spans = [now.span(view, window, clock) for view in ("recent", "settled")] if clock else []
-        spans += [trailing(each) for each in spans if window == now.longest and now.reference is None]
-        served = [PANES not in eras.lacking(each) for each in spans]
-        cost = "costs nothing" if all(served) else "starts partly filled" if any(served) else "starts empty"
-        found[cost].append(f"the window {window.name}")
-    for cost, changes in found.items():
-        for change in changes:
-            yield Finding("warning" if cost == "lost history" else "ok", model.name, f"{cost}: {change}.")
-    if not any(found.values()):
-        yield Finding("ok", model.name, "costs nothing: the state has these settings.")
+
+
+def _doubts(name: str, settings: ModelConfig, batches: Sequence[Batch]) -> Iterator[Finding]:
+    if not batches or (rows := pl.concat(each.predictions for each in batches)).is_empty():
+        return
+    seen = {dimension: set(rows[segments.column(dimension)]) for dimension in settings.baselines}
+    yield from (Finding("warning", name, each) for each in warnings.of_baselines(seen, settings))
+    if settings.ids == "unique" and (ids := rows["id"].n_unique()) < len(rows) / 10:
+        text = f"{len(rows):,} predictions have only {counted(ids, 'id')}. Is `fields.id` right?"
+        yield Finding("warning", name, f"{text} For the ids of customers or sensors, set `ids: recurring`.")

@@ -32,6 +32,7 @@ def with_changes(live, **change):
     return file
 
 
+@pytest.mark.slow
 def test_validate_says_what_each_difference_costs_and_changes_nothing(live):
     before = live.readings()
     for change, status, said in [
@@ -39,9 +40,11 @@ def test_validate_says_what_each_difference_costs_and_changes_nothing(live):
         ({"grace": "2h"}, 0, "costs nothing: `grace` goes from 10m to 2h"),
         ({"windows": ["1h", "2h", "6h"]}, 0, "costs nothing: the window 2h"),
         ({"windows": ["1h", "6h", "5d"]}, 0, "starts (partly filled|empty): the window 5d"),
-        ({"windows": ["1h"]}, 0, "lost history: .* oldest 1d16h go"),
-        ({"segments": []}, 0, "costs nothing but its own history: the dimension country goes"),
+        ({"windows": ["1h"]}, 0, "lost history: .* oldest 1d16h"),
+        ({"segments": []}, 0, "costs nothing: the dimension country goes"),
         ({"features": ["score", "country"]}, 0, "starts empty: the feature country"),
+        ({"windows": ["6h", "1d"]}, 0, "warning m: moves checks: .* from 6h to 1d"),
+        ({"baselines": {"country": "de"}}, 0, "warning m: No prediction has the baseline"),
         ({"label_wait": "2h"}, 2, "needs a rebuild: `label_wait` was 1h and is now 2h"),
         ({"segments": ["contry"]}, 2, "none of those records has 'contry'.* 'country'"),
         ({"fields": {"score": "p"}}, 2, "rejected, most as missing_"),
@@ -80,6 +83,7 @@ def test_validate_names_a_missing_topic(kafka, tmp_path):
     assert (found.status, "no-such-topic" in found.out, "there is no record" in found.out) == (2, True, True)
 
 
+@pytest.mark.slow
 def test_a_reference_from_the_state_is_that_from_the_logs(live, tmp_path):
     saved, logged, span = tmp_path / "saved", tmp_path / "logged", (FIRST + 10 * HOUR, FIRST + 30 * HOUR)
     flags = "--config", live.config_file, "--to", span[1]
@@ -100,6 +104,7 @@ def test_a_reference_from_the_state_is_that_from_the_logs(live, tmp_path):
     assert "the span is empty" in refusal("save-reference", saved, *flags, "--from", span[1])
 
 
+@pytest.mark.slow
 def test_a_backup_of_a_running_daemon_carries_on_exactly(embedded, daemon, tmp_path):
     settings, (predictions, labels) = model(embedded), events(600)
     early = sum(each["ts"] < predictions[299]["ts"] for each in labels)

@@ -120,6 +120,7 @@ def test_a_failing_check_stays_failing_when_the_topics_have_lost_their_past(kafk
         assert (live.gauge(OK), verdict()) == (1, before), change
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("spoil", "said"),
     [
@@ -148,6 +149,7 @@ def test_a_bad_file_changes_nothing(embedded, bench, caplog, spoil, said):
     assert live.start().catch_up().readings() == before
 
 
+@pytest.mark.slow
 def test_models_come_and_go_and_checks_change(embedded, bench):
     settings, (predictions, labels) = model(embedded), events(100)
     send(embedded, settings, predictions, labels)
@@ -163,6 +165,7 @@ def test_models_come_and_go_and_checks_change(embedded, bench):
     assert "incomplete until they fill: the dimension plan" in live.page("/")
 
 
+@pytest.mark.slow
 def test_sighup_reloads_with_no_gap_in_the_gauges(embedded, daemon):
     settings = model(embedded)
     send(embedded, settings, *events(300))

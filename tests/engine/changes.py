@@ -84,5 +84,6 @@ def assert_whole_readings_as_replayed(live, predictions, labels, settings):
     wrong = [(key, each, theirs.get(key)) for key, each in own.items() if each != theirs.get(key)]
     assert not wrong, f"{len(wrong)} of {len(own)} differ: {wrong[:3]}"
     if not live["reason"].str.contains("incomplete").any():
-        assert own.keys() == theirs.keys()
+        dimensions = set(live["dimension"])  # one that has only just begun has no rows
+        assert own.keys() == {key for key in theirs if key[2] in dimensions}
     return len(own)

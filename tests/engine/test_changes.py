@@ -104,6 +104,7 @@ def test_what_a_change_does_not_touch_is_whole_at_once(traffic, change, touched)
     changes.assert_whole_readings_as_replayed(live, *traffic, settings=BASE | change)
 
 
+@pytest.mark.slow
 def test_what_starts_empty_fills_and_older_predictions_labels_do_not_skew_it(traffic):
     events, bare = [*chain(*traffic)], BASE | {"segments": [], "features": [], "baselines": {}}
     driver = fed(Changing(**bare | {"windows": ["2m"], "views": ["recent"]}), events, 0, 1100)
@@ -149,3 +150,28 @@ def test_a_longer_grace_brings_back_nothing_that_was_forgotten():
 def test_which_changes_need_a_rebuild(change, needs):
     found = needing_rebuild(model_config(BASE).fingerprint(), model_config(BASE | change).fingerprint())
     assert [each.split("`")[1] for each in found] == [needs] * bool(needs)
+
+
+def test_a_finer_window_holds_only_what_its_panes_can_tell_and_fills_in_its_own_length():
+    plain = {"task": "binary", "label_wait": "1m", "grace": "1m", "windows": ["1d"]}
+    check = {"name": "volume", "metric": "predictions", "min": 20, "window": "2m"}
+    driver, hour = Changing(**plain), START + 3600
+    for second in range(0, 900, 30):
+        driver.send(
+            *({"id": each, "ts": hour + each, "score": 0.5} for each in range(second, second + 30, 5))
+        )
+        if second == 120:
+            driver.change(**plain | {"windows": ["2m", "1d"], "checks": [check]})
+        rows = driver.read(hour + second + 30).filter(window="2m", segment="all")
+        assert (rows.filter(metric="predictions")["value"] <= 24).all()
+        verdict = rows.filter(metric="check_failing")["value"].to_list()
+        assert verdict == ([] if second < 120 else [None] if second < 240 else [0])
+
+
+def test_a_check_of_a_new_feature_waits_for_its_window(traffic):
+    check = {"name": "gaps", "metric": "feature_missing_ratio", "feature": "new", "max": 0.5}
+    driver = fed(Changing(**BASE), [*chain(*traffic)], 0, 300)
+    driver.change(**BASE | {"features": ["age", "new"], "checks": [check]})
+    for start, end, verdict in ((300, 305, None), (305, 430, 1)):
+        rows = fed(driver, [*chain(*traffic)], start, end).read(START + end)
+        assert rows.filter(pl.col("class") == "gaps")["value"].item() == verdict

@@ -205,6 +205,9 @@ def test_a_plain_run_with_the_old_settings_abandons_a_rebuild(tmp_path, rebuilt_
 
 
 def test_a_newer_format_is_refused(tmp_path, monkeypatch):
+    with monkeypatch.context() as earlier:
+        earlier.setattr(catalog, "FORMAT", 1)
+        use(tmp_path, OLD)
     use(tmp_path, OLD)
     with monkeypatch.context() as earlier:
         earlier.setattr(catalog, "FORMAT", 1)

@@ -16,7 +16,7 @@ from monitor.analysis.nowcast.evidence import Moment, moment, silence, unusual, 
 from monitor.analysis.nowcast.fit import spread_of
 from monitor.analysis.nowcast.training import Training
 from monitor.analysis.segments import Segments
-from monitor.engine.parts import NOWCAST
+from monitor.engine.parts import NOWCAST, PANES
 from monitor.engine.segments import whole_count
 from monitor.engine.settings import EngineSettings
 from monitor.engine.timelines import Timelines
@@ -84,14 +84,8 @@ class Nowcaster:
             reason = reason or f"a nowcast takes at most {MOST_CLASSES} classes"
         found, shown = {}, None
         for window, (own, unsettled) in windows.items():
-            is_new = NOWCAST in self._timelines.eras.unfilled(window.until(clock).start)
-            if (
-                lack := "no predictions"
-                if own.empty
-                else "the view began within this window"
-                if is_new
-                else reason
-            ):
+            is_new = {NOWCAST, PANES} & self._timelines.eras.lacking(window.until(clock))
+            if lack := "no predictions" if own.empty else "its window has yet to fill" if is_new else reason:
                 found[window] = self._latest(window, self._unknown, own, lack)
                 continue
             shown = shown or self._latest("lead-in", _lead_in, training, classes, lead_in, own.segments)

@@ -72,8 +72,9 @@ class Journal:
             )
         if not found:
             raise Replaced(
-                f"its state in {self.database} is gone: another replica has finished a "
-                "rebuild, or given one up. Start this one again, with the settings that the others have"
+                f"its state in {self.database} is gone: a replay has replaced it, or "
+                "another replica has finished a rebuild, or given one up. "
+                "Start this one again, with the settings that the others have"
             )
         [(serial, folds, folded, clock, notes)] = found
         return Head(serial, folds, folded, clock, json.loads(notes))
