@@ -8,9 +8,9 @@ import numpy as np
 
 from monitor.analysis import catalog
 from monitor.analysis.measure import Measures
-from monitor.analysis.segments import Segments, WordRange
+from monitor.analysis.segments import Segments
 from monitor.engine import shadows
-from monitor.engine.segments import VERSION
+from monitor.engine.segments import VERSION, WordRange
 from monitor.engine.settings import EngineSettings
 from monitor.tally import Bools, Floats, Ints
 from monitor.tally.arrays import distinct, find, picked, spread

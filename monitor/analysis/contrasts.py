@@ -52,10 +52,10 @@ def contrasts(
     return found
 
 
-def over_periods(periods: Periods, first: Metric | None = None) -> tuple[list[Contrast], tuple[int, int]]:
+def over_periods(periods: Periods) -> tuple[list[Contrast], tuple[int, int]]:
     """And the periods of the versions' comparison: unpaired, from the first that had both to the last."""
     settings, every = periods.settings, (0, len(periods))
-    found = contrasts(comparison.compared(periods.whole, settings), settings, first)
+    found = contrasts(comparison.compared(periods.whole, settings), settings)
     if VERSION not in settings.baselines or any(each.pooled for each in found):
         return found, every
     baseline = f"{VERSION}\0{settings.baselines[VERSION]}"
@@ -63,7 +63,7 @@ def over_periods(periods: Periods, first: Metric | None = None) -> tuple[list[Co
     both = [place for place, words in enumerate(named) if baseline in words and len(words) > 1]
     span = (both[0], both[-1] + 1) if both else every
     shared = comparison.compared(periods.stretches(span, None), settings)
-    narrowed = contrasts(shared, settings, first, None if both else comparison.APART)
+    narrowed = contrasts(shared, settings, doubt=None if both else comparison.APART)
     return [
         own if own.dimension == VERSION else each for own, each in zip(narrowed, found, strict=True)
     ], span

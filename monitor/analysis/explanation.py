@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from monitor.analysis import candidates, causes, drift, ranking, signals
+from monitor.analysis import candidates, catalog, causes, drift, ranking, signals
 from monitor.analysis.candidates import Read
 from monitor.analysis.causes import Cause, Kind, Level, Sides
 from monitor.analysis.margins import least_difference
@@ -74,8 +74,7 @@ class Comparison(NamedTuple):
 
 def explainable(settings: AnalysisSettings) -> list[Metric]:
     """Chance can be told from a change only where there is an interval, or a fraction."""
-    plain = (each for each in settings.task.metrics if not each.classes)
-    return [each for each in plain if each.interval or (each.better and each.unit == "fraction")]
+    return [each for each in catalog.comparable(settings.task) if not each.classes]
 
 
 @np.errstate(all="ignore")

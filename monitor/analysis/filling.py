@@ -58,29 +58,30 @@ def of_check(
     for view in filter(None, (check.view, check.fallback)):
         lacking |= of_window(view, window, clock, settings, timelines)
         if check.rule not in ("min", "max") and view != "nowcast":
-            start = looked_back_on(view, window, clock, settings, timelines).start
+            start = looked_back_on(view, window, clock, settings, timelines)
             lacking |= of_span(view, Span(start, start + window.pane), settings, timelines)
+    return lacking & _parts_of(check)
+
+
+def _parts_of(check: Check) -> set[Part]:
+    """Those that it may rest on."""
     own = {PANES, NOWCAST, RHYTHM, Part("dimension", check.dimension)}
     if check.metrics[0].name in catalog.OF_FEATURES:
         own |= {Part("feature", name) for name in check.classes}
-    return lacking & (own | {PAIRS} if catalog.is_compared(check.metrics[0]) else own)
+    return own | {PAIRS} if catalog.is_compared(check.metrics[0]) else own
 
 
 def meanwhile(check: Check, lacking: Lacking) -> tuple[Check, str | None]:
     """The check while its own window lacks these, and why it cannot be judged at all, if so."""
     metric, reason = check.metrics[0], f"{INCOMPLETE}: its window has yet to fill"
-    if metric.unit == "count" and lacking & {
-        PANES,
-        Part("dimension", check.dimension),
-        *[PAIRS] * catalog.is_compared(metric),
-    }:
+    if metric.unit == "count" and lacking & _parts_of(check):
         return check, reason
     if metric.name not in catalog.OF_FEATURES:
         return check, None
     filled = tuple(name for name in check.classes if Part("feature", name) not in lacking)
-    return (
-        replace(check, features=filled) if filled and check.features else check
-    ), None if filled else reason
+    if not filled:
+        return check, reason
+    return replace(check, features=filled) if check.features else check, None
 
 
 def names(lacking: Lacking, span: str) -> set[str]:

@@ -52,7 +52,7 @@ def gate(
     doubt: str | None = None,
 ) -> Gate:
     """It passes if the whole 95% interval of the difference is within the margin."""
-    labelled = of.tally.amount("labelled") + of.tally.amount("defaulted")
+    labelled = of.size(catalog.PAIRED)
     groups = {
         contrasts.who_and_where(*name, settings): group
         for group in labelled.nonzero()[0].tolist()

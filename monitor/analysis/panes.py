@@ -11,9 +11,9 @@ import numpy as np
 from monitor.analysis import catalog, comparison
 from monitor.analysis.measure import Measures, measure
 from monitor.analysis.readings import ALL
-from monitor.analysis.segments import Segments, WordRange
+from monitor.analysis.segments import Segments
 from monitor.base.settings import SECOND
-from monitor.engine.segments import MISSING, VERSION
+from monitor.engine.segments import MISSING, VERSION, WordRange
 from monitor.engine.settings import EngineSettings
 from monitor.engine.timelines import Timelines
 from monitor.engine.windows import FOREVER, Span

@@ -78,9 +78,10 @@ class Reader:
             for window in settings.windows:
                 span, harm = settings.span(view, window, clock), self._damage(view, window, now)
                 measures = nowcasts[window] if view == "nowcast" else self._measures(view, window, clock)
-                found = list(self._rows(view, window, measures, harm, reference, now))
-                unfilled |= self._lacking(view, window, clock)
-                names |= filling.names(self._lacking(view, window, clock), f"{view} {window.name}")
+                lacking = filling.of_window(view, window, clock, settings, self._timelines)
+                found = list(self._rows(view, window, measures, harm, lacking, reference, now))
+                unfilled |= lacking
+                names |= filling.names(lacking, f"{view} {window.name}")
                 blocks += [Block(view, window.name, *span, rows) for rows, _ in found if len(rows)]
                 failures |= {rows.check or "": failed for rows, failed in found if failed}
                 ends[view, window.name], damaged[view, window.name] = span.end, harm.reason
@@ -122,17 +123,22 @@ class Reader:
         return [measures, self._compared(slot, measures)] if self._settings.baselines else [measures]
 
     def _rows(
-        self, view: View, window: Window, measures: Measures, harm: Damage, reference: _Reference, now: _Now
+        self,
+        view: View,
+        window: Window,
+        measures: Measures,
+        harm: Damage,
+        lacking: Lacking,
+        reference: _Reference,
+        now: _Now,
     ) -> Iterator[tuple[Rows, Sequence[Failure]]]:
         settings, timelines, slot = self._settings, self._timelines, (view, window.name)
-        measured, lacking = self._with_comparisons(slot, measures), self._lacking(view, window, now.clock)
+        measured = self._with_comparisons(slot, measures)
         if view != "nowcast":
             measured.append(self._latest(("drift", slot), drift, measures, reference.measures, settings.task))
         for place, each in enumerate(() if measures.empty else measured):
-            of_reference = (
-                reference.damage if place and not (harm.reason or isinstance(each, Compared)) else {}
-            )
             is_drift = place and not isinstance(each, Compared)
+            of_reference = reference.damage if is_drift and not harm.reason else {}
             own = {
                 labels: lacking | theirs if is_drift else lacking
                 for labels, theirs in reference.lacking.items()
@@ -159,9 +165,6 @@ class Reader:
                 unfilled = filling.of_check(check, now.clock, settings, timelines, reference.lacking)
             rows = self._latest(("filling", check.name), filling.noted, found.rows, unfilled, settings)
             yield rows, found.failures
-
-    def _lacking(self, view: View, window: Window, clock: int) -> Lacking:
-        return filling.of_window(view, window, clock, self._settings, self._timelines)
 
     def _verdicts(
         self,

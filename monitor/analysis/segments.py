@@ -4,27 +4,15 @@ from bisect import bisect_left
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
-from typing import NamedTuple
 
 import numpy as np
 
 from monitor.engine import segments, shadows
-from monitor.engine.segments import MISSING, OTHER, VERSION, WHOLE, Segment
+from monitor.engine.segments import MISSING, OTHER, VERSION, WHOLE, Segment, WordRange
 from monitor.engine.settings import EngineSettings
 from monitor.tally import Bools, Groups, Ints, Tally, merge
 from monitor.tally.arrays import collapse, distinct, picked
 from monitor.tally.table import Series, trimmed
-
-
-class WordRange(NamedTuple):
-    """A tally's words are sorted, so those of one dimension stand together."""
-
-    start: int
-    end: int
-
-    @staticmethod
-    def of(dimension: str, words: tuple[str, ...]) -> "WordRange":
-        return WordRange(bisect_left(words, f"{dimension}\0"), bisect_left(words, f"{dimension}\1"))
 
 
 @dataclass(frozen=True, eq=False)

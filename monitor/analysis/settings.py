@@ -104,8 +104,7 @@ class AnalysisSettings(EngineSettings):
         return catalog.of_model(self)
 
     def with_views(self, views: tuple[View, ...]) -> Self:
-        narrowed = self.model_copy(update={"views": views})
-        del narrowed.__dict__["all_checks"]
+        narrowed = self.but(views=views)
         narrowed.all_checks  # noqa: B018
         return narrowed
 

@@ -49,9 +49,9 @@ class Memo:
 
 def looked_back_on(
     view: View, window: Window, clock: int, settings: AnalysisSettings, timelines: Timelines
-) -> Span:
-    span = settings.span(view, window, clock)
-    return Span(max(timelines.kept(window, clock), trailing(span).start), span.end)
+) -> int:
+    """Where the oldest stretch may start."""
+    return max(timelines.kept(window, clock), trailing(settings.span(view, window, clock)).start)
 
 
 class Stretches:
@@ -79,7 +79,7 @@ class Stretches:
         """It equals the last one if nothing has changed. `lost` tells what the `losses` did to a stretch."""
         settings, window = self.settings, self.window
         span = settings.span(self.view, window, clock)
-        floor = looked_back_on(self.view, window, clock, settings, self.timelines).start
+        floor = looked_back_on(self.view, window, clock, settings, self.timelines)
         floor = max(floor, -(-self.timelines.eras.kept.get(window.pane, floor) // window.pane) * window.pane)
         if self.view != "nowcast":
             changed = self.own.changed()

@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from monitor.base.errors import InputError
-from monitor.base.terminal import printable
 from monitor.commands import flags
 
 
@@ -25,6 +24,7 @@ def status(
 ) -> None:
     """Show a running daemon's page in the terminal. Exit status 1 while a configured check fails."""
     from monitor.daemon import asking
+    from monitor.outputs import console
     from monitor.outputs import status as terminal
     from monitor.outputs.page import Details
 
@@ -40,6 +40,5 @@ def status(
         for name, check in checks
         if strict and check.unjudged
     ]
-    for line in unjudged:
-        print(printable(line).replace("\n", "\\n"))
+    console.say(*unjudged)
     raise typer.Exit(int(bool(unjudged) or any(check.state == "failing" for _, check in checks)))

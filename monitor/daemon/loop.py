@@ -151,7 +151,7 @@ class Loop:
         runners = self._worker.runners
         pauses = {each.name: self._worker.pauses(each) for each in runners}
         self.status = self.status._replace(problems=problems, pauses=pauses, turned=time.monotonic())
-        if runners and all(each.halted and each.halted.cause != "reconfigured" for each in runners):
+        if runners and all(each.halted and not each.is_reconfigured for each in runners):
             raise RunError("\n".join(f"{name}: {pause.text}." for name, [pause] in pauses.items()))
         self._problems.update(problems, pauses)
         return backlog

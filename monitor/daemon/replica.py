@@ -112,7 +112,7 @@ class Replica:
                 with runner.isolated():
                     self.runners[place] = runner if runner.halted else self._reloaded(runner)
         self._breaks = self._database.breaks
-        if any(each.halted and each.halted.cause == "reconfigured" for each in self.runners):
+        if any(each.is_reconfigured for each in self.runners):
             self._resume()
         backlog = self._intake.turn(wall, share := self._group.share())
         for place, runner in enumerate(self.runners):
@@ -171,18 +171,11 @@ class Replica:
         """Take up again the models whose state is back to this replica's settings."""
         with self._database.catalog(read_only=True) as catalog:
             for place, runner in enumerate(self.runners):
-                if not (
-                    runner.halted and runner.halted.cause == "reconfigured" and runner.name in catalog.names
-                ):
+                if not (runner.is_reconfigured and (name := runner.name) in catalog.names):
                     continue
-                if not differences(catalog.fingerprint(runner.name), runner.config.fingerprint()):
-                    journal = Journal(
-                        self._database,
-                        catalog.open(runner.name, runner.config.fingerprint()).prefix,
-                        runner.name,
-                    )
-                    model = SharedModel(runner.name, runner.config, journal)
-                    self.runners[place] = SharedRunner(self._config, model, runner.rebuild)
+                if not differences(catalog.fingerprint(name), own := runner.config.fingerprint()):
+                    journal = Journal(self._database, catalog.open(name, own).prefix, name)
+                    self.runners[place] = self._reloaded(runner, journal)
         self._join()
 
     def _join(self) -> None:
@@ -205,8 +198,8 @@ class Replica:
             runner.model.fold()
         return runner
 
-    def _reloaded(self, runner: SharedRunner) -> SharedRunner:
-        model = SharedModel(runner.name, runner.config, runner.model.journal)
+    def _reloaded(self, runner: SharedRunner, journal: Journal | None = None) -> SharedRunner:
+        model = SharedModel(runner.name, runner.config, journal or runner.model.journal)
         return SharedRunner(self._config, model, runner.rebuild)
 
     def _promote(self, runner: SharedRunner) -> None:

@@ -94,6 +94,11 @@ class Runner:
                 "bug", f"a bug has halted it ({type(error).__name__}). The log has the details"
             )
 
+    @property
+    def is_reconfigured(self) -> bool:
+        """Whether it waits for the state to have its settings again."""
+        return self.halted is not None and self.halted.cause == "reconfigured"
+
     def serves(self, settings: ModelConfig) -> bool:
         """Whether a reload can leave it as it is. A reference's file may have changed."""
         return _same(self.config, settings) and not (self.halted or isinstance(settings.reference, Path))

@@ -46,9 +46,8 @@ def of(settings: EngineSettings) -> dict[Part, Hashable]:
 def changed(before: EngineSettings, now: EngineSettings) -> tuple[list[Part], list[Part]]:
     """Those that end, and those that begin."""
     old, new = of(before).items(), of(now).items()
-    return [part for part, _ in old if (part, _) not in new], [
-        part for part, _ in new if (part, _) not in old
-    ]
+    ended = [part for part, shape in old if (part, shape) not in new]
+    return ended, [part for part, shape in new if (part, shape) not in old]
 
 
 def settings_without(settings: S, parts: Collection[Part]) -> S:

@@ -24,6 +24,17 @@ class Segment(NamedTuple):
 WHOLE = Segment("all", "all")
 
 
+class WordRange(NamedTuple):
+    """A tally's words are sorted, so those of one dimension stand together."""
+
+    start: int
+    end: int
+
+    @staticmethod
+    def of(dimension: str, words: tuple[str, ...]) -> "WordRange":
+        return WordRange(bisect_left(words, f"{dimension}\0"), bisect_left(words, f"{dimension}\1"))
+
+
 class Cut(Settings):
     """One field of a dimension: its values as they are, or its numbers cut at edges."""
 
@@ -108,5 +119,5 @@ def whole_count(tally: Tally, name: str) -> int:
     """A series of counts, added up for the whole population."""
     if (series := tally.series.get(name)) is None:
         return 0
-    start, end = (bisect_left(tally.words, VERSION + each) for each in "\0\1")
+    start, end = WordRange.of(VERSION, tally.words)
     return int(series.n[0, (start <= series.text_keys[0]) & (series.text_keys[0] < end)].sum())

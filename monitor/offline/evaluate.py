@@ -103,8 +103,7 @@ class Evaluation:
                 reference = Reference(*(as_reference(saved.tally, settings, each) for each in (False, True)))
                 own = [each for part in reference if not part.empty for each in (part, *self._against(part))]
                 blocks = [Block("reference", ALL, *saved[1:], each.rows) for each in own]
-            both = [measured, *self._against(measured)]
-            both += [drift(measured, reference, settings.task)] if reference else []
+            both = self._with_distances(measured, reference)
             alone = self._of_candidate(measured, reference) or both
             verdicts = {
                 each: checks.judge(
@@ -157,14 +156,18 @@ class Evaluation:
         settings = self.model.settings
         return [comparison.compared(measured, settings)] if settings.baselines else []
 
+    def _with_distances(self, measured: Measures, reference: Reference | None) -> list[Measures]:
+        """From the baselines, and from the reference."""
+        drifts = [drift(measured, reference, self.model.settings.task)] if reference else []
+        return [measured, *self._against(measured), *drifts]
+
     def _of_candidate(self, measured: Measures, reference: Reference | None) -> list[Measures]:
         """At a gate, checks judge the candidate alone."""
         settings = self.model.settings
         if not (self.candidate and settings.checks):
             return []
         tally = of_version(measured.tally.whole, settings, self.candidate)
-        own = measure(tally, settings, spans=measured.segments.spans)
-        return [own, *self._against(own), *([drift(own, reference, settings.task)] if reference else [])]
+        return self._with_distances(measure(tally, settings, spans=measured.segments.spans), reference)
 
     def _rows(self, measured: Measures) -> Rows:
         rows = measured.rows

@@ -27,7 +27,6 @@ from monitor.offline.parts import Progress
 from monitor.stores import rocks
 
 _SPELLING = ("fields", "timezone", "time_format")  # a file may spell its events otherwise than the topics do
-_STATE: TypeAdapter[Path | SecretStr] = TypeAdapter(Config.model_fields["state"].rebuild_annotation())
 
 
 def fingerprint(used: ModelConfig, configured: ModelConfig) -> Mapping[str, Any]:
@@ -62,8 +61,9 @@ def opened(state: str | Path, name: str, discard_history: bool) -> Iterator[Draf
 
 def _place(state: str | Path) -> Path | SecretStr:
     """The error repeats nothing of it, since it may hold a password."""
+    setting: TypeAdapter[Path | SecretStr] = TypeAdapter(Config.model_fields["state"].rebuild_annotation())
     with contextlib.suppress(ValidationError):
-        place = _STATE.validate_python(state)
+        place = setting.validate_python(state)
         # `Path` makes one slash of a URL's two.
         if not (isinstance(place, Path) and place.parts[:1] in (("postgresql:",), ("postgres:",))):
             return place

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -30,8 +30,6 @@ from monitor.tools.inspect import opened
 
 SAMPLE = 1000  # of each topic's newest records
 _CLASSES = 10  # taken for granted, where no sample shows them
-
-Sample = Mapping[str, Sequence[Records]]  # by topic
 
 
 class Finding(NamedTuple):
