@@ -35,6 +35,7 @@ class Connection:
         self._manager: Any = None
         self._client: Any = None
         self._consumer: Any = None
+        self._known: set[str] = set()  # the topics that the client's requests name
 
     @contextlib.contextmanager
     def opened(self) -> Iterator[Any]:
@@ -52,8 +53,16 @@ class Connection:
     def metadata(self, topics: Collection[str]) -> Any:
         """The cluster as it is now."""
         cluster = self._manager.cluster
-        for topic in topics:
+        new = set(topics) - self._known
+        for topic in new:
             cluster.add_topic(topic)
+        self._update(cluster, topics)
+        if not all(map(cluster.partitions_for_topic, new)):
+            self._update(cluster, topics)  # that may have answered a request that was already on its way
+        self._known |= new
+        return cluster
+
+    def _update(self, cluster: Any, topics: Collection[str]) -> None:
         answered = threading.Event()
         update = cluster.request_update()
         update.add_both(lambda _: answered.set())
@@ -64,7 +73,6 @@ class Connection:
         if update.failed() and not (len(topics) == 1 and isinstance(update.exception, about_topic)):
             raise update.exception
         self.causes.forget()
-        return cluster
 
     def send(self, broker: int, request: Any, timeout_ms: int | None = None) -> Future[Any]:
         answer: Future[Any] = Future()
@@ -80,6 +88,7 @@ class Connection:
         elif self._client:
             self._client.close()
         self._manager = self._client = self._consumer = None
+        self._known = set()
 
     def _connect(self) -> Any:
         try:

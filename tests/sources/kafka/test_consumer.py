@@ -2,6 +2,7 @@ import re
 from contextlib import closing
 
 import pytest
+from kafka.cluster import ClusterMetadata
 
 from monitor.base.errors import InputError
 from monitor.sources.kafka import connection
@@ -150,3 +151,19 @@ def test_bad_settings_are_named(settings, message):
     unused = {"bootstrap_servers": f"127.0.0.1:{free_port()}"}
     with pytest.raises(InputError, match=message), connect(unused | settings, "any") as consumer:
         consumer.metadata()
+
+
+def test_an_answer_to_an_earlier_request_does_not_make_a_topic_missing(embedded, monkeypatch):
+    topic, real, overtaken = embedded.topic(), ClusterMetadata.metadata_request, []
+
+    def request(cluster):
+        made = real(cluster)
+        if made.topics and not overtaken:  # as if it had left just before the topic was added
+            overtaken.append(made)
+            return real(ClusterMetadata())
+        return made
+
+    monkeypatch.setattr(ClusterMetadata, "metadata_request", request)
+    with connect(embedded.settings, topic) as consumer:
+        assert list(consumer.metadata().topics) == [topic]
+    assert overtaken
