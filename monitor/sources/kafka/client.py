@@ -10,6 +10,7 @@ from kafka.errors import Cancelled, KafkaTimeoutError, NodeNotReadyError, Reques
 from kafka.net import KafkaConnectionManager, KafkaNetClient, NetworkSelector
 
 from monitor.base.errors import InputError, suggest
+from monitor.base.https import trusting
 from monitor.sources.kafka.settings import KafkaSettings, Tls
 
 _CONSEQUENCES = (KafkaTimeoutError, RequestTimedOutError, NodeNotReadyError, Cancelled)
@@ -50,8 +51,7 @@ def _context(tls: Tls, options: Mapping[str, Any]) -> ssl.SSLContext:
     """Built here, so that a bad file is an error at the start rather than a connection that keeps failing."""
     setting = "ca_file"
     try:
-        context = ssl.create_default_context(cafile=tls.ca_file)
-        context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # as other Kafka clients, on every Python
+        context = trusting(tls.ca_file)
         context.check_hostname = bool(options.get("ssl_check_hostname", True))
         if tls.cert_file:
             setting = "cert_file" if not tls.key_file or not tls.cert_file.is_file() else "key_file"
