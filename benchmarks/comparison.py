@@ -21,8 +21,8 @@ from benchmarks import alerts
 from monitor.base.settings import SECOND
 from monitor.config import model_config
 from monitor.model import Model
+from monitor.sources.decoders import decode_json
 from monitor.sources.events import read_events
-from monitor.sources.records import decode_json
 from monitor.stores.rocks import Database
 from tests.analysis import versions
 from tests.analysis.versions import DAY

@@ -16,7 +16,9 @@ from monitor.base.settings import SettingError, Settings, refuse_unknown
 from monitor.base.values import Text
 from monitor.engine.segments import VERSION
 from monitor.outputs.export import ExportSettings
+from monitor.sources.decoders import FORMATS
 from monitor.sources.kafka.settings import KafkaSettings
+from monitor.sources.rows import INDEX
 from monitor.sources.settings import EventSettings
 from monitor.stores import references
 from monitor.tasks import TASKS
@@ -50,6 +52,11 @@ class ModelConfig(AnalysisSettings, EventSettings, ExportSettings):
                 [
                     each.topic,
                     {field: [list(values), negated] for field, (values, negated) in each.where.items()},
+                    *(
+                        [each.format, sorted(each.each)]
+                        if FORMATS[each.format].tensors
+                        else sorted(each.each)
+                    ),
                 ]
                 for each in sorted(sources, key=lambda each: each.topic)
             ]
@@ -115,10 +122,30 @@ def load_config(path: Path | str, offline: bool = False) -> Config:
         }.items():
             if lacking:
                 raise InputError(f"{document.place(('models', name, setting))}: it is required.")
-        if "avro" in model.topics.values() and config.kafka.schema_registry is None:
-            raise InputError(f"{document.place(('kafka', 'schema_registry'))}: it is required, to read Avro.")
+        _require_readable(model, config.kafka, document, name)
         config.models[name] = references.with_saved_edges(model)
     return config
+
+
+def _require_readable(
+    model: ModelConfig, kafka: KafkaSettings, document: yaml_file.Document, name: str
+) -> None:
+    """Files need none of this."""
+    for role in ("predictions", "labels"):
+        place = document.place(("models", name, role))
+        for source in getattr(model, role):
+            if not source.topic:
+                raise InputError(f"{place}: name its `topic`.")
+            if source.encoding.needs_registry and kafka.schema_registry is None:
+                other = " Or name a `descriptor` and a `message`." * (source.format == "protobuf")
+                wanted = document.place(("kafka", "schema_registry"))
+                raise InputError(f"{wanted}: it is required, to read {source.format.title()}.{other}")
+            try:
+                source.encoding.reader()
+            except ValueError as error:
+                raise InputError(f"{place}: {_ended(str(error))}") from None
+    if INDEX in model.paths and not model.batching([*model.predictions, *model.labels]):
+        raise InputError(f"{document.place(('models', name, 'fields'))}: {INDEX} needs a source with `each`.")
 
 
 def model_config(settings: Mapping[str, Any]) -> ModelConfig:
@@ -135,7 +162,11 @@ def validated(document: yaml_file.Document) -> Config:
         cause = first.get("ctx", {}).get("error")
         path = (*first["loc"], *getattr(cause, "path", ()))
         problem = str(cause) if cause else _PLAINER.get(first["type"], first["msg"].replace("Input", "it", 1))
-        raise InputError(f"{document.place(path)}: {problem}{'' if problem[-1] in '.?' else '.'}") from None
+        raise InputError(f"{document.place(path)}: {_ended(problem)}") from None
+
+
+def _ended(problem: str) -> str:
+    return problem if problem[-1] in ".?" else f"{problem}."
 
 
 _STAND_INS: dict[str | int, str] = {

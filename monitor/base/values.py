@@ -12,7 +12,7 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import numpy as np
 import polars as pl
@@ -48,6 +48,18 @@ class Rule:
     empty_is_value: bool = False  # whether "" is a value rather than "not yet"
     keeps_spelling: bool = True  # False where different classes are read as one value
     classes: Callable[[pl.Series], pl.Series] | None = None  # the list of those that each parsed value names
+
+
+class Unreadable(bytes):
+    """Stands for a value that breaks every rule, and shows what it was. It harms only those who read it."""
+
+    def __new__(cls, what: str) -> Self:
+        return super().__new__(cls, b"\xff" + what.encode())
+
+    def __repr__(self) -> str:
+        return f"<{self[1:].decode()}>"
+
+    __str__ = __repr__
 
 
 def expects(what: str) -> Callable[[Any], str]:

@@ -30,8 +30,12 @@ class Arrivals:
     blank_run: int = 0  # and since
     blank_fields: list[str] = field(default_factory=list)
     unwanted: dict[str, int | None] = field(default_factory=dict)  # by topic; None once `where` has kept any
+    doubts: dict[str, int] = field(default_factory=dict)  # each with the newest stamp when it last arose
 
-    def add(self, topic: str, records: Records, batch: Batch, ages: Mapping[Role, Sequence[int]]) -> None:
+    def add(
+        self, topic: str, records: Records, batch: Batch, ages: Mapping[Role, Sequence[int]], newest: int
+    ) -> None:
+        self.doubts |= dict.fromkeys(batch.doubts, newest)
         for feed, new in ages.items():
             self.ages[feed] = [*self.ages.get(feed, ()), *new][-RECENT:]
         self.blank_run += len(batch.blank)
@@ -45,10 +49,14 @@ class Arrivals:
             len(batch.predictions) + len(batch.labels) + len(batch.blank),
         )
         self.unwanted[topic] = (
-            None if kept or unwanted is None else unwanted + len(records) - len(batch.rejected)
+            None
+            if kept or unwanted is None
+            else unwanted + len(records) - len(batch.rejected) - batch.tombstones
         )
 
-    def warnings(self, settings: ModelConfig) -> Iterator[str]:
+    def warnings(self, settings: ModelConfig, clock: int | None) -> Iterator[str]:
+        since = settings.horizon(clock or 0) - settings.longest.size
+        yield from (doubt for doubt, stamp in self.doubts.items() if stamp >= since)
         if self.blank_run >= _BLANK_RUN * max(1, self.blanks / max(1, self.labels)):
             wanted = ", ".join(map(repr, paths(settings.origin("label"))))
             yield Notice(

@@ -5,21 +5,26 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Container, Mapping, Sequence
 from operator import attrgetter
+from typing import NamedTuple
 
 from monitor.config import Config
 from monitor.daemon.pauses import Pause
 from monitor.daemon.runner import Runner
+from monitor.sources.decoders import rows_of
+from monitor.sources.decoders.registry import Registry
 from monitor.sources.events import Fields, read_events
-from monitor.sources.kafka.avro import Registry
 from monitor.sources.kafka.client import Unavailable
 from monitor.sources.kafka.consumer import Consumer, Fetched, Read
-from monitor.sources.kafka.decode import decode
+from monitor.sources.kafka.decode import Decoder
 from monitor.sources.kafka.topics import Metadata, Partition
+from monitor.sources.records import Records
 
 KAFKA = "Kafka"
 _RETRY = 2  # seconds before a topic that failed is read again
 _BESIDE_LIVE = 10_000  # records in a turn, while another model has to stay ready
 _MOST_VALUES = 2**20  # of features in a turn: however short a label is, it brings back its prediction's
+_REGISTRY_PATIENCE = 2  # seconds of a turn, however many schemas its records name
+_FIRST_ROWS = 1000  # taken for granted in a record, until a topic has shown the size of its batches
 _FEW_MODELS, _LARGEST_SCALE = 5, 4
 
 
@@ -27,13 +32,23 @@ def topics(config: Config) -> list[str]:
     return list(dict.fromkeys(topic for model in config.models.values() for topic in model.topics))
 
 
+class _Decoded(NamedTuple):
+    """What a topic gave in one turn, for the models that read it alike to share."""
+
+    records: dict[object, Records]
+    rows: dict[object, Fields]
+
+
 class Intake:
     def __init__(self, config: Config, runners: Sequence[Runner]) -> None:
         self._runners = runners
         self._most = _MOST_VALUES // max(1, *(len(each.features) for each in config.models.values()))
         self._consumer = Consumer(config.kafka, topics(config))
-        registry = config.kafka.schema_registry
-        self._registry = Registry(registry.get_secret_value()) if registry else None
+        url = config.kafka.schema_registry
+        registry = Registry(url.get_secret_value(), _REGISTRY_PATIENCE) if url else None
+        sources = [(model, *each) for model in config.models.values() for each in model.topics.items()]
+        self._decoders = {encoding: Decoder(encoding, registry) for _, _, encoding in sources}
+        self._rows = {topic: _FIRST_ROWS for model, topic, _ in sources if model.roles(topic).batching}
         self._unseen: dict[str, Pause] = {}  # the topics that the last metadata refresh lacked
         self._failed: dict[str, tuple[float, Pause]] = {}  # by topic, with the time to try again
         self._leaders_turn = False
@@ -47,7 +62,7 @@ class Intake:
             metadata = self._refresh(wall)
             starts = self._starts(share)
             most, scale = (min(self._most, _BESIDE_LIVE), 1) if live else (self._most, self._scale)
-            read = self._consumer.read(starts, metadata, most, scale)
+            read = self._consumer.read(starts, metadata, most, scale, self._rows)
         except Unavailable as error:
             self.problems, self._unseen = {KAFKA: str(error)}, {}
             return False
@@ -123,13 +138,16 @@ class Intake:
         failed = {topic: Pause(*problem) for topic, problem in read.problems.items()}
         for topic, fetched in by_topic.items():
             self._failed.pop(topic, None)
-            decoded: dict[object, Fields] = {}
+            decoded = _Decoded({}, {})
             for runner in self._running:
                 with runner.isolated():
                     try:
                         self._give(runner, topic, _unread(runner, fetched, starts), decoded, wall)
                     except Unavailable as error:  # its bookmarks stay, so these records come again
                         failed[topic] = Pause("schema_registry", str(error))
+            if topic in self._rows and (records := max(map(len, decoded.records.values()), default=0)):
+                rows = max((len(each.records) for each in decoded.rows.values()), default=0)
+                self._rows[topic] = max(1, rows // records, self._rows[topic] // 8)
         self._failed |= {topic: (time.monotonic() + _RETRY, pause) for topic, pause in failed.items()}
 
     def _give(
@@ -137,21 +155,24 @@ class Intake:
         runner: Runner,
         topic: str,
         unread: Mapping[Partition, Fetched],
-        decoded: dict[object, Fields],
+        decoded: _Decoded,
         wall: int,
     ) -> None:
         if not unread:
             return
         config = runner.config
-        key = config.topics[topic], *((each, len(part.records)) for each, part in unread.items())
-        if key not in decoded:
+        encoding, roles = config.topics[topic], config.roles(topic)
+        key = encoding, *((each, len(part.records)) for each, part in unread.items())
+        if key not in decoded.records:
             records = [record for part in unread.values() for record in part.records]
-            decoded[key] = Fields(decode(records, self._registry if config.topics[topic] == "avro" else None))
-        fields = decoded[key]
-        batch = read_events(fields, config, config.roles(topic), runner.shapes)
+            decoded.records[key] = self._decoders[encoding](records)
+        if (key, roles.batching) not in decoded.rows:
+            decoded.rows[key, roles.batching] = Fields(rows_of(decoded.records[key], roles.batching))
+        fields = decoded.rows[key, roles.batching]
+        batch = read_events(fields, config, roles, runner.shapes)
         self._offered += len(fields.records)
         self._kept += len(batch.predictions) + len(batch.labels) + len(batch.rejected)
-        runner.take(batch, fields.records, unread, wall)
+        runner.take(runner.as_held(batch), fields.records, unread, wall)
 
 
 def _unread(

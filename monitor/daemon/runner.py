@@ -28,13 +28,15 @@ from monitor.engine.losses import UNCOUNTED, Loss
 from monitor.engine.windows import FOREVER
 from monitor.model import Model
 from monitor.model.intake import Taken
+from monitor.sources import former_ids
 from monitor.sources.kafka.consumer import Fetched
 from monitor.sources.kafka.topics import Log, Metadata, Partition, named
 from monitor.sources.records import Records
+from monitor.sources.rows import whole_records
 from monitor.stores.store import Replaced, Reshaped
 
 # Counters start at 0, because Prometheus sees no increase in a series' first sample.
-_OUTCOMES = ("used", "delayed", "repeat", "rejected", "no_label")
+_OUTCOMES = ("used", "delayed", "repeat", "rejected", "no_label", "tombstone")
 _REFRESHES = 64  # kept until they are passed
 _USUAL_LAG = 2  # seconds in which a transaction ends, or other replicas read what a metadata refresh showed
 
@@ -73,6 +75,7 @@ class Runner:
         self._reached: float | None = None
         self.covered: float | None = None
         self._from_latest = False
+        self._former_ids_until = -FOREVER
         if model.clock is not None and model.checkpoint.consumed.topics is None and not rebuild:
             model.checkpoint.consumed.replayed_until = model.clock  # an earlier `replay` did not note it
         self._recall()
@@ -118,6 +121,14 @@ class Runner:
         self.bookmarks.aim(metadata, wall if not self._by_events else None if newest is None else newest + 1)
         if self.bookmarks.complete:
             self._refreshes.append((asked, self.bookmarks.logs))
+
+    def as_held(self, batch: Batch) -> Batch:
+        """Its ids as the state spells them, for as long as that may hold events from the first release."""
+        if self._former_ids_until <= -FOREVER or self._former_ids_until < self.model.horizon:
+            return batch
+        batch, newest = former_ids.as_held(batch, self.config, self.model.held.among)
+        self._former_ids_until = max(self._former_ids_until, newest or -FOREVER)
+        return batch
 
     def take(self, batch: Batch, records: Records, fetched: Mapping[Partition, Fetched], wall: int) -> None:
         """`records` are those of the `fetched` of one topic, one after another."""
@@ -187,7 +198,7 @@ class Runner:
         self._read_through, self.read_at = self.covered or 0.0, time.monotonic()
         unbounded = [loss for each in self._open_gaps() for loss in self._losses(each, [FOREVER])]
         before, now = self._snapshot, self.model.read(unbounded)
-        self._snapshot = now._replace(warnings=(*now.warnings, *self._arrivals.warnings(self.config)))
+        self._snapshot = now._replace(warnings=(*now.warnings, *self._arrivals.warnings(self.config, now.at)))
         keep_nowcast(self.model, before, self._snapshot)
         return Report(
             self._snapshot,
@@ -207,6 +218,8 @@ class Runner:
         self._outcomes = Counter(dict.fromkeys(_OUTCOMES, 0) | saved.outcomes)
         self._rejections, self._gaps = Counter(saved.rejections), saved.gaps
         self._arrivals = Arrivals(**saved.arrivals)
+        until = self.model.newest if saved.former_ids_until is None else saved.former_ids_until
+        self._former_ids_until = max(self._former_ids_until, until or -FOREVER)
         self._from_latest = self._kafka.start == "latest" and not saved.started and not self.rebuild
 
     def _note(self) -> None:
@@ -218,6 +231,7 @@ class Runner:
             rejections=dict(self._rejections),
             gaps=self._gaps,
             arrivals=asdict(self._arrivals),
+            former_ids_until=self._former_ids_until,
         )
 
     def _count(
@@ -227,8 +241,9 @@ class Runner:
         self._rejections.update(taken.rejections)
         if taken.rejections:
             self._rejected.add(taken.rejections)
-        self._arrivals.add(next(iter(fetched))[0], records, batch, taken.ages)
-        edges = list(accumulate((len(part.records) for part in fetched.values()), initial=0))
+        self._arrivals.add(next(iter(fetched))[0], records, batch, taken.ages, self.model.newest or wall)
+        firsts = list(accumulate((len(part.records) for part in fetched.values()), initial=0))
+        edges = whole_records(records)[1].searchsorted(firsts).tolist()
         for (partition, part), stamps in zip(fetched.items(), _stamps(batch, edges, wall), strict=True):
             self.bookmarks.move(partition, part.end, stamps)
             if stamps and self.bookmarks.marks[partition].lost_since is not None:
@@ -333,7 +348,7 @@ class Runner:
 
 
 def _stamps(batch: Batch, edges: Sequence[int], wall: int) -> list[list[int]]:
-    """For each run of records between two edges, the stamps of its events, those of the future apart."""
+    """For each run of rows between two edges, the stamps of its events, those of the future apart."""
     rows, stamps = (
         np.concatenate([frame[name].to_numpy() for frame in (batch.predictions, batch.labels)])
         for name in ("row", "ts")

@@ -146,7 +146,7 @@ class SharedModel(Model):
     def _recall(self, notes: Mapping[str, Any]) -> None:
         if notes:
             saved = self.checkpoint
-            saved.consumed = replace(saved.consumed, **notes["marks"])
+            saved.consumed = replace(saved.consumed, **{"former_ids_until": None} | notes["marks"])
             saved.counts, self._overflowing = Counter(notes["counts"]), set(notes["overflowing"])
             saved.segments, saved.classes = notes["rosters"], notes["classes"]
             self.timelines.losses, self.timelines.lead = losses.stored(notes), notes.get("lead", 0)

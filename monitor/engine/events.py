@@ -35,6 +35,8 @@ class Batch(NamedTuple):
     rejected: list[Rejection]
     blank: Sequence[int] = ()  # the rows that could only be labels, and have none yet
     spellings: Spellings = MappingProxyType({})
+    tombstones: int = 0  # the rows that only tell of a deletion
+    doubts: Sequence[str] = ()  # signs that the settings miss some of a batch's rows
 
     def events(self) -> pl.DataFrame:
         """The `row`, `id` and `ts` of each."""

@@ -1,6 +1,6 @@
 """The `fields` setting: what the user's data calls each part of an event."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Annotated, Any, NamedTuple
 
 from pydantic import AfterValidator, PlainSerializer, PlainValidator
@@ -22,22 +22,26 @@ def _origin(given: Any) -> Origin | None:
     if given is None:
         return None
     if isinstance(given, dict) and list(given) != ["value"] and given:
-        return {one_text(name): _path(path) for name, path in given.items()}
+        return {one_text(name): one_path(path) for name, path in given.items()}
     if isinstance(given, list | tuple) and given:
         return [_single(each) for each in given]
     return _single(given)
 
 
 def _single(given: Any) -> str | Constant:
-    return Constant(given["value"]) if isinstance(given, dict) and list(given) == ["value"] else _path(given)
+    return (
+        Constant(given["value"]) if isinstance(given, dict) and list(given) == ["value"] else one_path(given)
+    )
 
 
-def _path(given: Any) -> str:
+def one_path(given: Any) -> str:
     if type(given) not in (str, int) or given == "":
         raise ValueError(f"{shown(given)} is not a column, a path, a list of them or {{value: ...}}")
     path = str(given)
-    if path.startswith("$") and path not in ("$key", "$timestamp") and not path.startswith("$header."):
-        raise ValueError(f"{path!r} is not one of $key, $timestamp and $header.NAME")
+    if path[0] == "$" and not (
+        path in ("$key", "$timestamp", "$index") or path.startswith(("$key.", "$header."))
+    ):
+        raise ValueError(f"{path!r} is not one of $key, $key.PATH, $timestamp, $header.NAME and $index")
     return path
 
 
@@ -65,3 +69,13 @@ Fields = Annotated[
     dict[str, Annotated[Origin | None, PlainValidator(_origin), PlainSerializer(_written)]],
     AfterValidator(_without_idle),
 ]
+
+
+def beginnings(among: Iterable[str]) -> set[str]:
+    """Any of them may be the name of a column or a tensor.
+
+    >>> sorted(beginnings(["a.b.0"]))
+    ['a', 'a.b', 'a.b.0']
+    """
+    steps = [path.split(".") for path in among]
+    return {".".join(each[:end]) for each in steps for end in range(1, len(each) + 1)}

@@ -107,6 +107,15 @@ def with_part(value: str, place: int, part: str) -> str:
     """
     parts = uncrossed(value)
     parts[place : place + 1] = [part]
+    return _joined(parts)
+
+
+def one_crossed(parts: Sequence[str]) -> str:
+    """`crossed` for a single row."""
+    return parts[0] if len(parts) == 1 else _joined(parts)
+
+
+def _joined(parts: Sequence[str]) -> str:
     return ",".join(each.replace("\\", "\\\\").replace(",", "\\,") for each in parts)
 
 

@@ -24,6 +24,8 @@ class Consumed:
     arrivals: dict[str, Any] = field(default_factory=dict)
     # Older events came from logs, by `replay --state`. Those in the topics are taken for copies.
     replayed_until: int = -FOREVER
+    # Events up to this stamp may be held under ids as the first release read them. None if it left the state.
+    former_ids_until: int | None = -FOREVER
 
     def stored(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if value is not None}
@@ -44,7 +46,7 @@ class Checkpoint:
     @staticmethod
     def restored(stored: dict[str, Any]) -> "Checkpoint":
         own = {name: stored[key] for name, key in _KEYS.items() if key in stored}
-        consumed = dict(stored.get("marks", {}))
+        consumed = {"former_ids_until": None if stored else -FOREVER} | stored.get("marks", {})
         own.update(nowcasts=consumed.pop("nowcasts", {}), counts=Counter(stored.get("counts")))
         return Checkpoint(consumed=Consumed(**consumed), **own)
 

@@ -23,7 +23,7 @@ from monitor.tally import Tally
 
 
 class Taken(NamedTuple):
-    outcomes: Counter[str]  # events: used, delayed, repeat or rejected; and records with no_label
+    outcomes: Counter[str]  # events: used, delayed, repeat or rejected; and records: no_label or tombstone
     rejections: Counter[str]  # records, by reason
     ages: dict[Role, list[int]]
 
@@ -63,7 +63,7 @@ def joined(
     lost = [loss for role, late in new_stamps.items() for loss in losses.of_late(role, late, settings)]
     batch = limits.without_ids(timely(batch, settings, clock, wall), closed_ids, settings)
     batch = limits.within_class_limit(batch, settings, classes)
-    outcomes, counts = Counter(no_label=len(batch.blank)), Counter[str]()
+    outcomes, counts = Counter(no_label=len(batch.blank), tombstone=batch.tombstones), Counter[str]()
     tallies, overflowing, full_ids = dict[str, Tally](), set[str](), dict[str, int]()
     if len(ids := batch.events()["id"].unique()):
         earlier = held.get(ids, horizon)

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from monitor.base.errors import InputError, suggest
-from monitor.engine.fields import paths
+from monitor.engine.fields import beginnings, paths
+from monitor.sources.decoders import Batching
 from monitor.sources.files import Wanted
 from monitor.sources.records import Place, Records, Table
 from monitor.sources.settings import EventSettings, Roles
@@ -49,6 +50,15 @@ def wanted(models: Sequence[EventSettings], roles: Roles) -> Wanted:
         outputs=of(*task.outputs, *({"weight"} & settings.fields.keys())),
         classes=of(*(name for name, rule in rules.items() if not (rule.numeric or rule.empty_is_value))),
         named=None if task.class_names is None else frozenset(task.class_names),
+        batching=_batching(models, roles),
+    )
+
+
+def _batching(models: Sequence[EventSettings], roles: Roles) -> Batching:
+    if roles.batching.names is None:
+        return roles.batching
+    return roles.batching._replace(
+        names=roles.batching.names.union(*(beginnings(each.paths) for each in models))
     )
 
 
@@ -101,6 +111,8 @@ def needs(settings: EventSettings, roles: Roles, labelled: bool) -> Iterator[Nee
             yield from each_of("label", of_tables_only=not labelled)
         if fields.get("label_ts", "$timestamp") != "$timestamp":
             yield from each_of("label_ts")
+    if lists := roles.batching.each:  # one file may have only some of those that sources pool
+        yield Need("each", lists, "It is named in `each`.")
     for where in (*roles.predictions, *roles.labels):
         for name in where:
             choices = (name, *paths(fields.get(name, name)))

@@ -89,7 +89,9 @@ def _sample(source: Any, names: Sequence[str], settings: EventSettings) -> dict[
     """Those of these columns that the first rows have. Nothing, where only Spark can read them."""
     if spark.is_asked(None, source) or is_url(source):
         return {}
-    wanted = columns.wanted([settings], Roles(({},), ()))
+    wanted = columns.wanted(
+        [settings], Roles(({},), (), batching=settings.batching(settings.predictions)._replace(names=None))
+    )
     numbers = set(names) - set(paths(settings.origin(VERSION)))  # any of them may have decimal commas
     wanted = replace(
         wanted, paths=frozenset(names), outputs=wanted.outputs | set(names), numbers=frozenset(numbers)

@@ -20,6 +20,7 @@ from monitor.model.intake import timely
 from monitor.offline import columns
 from monitor.offline.parts import Held, Parts, Progress
 from monitor.outputs.summary import Summary
+from monitor.sources.decoders import rows_of
 from monitor.sources.events import read_events
 from monitor.sources.files import Wanted, paths_of, read_files
 from monitor.sources.kafka.settings import KafkaSettings
@@ -70,6 +71,8 @@ class Inputs:
         events = Events(*(each.filter(known).with_columns(row) for each in batch[:2]))
         self.summary.rows += len(records)
         self.summary.reject(batch.rejected, records)
+        self.summary.tombstones += batch.tombstones
+        self.summary.doubt(list(batch.doubts))
         self.predictions += len(events.predictions)
         self.timeless += events.predictions["ts"].null_count()
         self.stampless += events.labels["ts"].null_count()
@@ -117,8 +120,12 @@ def roles_of(settings: EventSettings, labels_apart: bool, timed: bool) -> list[R
     waits = settings.label_wait is not None and (bool(settings.task.outputs) or settings.label_wait > 0)
     roles = partial(Roles, live=False, joined=labels_apart or waits, timed=timed or waits)
     if labels_apart:
-        return [roles(of_predictions, ()), roles((), of_labels or ({},))]
-    return [roles(of_predictions, of_labels or of_predictions)]
+        return [
+            roles(of_predictions, (), batching=settings.batching(settings.predictions)),
+            roles((), of_labels or ({},), batching=settings.batching(settings.labels)),
+        ]
+    batching = settings.batching([*settings.predictions, *settings.labels])
+    return [roles(of_predictions, of_labels or of_predictions, batching=batching)]
 
 
 class Entry(NamedTuple):
@@ -246,14 +253,19 @@ def read(
 def read_topics(
     settings: EventSettings, kafka: KafkaSettings, until: int, max_rejected: float, progress: Progress
 ) -> Inputs:
-    from monitor.sources.kafka.backlog import backlog  # kafka-python is slow to load
+    from monitor.sources.kafka import backlog  # kafka-python is slow to load
 
     _require_fraction(max_rejected)
     inputs = Inputs(settings, joined=True, until=until, sources=len(settings.topics))
-    for topic, records, done in backlog(kafka, settings.topics):
-        batch = read_events(records, settings, settings.roles(topic))
-        inputs.add(timely(batch, settings, None, time.time_ns() // 1000), records)
-        progress("reading the topics", done)
+    decoders = backlog.decoders(kafka, settings.topics)
+    with backlog.reading():
+        for topic, records, done in backlog.backlog(kafka, settings.topics):
+            roles = settings.roles(topic)
+            rows = rows_of(decoders[topic](records), roles.batching)
+            inputs.add(
+                timely(read_events(rows, settings, roles), settings, None, time.time_ns() // 1000), rows
+            )
+            progress("reading the topics", done)
     vet(inputs, max_rejected)
     return inputs
 

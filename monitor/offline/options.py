@@ -44,6 +44,8 @@ def choose(
         document = yaml_file.read(Path(config), only=("models", model) if model else ("models",))
         name, given = _model(document, model)
     for key, value in overrides.items():
+        if (role := key.partition(".")[0]) in ("predictions", "labels") and isinstance(given.get(role), str):
+            given = {**given, role: {"topic": given[role]}}
         given = _laid_over(given, key.split("."), value)
         document.given_outside(("models", name, *key.split(".")))
     for key, origin in (fields or {}).items():

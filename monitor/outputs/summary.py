@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from monitor.base.errors import InputError
+from monitor.base.figures import counted
 from monitor.engine.events import Rejection
 from monitor.sources.records import Records, excerpt
 from monitor.stores.letters import DeadLetter
@@ -25,6 +26,7 @@ class Summary:
     )  # the first of each reason, each with a new detail
     repeated: int = 0
     unmatched: int = 0
+    tombstones: int = 0
     warnings: list[str] = field(default_factory=list)
     doubts: bool = False  # whether a warning says that the numbers themselves may be wrong
     notes: list[str] = field(default_factory=list)
@@ -57,6 +59,8 @@ class Summary:
         """Add the rows that were read after these."""
         self.rows += later.rows
         self.reasons += later.reasons
+        self.tombstones += later.tombstones
+        self.doubt(later.warnings)
         for letter in later.examples:
             kept = sum(each.reason == letter.reason for each in self.examples)
             if _is_wanted(kept, all(each.detail != letter.detail for each in self.examples)):
@@ -83,6 +87,7 @@ class Summary:
 
     def lines(self) -> list[str]:
         counts = f"{self.rejected:,} rejected, {self.repeated:,} repeated, {self.unmatched:,} unmatched"
+        counts += f", {counted(self.tombstones, 'tombstone')}" if self.tombstones else ""
         return [
             *(f"warning: {each}" for each in self.warnings),
             f"{self.rows:,} rows read: {counts}",

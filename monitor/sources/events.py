@@ -1,7 +1,7 @@
 """From records to events: `where`, the field mapping and the value rules."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cache, partial, reduce
 from itertools import islice
 
@@ -15,6 +15,7 @@ from monitor.engine.events import Batch, Events, Rejection, no_events
 from monitor.engine.features import Feature
 from monitor.engine.fields import Constant, Origin, paths
 from monitor.engine.segments import MISSING, VERSION, Cut
+from monitor.sources import doubts
 from monitor.sources.records import Records
 from monitor.sources.settings import EventSettings, Roles, Where
 from monitor.tally import Bools, Ints
@@ -62,9 +63,11 @@ def read_events(
     fields, task = records if isinstance(records, Fields) else Fields(records), settings.task
     reader = _Reader(fields, settings)
     may_predict, may_label = reader.kept(roles.predictions), reader.kept(roles.labels)
-    if 2 * len(own := np.flatnonzero(may_predict | may_label | ~reader.good())) < len(reader):
+    if 2 * len(own := np.flatnonzero(may_predict | may_label)) < len(reader):
         reader, may_predict, may_label = _Reader(fields, settings, own), may_predict[own], may_label[own]
-    may_predict, may_label = may_predict & reader.good(), may_label & reader.good()
+    reader.pass_over(~(may_predict | may_label))
+    deleted = (may_predict | may_label) & reader.good() & reader.deleted()
+    may_predict, may_label = (each & reader.good() & ~deleted for each in (may_predict, may_label))
     is_prediction, is_label = _kinds(reader, may_predict, may_label)
     ids = reader.ids("id", is_prediction, roles.joined)
     label_ids = reader.ids("label_id", is_label, roles.joined, instead="id")
@@ -79,7 +82,7 @@ def read_events(
         labels = {"id": label_ids, "ts": stamps, "label": reader.read("label", task.label, is_label)}
     good = reader.good()
     shapes = shapes or no_events(settings)
-    return Batch(
+    batch = Batch(
         _frame(predictions, reader.rows, is_prediction & good, shapes.predictions),
         _frame(labels, reader.rows, is_label & good, shapes.labels),
         reader.rejections(),
@@ -92,7 +95,9 @@ def read_events(
             )
             if events and rule and not rule.keeps_spelling
         },
+        int(deleted.sum()),
     )
+    return batch._replace(doubts=list(doubts.about(batch, fields.records, fields.column, settings, roles)))
 
 
 def _kinds(reader: "_Reader", may_predict: Bools, may_label: Bools) -> tuple[Bools, Bools]:
@@ -167,7 +172,7 @@ def _frame(columns: Mapping[str, pl.Series], rows: Ints, kept: Bools, shape: pl.
 class _Reader:
     """Reads each field of a batch once, and notes the records that break a rule.
 
-    It may be given only some `rows`, with all the broken ones among them. Its methods count within those.
+    It may be given only some `rows`. Its methods count within those.
     """
 
     def __init__(self, fields: Fields, settings: EventSettings, rows: Ints | None = None) -> None:
@@ -176,8 +181,10 @@ class _Reader:
         self.rows = np.arange(len(fields.records)) if rows is None else rows
         self.known_as = self._nothing()
         broken = fields.records.broken
-        places = self.rows.searchsorted(list(broken)).tolist()
-        self._faults = {row: ("malformed", why) for row, why in zip(places, broken.values(), strict=True)}
+        self._faults = {
+            row: ("malformed", broken[int(self.rows[row])])
+            for row in np.flatnonzero(self._among(broken)).tolist()
+        }
         self._columns: dict[str, pl.Series] = {}
         self._parsed: dict[tuple[str, int], tuple[Rule, pl.Series]] = {}
         self._time = _time(settings.timezone, settings.time_format)
@@ -202,16 +209,32 @@ class _Reader:
             if row not in self._faults:
                 self._faults[row] = reason, detail(row)
 
+    def pass_over(self, rows: Bools) -> None:
+        """The faults of these records are another model's."""
+        self._faults = {row: fault for row, fault in self._faults.items() if not rows[row]}
+
+    def deleted(self) -> Bools:
+        """Tombstones, and the changes that have nothing `after` them for the model to read."""
+        deleted = self._among(self._fields.records.tombstones)
+        for holder in self.settings.holders("after"):
+            if self._fields.column(holder) is not None:
+                for row in np.flatnonzero(~self._given(holder, TEXT)).tolist():
+                    deleted[row] |= self._fields.records.has(int(self.rows[row]), holder)
+        return deleted
+
     def kept(self, wheres: Sequence[Where]) -> Bools:
+        """A record that has no value to read is kept, unless its key or a header rules it out."""
         kept = np.zeros(len(self), bool)
+        unread = ~self.good() | self._among(self._fields.records.tombstones)
         for where in wheres:
             passes = np.ones(len(kept), bool)
             for name, (choices, negated) in where.items():
                 origin = self._origin(name) if self._fields.column(name) is None else name
-                found = self._text(origin).is_in(
-                    pl.Series(choices, dtype=pl.String).implode(), nulls_equal=True
+                texts = self._text(origin)
+                found = texts.is_in(pl.Series(choices, dtype=pl.String).implode(), nulls_equal=True)
+                passes &= (found.to_numpy() != negated) | (
+                    unread.any() and unread & texts.is_null().to_numpy()
                 )
-                passes &= found.to_numpy() != negated
             kept |= passes
         return kept
 
@@ -263,6 +286,9 @@ class _Reader:
             wanted = self.spelt(names[-1])
             self.reject(rows & found.is_null().to_numpy(), "missing_ts", lambda row: f"it has no {wanted}")
         return found
+
+    def _among(self, rows: Collection[int]) -> Bools:
+        return np.isin(self.rows, list(rows)) if rows else np.zeros(len(self), bool)
 
     def _origin(self, name: str) -> Origin:
         return self.settings.origin(name)

@@ -1,6 +1,9 @@
 """Where a model's events come from, and how their records are spelt."""
 
 import codecs
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import permutations
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, PlainValidator, field_validator, model_validator
@@ -8,8 +11,10 @@ from pydantic import BeforeValidator, Field, PlainValidator, field_validator, mo
 from monitor.base.errors import suggest
 from monitor.base.settings import SettingError, Settings, listed
 from monitor.base.values import one_text
-from monitor.engine.fields import EVENT_FIELDS, Constant, Origin
+from monitor.engine.fields import EVENT_FIELDS, Constant, Origin, beginnings, one_path, paths
 from monitor.engine.settings import EngineSettings
+from monitor.sources.decoders import FORMATS, Batching, Encoding
+from monitor.sources.kafka.settings import File
 
 
 class Condition(NamedTuple):
@@ -29,10 +34,40 @@ def _condition(given: Any) -> Condition:
 Where = dict[str, Annotated[Condition, PlainValidator(_condition)]]
 
 
+def _format(given: Any) -> str:
+    if not isinstance(given, str) or given not in FORMATS:
+        raise ValueError(f"there is no format {given!r}. {suggest(str(given), FORMATS)}")
+    return given
+
+
 class Source(Settings):
-    topic: str
-    format: Literal["json", "avro"] = "json"
+    topic: str = ""  # files need none
+    format: Annotated[str, PlainValidator(_format)] = "json"
+    descriptor: File | None = None
+    message: str | None = None
+    key_format: Literal["long"] | None = None
+    each: Annotated[tuple[Annotated[str, PlainValidator(one_path)], ...], BeforeValidator(listed)] = ()
     where: Where = Field(default_factory=dict)
+
+    @property
+    def encoding(self) -> Encoding:
+        return Encoding(self.format, self.descriptor, self.message, self.key_format)
+
+    @model_validator(mode="after")
+    def _sound(self) -> Self:
+        if (self.descriptor or self.message) and self.format != "protobuf":
+            raise SettingError("format", problem="only `protobuf` takes a `descriptor` and a `message`")
+        if self.descriptor and not self.message:
+            raise SettingError("message", problem="it is required, to read by a descriptor")
+        if self.message and not self.descriptor:
+            problem = "it is required with a `message`. With the registry, give neither"
+            raise SettingError("descriptor", problem=problem)
+        for one, other in permutations(self.each, 2):
+            if other.startswith(f"{one}."):
+                raise SettingError(
+                    "each", problem=f"{other!r} is inside {one!r}, and a batch has only one level"
+                )
+        return self
 
     @field_validator("topic", mode="before")
     @classmethod
@@ -59,6 +94,7 @@ class Roles(NamedTuple):
     live: bool = True  # whether a label needs a time of its own, which Kafka always has
     joined: bool = True  # whether events need an id
     timed: bool = True  # whether predictions need a time
+    batching: Batching = Batching()
 
 
 def encoding_named(given: Any) -> str | None:
@@ -80,8 +116,7 @@ class EventSettings(EngineSettings):
 
     @model_validator(mode="after")
     def _readable(self) -> Self:
-        cuts = [cut.field for dimension in self.segments for cut in dimension]
-        known = [*EVENT_FIELDS, *self.task.outputs, *cuts, *self.feature_names, *self.task.cost_fields]
+        known = self._field_names
         for name, origin in self.fields.items():
             if name not in known:
                 problem = f"a {self.task.name} model has no such field. {suggest(name, known)}"
@@ -94,7 +129,7 @@ class EventSettings(EngineSettings):
         if "label" in self.feature_names:
             raise SettingError("features", problem="the label is not one of the model's inputs")
         for source in (*self.predictions, *self.labels):
-            if source.format != self.topics[source.topic]:
+            if source.topic and source.encoding != self.topics[source.topic]:
                 raise SettingError("labels", problem=f"the topic {source.topic!r} is given two formats")
         for topic in self.topics:
             self.refuse_constant_label(self.roles(topic))
@@ -136,12 +171,38 @@ class EventSettings(EngineSettings):
         return Constant(None) if taken else name
 
     @property
-    def topics(self) -> dict[str, str]:
-        """Each topic's format."""
-        return {source.topic: source.format for source in (*self.predictions, *self.labels)}
+    def topics(self) -> dict[str, Encoding]:
+        return {source.topic: source.encoding for source in (*self.predictions, *self.labels)}
+
+    @cached_property
+    def paths(self) -> frozenset[str]:
+        """All that the model may read of a record."""
+        conditions = [name for source in (*self.predictions, *self.labels) for name in source.where]
+        names = (*self._field_names, *conditions)
+        return frozenset({*conditions, *(path for name in names for path in paths(self.origin(name)))})
+
+    def holders(self, name: str) -> list[str]:
+        """The paths that end in this name, and that the model reads something inside."""
+        return sorted(
+            {path[: at + len(name)] for path in self.paths if (at := f".{path}".find(f".{name}.")) >= 0}
+        )
+
+    @property
+    def _field_names(self) -> list[str]:
+        cuts = [cut.field for dimension in self.segments for cut in dimension]
+        return [*EVENT_FIELDS, *self.task.outputs, *cuts, *self.feature_names, *self.task.cost_fields]
+
+    def batching(self, sources: Sequence[Source]) -> Batching:
+        """Sources that share a topic or a file pool their lists. A record is read by those that it has."""
+        each = tuple(dict.fromkeys(path for source in sources for path in source.each))
+        format = next((source.format for source in sources if FORMATS[source.format].tensors), None)
+        return Batching(each, format, frozenset(beginnings({*self.paths, *each})) if format else None)
 
     def roles(self, topic: str) -> Roles:
         return Roles(
             tuple(source.where for source in self.predictions if source.topic == topic),
             tuple(source.where for source in self.labels or self.predictions if source.topic == topic),
+            batching=self.batching(
+                [each for each in (*self.predictions, *self.labels) if each.topic == topic]
+            ),
         )

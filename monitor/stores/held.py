@@ -79,6 +79,11 @@ class Held:
             return None
         return from_lines(ids.filter([text is not None for text in found]), texts, self._shapes, horizon)
 
+    def among(self, ids: list[str]) -> set[str]:
+        """Those of these ids that have events, forgotten or not."""
+        found = self._store.get(_keys(pl.Series(ids)))
+        return {id for id, text in zip(ids, found, strict=True) if text is not None}
+
     def put(self, events: Events) -> None:
         """These are now all the events of their ids."""
         rows = lines(events)

@@ -19,10 +19,12 @@ from monitor.offline import columns
 from monitor.offline.inputs import roles_of
 from monitor.offline.scratch import scratch_database
 from monitor.outputs.summary import Summary
+from monitor.sources.decoders import FORMATS
 from monitor.sources.events import read_events
 from monitor.sources.files import read_files
 from monitor.sources.kafka.producer import Producer
 from monitor.sources.records import Documents, Records
+from monitor.sources.rows import whole_records
 from monitor.sources.settings import Roles, Source
 
 # The kinds of message, in the order that they take at one stamp. The last are records that are rejected, or
@@ -90,7 +92,9 @@ class Outbox:
         batch = read_events(records, config, roles)
         self.summary.rows += len(records)
         self.summary.reject(batch.rejected, records)
-        documents = _documents(records, sorted(columns.wanted([config], roles).paths))
+        whole, owners = whole_records(records)
+        wanted = sorted(columns.wanted([config], roles).paths)
+        documents = _documents(records, wanted) if whole is records else _documents(whole, ())
         predictions, labels = (
             {row: (id_, ts) for row, id_, ts in each["row", "id", "ts"].rows()} for each in batch[:2]
         )
@@ -103,6 +107,21 @@ class Outbox:
         unclaimed = (
             self._stamps_regardless(records, roles) if len(predictions | labels) < len(records) else {}
         )
+        if whole is not records:  # a batch goes whole, once to each topic, at the stamp of its first event
+            sent = {
+                (int(owners[row]), among[row]): (kind, *event)
+                for kind, events, among in (
+                    (_LABEL, labels, label_topics),
+                    (_PREDICTION, predictions, topics),
+                )
+                for row, event in reversed(events.items())
+            }
+            usual = (topics if roles.predictions and config.task.outputs else label_topics)[:1]
+            others = sorted(set(range(len(whole))) - {record for record, _ in sent})
+            sent |= {(record, topic): (_OTHER, None, None) for record in others for topic in usual}
+            for (record, topic), (kind, id_, stamp) in sorted(sent.items()):
+                yield kind, Message(topic, documents[record], id_, stamp)
+            return
         for row, document in enumerate(documents):
             both = row in predictions and row in labels
             if row in predictions:
@@ -138,9 +157,9 @@ class Outbox:
 
 @contextlib.contextmanager
 def gathered(config: ModelConfig, predictions: Any, labels: Any) -> Iterator[Outbox]:
-    for topic, format_ in config.topics.items():
-        if format_ != "json":
-            raise InputError(f"topic {topic} holds {format_}, and `send` writes only JSON.")
+    for topic, encoding in config.topics.items():
+        if not FORMATS[encoding.format].read:
+            raise InputError(f"topic {topic} holds {encoding.format}, and `send` writes only JSON.")
     with scratch_database() as database:
         _fill(outbox := Outbox(config, database), predictions, labels)
         yield outbox

@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import polars as pl
 
@@ -21,12 +21,17 @@ from monitor.model.costs import costs
 from monitor.model.intake import timely
 from monitor.offline import columns
 from monitor.outputs import series_count
+from monitor.sources.decoders import rows_of
 from monitor.sources.events import read_events
 from monitor.sources.records import Records
+from monitor.sources.rows import whole_records
 from monitor.stores import references
 from monitor.stores.fingerprints import needing_rebuild
 from monitor.stores.store import Absent
 from monitor.tools.inspect import opened
+
+if TYPE_CHECKING:
+    from monitor.sources.kafka.batches import Record
 
 SAMPLE = 1000  # of each topic's newest records
 _CLASSES = 10  # taken for granted, where no sample shows them
@@ -40,22 +45,20 @@ class Finding(NamedTuple):
 
 def validate(config: Config, offline: bool) -> Iterator[Finding]:
     """`offline` asks no server: neither Kafka nor PostgreSQL."""
-    sample: dict[str, list[Records]] = {}
+    newest: dict[str, list[list[Record]]] = {}
     if not offline:
-        yield from _of_kafka(config, sample)
+        yield from _of_kafka(config, newest)
     for name, settings in config.models.items():
         try:
             references.load(settings)
         except InputError as error:
             yield Finding("error", name, str(error))
-        batches = {
-            topic: [_read(each, settings, topic) for each in sample[topic]]
-            for topic in settings.topics
-            if topic in sample
-        }
-        for topic, own in batches.items():
-            yield from _of_topic(name, settings, topic, sample[topic], own)
-        every = [each for own in batches.values() for each in own]
+        every: list[Batch] = []
+        for topic in filter(newest.__contains__, settings.topics):
+            try:
+                yield from _of_records(name, config, topic, newest[topic], every)
+            except RunError as error:
+                yield Finding("error", "kafka", f"{error} To go without it, add --offline.")
         yield from (*_doubts(name, settings, every), _of_series(name, settings, every))
     if offline and not isinstance(config.state, Path):
         yield Finding("ok", "state", "it names no folder here, so --offline leaves it out.")
@@ -63,15 +66,13 @@ def validate(config: Config, offline: bool) -> Iterator[Finding]:
         yield from _of_state(config)
 
 
-def _of_kafka(config: Config, sample: dict[str, list[Records]]) -> Iterator[Finding]:
+def _of_kafka(config: Config, sample: dict[str, list[list["Record"]]]) -> Iterator[Finding]:
     """Each topic by itself, so that one that is missing hides nothing about the others."""
     from monitor.sources.kafka.backlog import backlog  # kafka-python is slow to load
 
-    for topic, form in dict.fromkeys(
-        each for model in config.models.values() for each in model.topics.items()
-    ):
+    for topic in dict.fromkeys(each for model in config.models.values() for each in model.topics):
         try:
-            sample[topic] = [records for _, records, _ in backlog(config.kafka, {topic: form}, SAMPLE)]
+            sample[topic] = [records for _, records, _ in backlog(config.kafka, [topic], SAMPLE)]
         except InputError as error:
             yield Finding("error", "kafka", str(error))
         except RunError as error:
@@ -81,18 +82,27 @@ def _of_kafka(config: Config, sample: dict[str, list[Records]]) -> Iterator[Find
         yield Finding("ok", "kafka", f"{counted(len(sample), 'topic')} can be read.")
 
 
-def _read(records: Records, settings: ModelConfig, topic: str) -> Batch:
-    return timely(
-        read_events(records, settings, settings.roles(topic)), settings, None, time.time_ns() // 1000
-    )
+def _of_records(
+    name: str, config: Config, topic: str, newest: Sequence[Sequence["Record"]], every: list[Batch]
+) -> list[Finding]:
+    """Their events are added to `every`."""
+    from monitor.sources.kafka import backlog
+
+    settings, now = config.models[name], time.time_ns() // 1000
+    decode, roles = backlog.decoders(config.kafka, settings.topics)[topic], settings.roles(topic)
+    with backlog.reading():
+        sample = [rows_of(decode(each), roles.batching) for each in newest]
+        batches = [timely(read_events(each, settings, roles), settings, None, now) for each in sample]
+        every += batches
+        return list(_of_topic(name, settings, topic, sample, batches))
 
 
 def _of_topic(
     name: str, settings: ModelConfig, topic: str, sample: Sequence[Records], batches: Sequence[Batch]
 ) -> Iterator[Finding]:
-    size, roles = sum(map(len, sample)), settings.roles(topic)
-    made, labels, rejected = (sum(len(each[place]) for each in batches) for place in range(3))
-    kept = made + labels + rejected + sum(len(each.blank) for each in batches)
+    size, roles = sum(len(whole_records(each)[0]) for each in sample), settings.roles(topic)
+    made, labels, rejected = (sum(len(getattr(each, part)) for each in batches) for part in Batch._fields[:3])
+    kept = made + labels + rejected + sum(len(each.blank) + each.tombstones for each in batches)
     if not kept:
         why = f"`where` keeps none of the newest {size:,} records" if size else "there is no record"
         yield Finding("warning", name, f"{why} in {topic}, so its fields were not checked.")
@@ -107,6 +117,8 @@ def _of_topic(
         example = next(each.detail for each in faults if each.reason == reason)
         level: Literal["warning", "error"] = "error" if rejected > made + labels else "warning"
         yield Finding(level, name, f"{told}, and {rejected:,} are rejected, most as {reason}: {example}.")
+    for doubt in dict.fromkeys(doubt for each in batches for doubt in each.doubts):
+        yield Finding("warning", name, doubt)
     for need in dict.fromkeys(columns.needs(settings, roles, labelled=not roles.predictions)):
         is_optional = need.field in ("ts", "id") and need.field not in settings.fields  # Kafka has both
         if not is_optional and all(

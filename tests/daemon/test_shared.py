@@ -14,9 +14,10 @@ from monitor.config import Config
 from monitor.daemon.replica import SharedRunner
 from monitor.daemon.shared import Behind, SharedModel
 from monitor.engine import timeline
+from monitor.sources.decoders import Encoding
 from monitor.sources.events import read_events
 from monitor.sources.kafka.consumer import Fetched
-from monitor.sources.kafka.decode import decode
+from monitor.sources.kafka.decode import Decoder
 from monitor.sources.kafka.topics import Leader, Log, Metadata, Position, Topic
 from monitor.stores import runs as storage
 from monitor.stores.postgres.connection import Conflict
@@ -63,7 +64,7 @@ class Hand:
             SimpleNamespace(value=json.dumps(each).encode(), offset=offset, **place)
             for offset, each in enumerate(sent, first)
         ]
-        documents = decode(records)
+        documents = Decoder(Encoding())(records)
         batch = read_events(documents, self.settings, self.settings.roles("events"))
         self.runner.take(
             batch, documents, {PARTITIONS[partition]: Fetched(records, Position(first + len(sent), 0))}, WALL

@@ -7,8 +7,8 @@ from monitor.analysis.readings import table
 from monitor.base.settings import SECOND
 from monitor.config import model_config
 from monitor.model import Model
+from monitor.sources.decoders import decode_json
 from monitor.sources.events import read_events
-from monitor.sources.records import decode_json
 from monitor.stores.memory import MemoryStore
 
 WALL = 4_000_000_000 * SECOND

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from monitor.config import model_config
+from monitor.sources.decoders import decode_json
 from monitor.sources.events import read_events
-from monitor.sources.records import decode_json
 
 GOOD = {"id": "a", "ts": 1, "score": 0.5}
 

@@ -6,13 +6,15 @@ import pytest
 
 from monitor.base import values
 from monitor.base.errors import InputError
-from monitor.sources.records import MAX_DEPTH, MAX_RECORD_BYTES, Table, decode_json, excerpt
+from monitor.sources.decoders import decode_json
+from monitor.sources.decoders.json import MAX_DEPTH
+from monitor.sources.records import MAX_RECORD_BYTES, Table, excerpt
 
 
 def test_a_bad_record_harms_no_other():
     records = decode_json([b'{"a": 1}', b'{"a": ', None, b"\xff", b"[1]", b'\xef\xbb\xbf{"a": 2}'], str)
     assert records.column("a").to_list() == [1, None, None, None, None, 2]
-    assert list(records.broken) == [1, 2, 3, 4]
+    assert (list(records.broken), records.tombstones) == ([1, 3, 4], {2})
     assert excerpt(records, 3) == "\\xff"
 
 

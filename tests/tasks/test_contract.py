@@ -14,8 +14,8 @@ from monitor.base import values
 from monitor.base.settings import DAY, SECOND
 from monitor.config import model_config
 from monitor.model import Model
+from monitor.sources.decoders import decode_json
 from monitor.sources.events import read_events
-from monitor.sources.records import decode_json
 from monitor.stores.memory import MemoryStore
 from monitor.tally import merge
 from monitor.tally.codec import encode

@@ -17,6 +17,7 @@ from monitor.sources.files import Wanted, read_files, spelling_of
 from monitor.sources.files.blocks import Lines, Rows
 from monitor.sources.files.streams import File
 from monitor.sources.records import Place, Records
+from monitor.sources.rows import whole_records
 
 _MOST_LOGGED = 1000
 
@@ -66,9 +67,12 @@ def _records(note: Note, file: object, wanted: Wanted) -> Iterator[Records]:
     if not isinstance(file, File):
         yield from read_files(file, wanted)
         return
+    places = 0
     try:
         spelling = file.spelling(wanted) if isinstance(file, Lines | Rows) else spelling_of(file, wanted)
-        yield from spelling
+        for batch in spelling:
+            places += len(whole_records(batch)[0])
+            yield batch
     except InputError:
         if not note.share.is_cut:
             raise
@@ -79,7 +83,7 @@ def _records(note: Note, file: object, wanted: Wanted) -> Iterator[Records]:
         note.places = file.count()
         note.doubt = None if file.encoding in (None, "utf-8") else "it is not UTF-8"
     elif not isinstance(file, Rows):
-        note.places = note.inputs.summary.rows
+        note.places = places
 
 
 @contextlib.contextmanager

@@ -24,6 +24,7 @@ from monitor.sources.files.streams import File, file_at, spooled
 from monitor.sources.files.tables import as_polars, read_frame, read_parquet
 from monitor.sources.files.wanted import Wanted
 from monitor.sources.records import Records
+from monitor.sources.rows import whole_records
 
 __all__ = ["Wanted", "parts_of", "paths_of", "read_files", "rereadable", "spelling_of"]
 
@@ -85,7 +86,7 @@ def _read(part: Any, wanted: Wanted) -> Iterator[tuple[Records, float]]:
     else:
         frame, rows = as_polars(part, wanted), 0
         for batch in Spelling(partial(read_frame, frame, wanted), wanted):
-            rows += len(batch)
+            rows += len(whole_records(batch)[0])
             yield batch, rows / frame.height if isinstance(frame, pl.DataFrame) and rows else 0.0
 
 

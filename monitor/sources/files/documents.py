@@ -9,10 +9,11 @@ from itertools import islice
 from typing import Any
 
 from monitor.base.errors import InputError
+from monitor.sources.decoders import decode_json
 from monitor.sources.files import text
 from monitor.sources.files.streams import File
 from monitor.sources.files.wanted import Wanted
-from monitor.sources.records import MAX_RECORD_BYTES, TOO_LARGE, Documents, Place, decode_json
+from monitor.sources.records import MAX_RECORD_BYTES, TOO_LARGE, Documents, Place
 
 _BATCH_ROWS = 100_000  # Python's objects take several times the room of their text
 _PREAMBLE = r"(?:\s|```.*|//.*)*+"

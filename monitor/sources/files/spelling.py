@@ -10,18 +10,21 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import chain
+from typing import cast
 
 import polars as pl
 
 from monitor.base import values
 from monitor.base.errors import InputError
 from monitor.base.terminal import printable
+from monitor.sources.decoders import rows_of
 from monitor.sources.files import dates, numbers
 from monitor.sources.files.votes import Votes
 from monitor.sources.files.wanted import Wanted
 from monitor.sources.records import Documents, Table
+from monitor.sources.rows import Rows
 
-Batch = Table | Documents
+Batch = Table | Documents | Rows
 
 log = logging.getLogger("monitor")
 
@@ -55,7 +58,7 @@ class Spelling:
             **dict.fromkeys(sorted(wanted.numbers), self._numbers),
             **dict.fromkeys(sorted(wanted.times), self._times),
         }
-        for index, batch in enumerate(self.batches()):
+        for index, batch in enumerate(self._rows()):
             ready = {}
             for path, read in readers.items():
                 if (raw := batch.column(path)) is not None:
@@ -68,6 +71,10 @@ class Spelling:
                         place = printable(batch.place(0))
                         log.warning(f"{place}: {path!r} is read as seconds since 1970, but {likeness}.")
             yield replace(batch, ready=ready)
+
+    def _rows(self) -> Iterator[Batch]:
+        for batch in self.batches():
+            yield cast(Batch, rows_of(batch, self.wanted.batching))
 
     def _nan(self, path: str, column: pl.Series) -> pl.Series:
         """NaN is a missing value, except as an output: there it is a fault, and must not pass for a class."""
@@ -150,11 +157,10 @@ class Spelling:
     def _verdict(
         self, path: str, examine: Callable[[pl.Series], Votes], at_hand: Batch | None = None
     ) -> _Verdict:
-        def ahead() -> Iterator[Batch]:
-            yield from self.batches()
-
         if path not in self._verdicts:
-            self._verdicts[path] = self._refresh(path, examine, chain([at_hand] if at_hand else [], ahead()))
+            self._verdicts[path] = self._refresh(
+                path, examine, chain([at_hand] if at_hand else [], self._rows())
+            )
         return self._verdicts[path]
 
     def _refresh(

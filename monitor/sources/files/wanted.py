@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+from monitor.engine.fields import beginnings
+from monitor.sources.decoders import Batching
+
 
 @dataclass(frozen=True)
 class Wanted:
@@ -17,9 +20,9 @@ class Wanted:
     features: frozenset[str] = frozenset()  # inputs that may hold numbers, where no value is a fault
     categories: frozenset[str] = frozenset()  # inputs that hold categories
     named: frozenset[str] | None = None  # the classes that the settings name; None if any text may be one
+    batching: Batching = Batching()  # noqa: RUF009
 
     @property
     def columns(self) -> set[str]:
         """Each path and its beginnings: any of them may be a column's name."""
-        steps = [path.split(".") for path in self.paths | self.numbers | self.times | self.classes]
-        return {".".join(each[:end]) for each in steps for end in range(1, len(each) + 1)}
+        return beginnings({*self.paths, *self.numbers, *self.times, *self.classes, *self.batching.paths})

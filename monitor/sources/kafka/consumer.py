@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from operator import attrgetter
+from types import MappingProxyType
 from typing import NamedTuple
 
 from monitor.sources.kafka.batches import Batch, Record, unpacked
@@ -69,12 +70,17 @@ class Consumer:
         return metadata._replace(logs=metadata.logs | damaged)
 
     def read(
-        self, starts: Mapping[Partition, int], metadata: Metadata, most: int | None = None, scale: int = 1
+        self,
+        starts: Mapping[Partition, int],
+        metadata: Metadata,
+        most: int | None = None,
+        scale: int = 1,
+        rows: Mapping[str, int] = MappingProxyType({}),
     ) -> Read:
         """Records from these offsets, until there are enough or all have reached the ends in the metadata.
 
         The partitions that are least behind come first, so that a flood in one does not hold up the others.
-        `scale` multiplies the limits on one read.
+        `scale` multiplies the limits on one read. A topic's record counts as its number of `rows`.
         """
         logs, read = metadata.logs, Read({}, {})
         behind = {
@@ -96,7 +102,7 @@ class Consumer:
             for partition, wanted in list(behind.items()):
                 if not (room and (batches := self._fetcher.at_hand(partition, wanted))):
                     continue
-                records, end = self._unpack(partition, wanted, batches, room)
+                records, end = self._unpack(partition, wanted, batches, room, rows.get(partition[0], 1))
                 if end.offset > wanted.offset:
                     earlier = read.fetched[partition].records if partition in read.fetched else []
                     read.fetched[partition] = Fetched(earlier + records, end)
@@ -111,7 +117,9 @@ class Consumer:
         for connection in self._connections:
             connection.close()
 
-    def _unpack(self, partition: Partition, wanted: Wanted, batches: list[Batch], room: _Room) -> Fetched:
+    def _unpack(
+        self, partition: Partition, wanted: Wanted, batches: list[Batch], room: _Room, rows: int
+    ) -> Fetched:
         """As many records as there is room for, up to any batch that cannot be read."""
         records: list[Record] = []
         (topic, number), at = partition, Position(wanted.offset)
@@ -122,7 +130,7 @@ class Consumer:
                 for each in unpacked(batch.packed, self._check_crcs) if batch.packed else ():
                     if (offset := each.offset) < at.offset:
                         continue
-                    if len(own) == room.records:
+                    if len(own) * rows >= room.records:
                         end = offset
                         break
                     own.append(
@@ -133,7 +141,7 @@ class Consumer:
                 self._unreadable[partition, wanted.leader].add(Unreadable(at.offset, batch.end, str(error)))
                 break
             records += own
-            room.records -= len(own)
+            room.records -= len(own) * rows
             at = Position(end, batch.epoch if batch.epoch != -1 else None)
             if not room:
                 break

@@ -6,7 +6,7 @@ cannot insert it, and so cannot commit. That is half the cost of first making a 
 """
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from hashlib import blake2b
 
 import polars as pl
@@ -47,12 +47,17 @@ class HeldRows(Held):
         rows, columns = f"{self._table} WHERE key = ANY(%s::uuid[])", "uuid_send(key), events"
         found = self._database.run(
             f"DELETE FROM {rows} RETURNING {columns}" if self._claiming else f"SELECT {columns} FROM {rows}",
-            "{" + b"".join(sorted(places)).hex(",", _KEY_BYTES) + "}",
+            _array(places),
         )
         if not found:
             return None
         keys, texts = zip(*found, strict=True)
         return from_lines(ids.gather([places[key] for key in keys]), list(texts), self._shapes, horizon)
+
+    def among(self, ids: list[str]) -> set[str]:
+        by_key = dict(zip(_keys(pl.Series(ids)), ids, strict=True))
+        statement = f"SELECT uuid_send(key) FROM {self._table} WHERE key = ANY(%s::uuid[])"
+        return {by_key[key] for (key,) in self._database.run(statement, _array(by_key))}
 
     def put(self, events: Events) -> None:
         """These are now all the events of their ids."""
@@ -77,3 +82,7 @@ class HeldRows(Held):
 
 def _keys(ids: pl.Series) -> list[bytes]:
     return [blake2b(id, digest_size=_KEY_BYTES).digest() for id in ids.cast(pl.Binary).to_list()]
+
+
+def _array(keys: Iterable[bytes]) -> str:
+    return "{" + b"".join(sorted(keys)).hex(",", _KEY_BYTES) + "}"

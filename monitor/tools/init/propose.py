@@ -15,6 +15,7 @@ from monitor.offline.inputs import Inputs
 from monitor.offline.options import Chosen, choose
 from monitor.offline.parts import Progress
 from monitor.outputs.summary import Summary
+from monitor.sources.decoders import Encoding
 from monitor.sources.events import read_events
 from monitor.sources.files import Wanted, read_files
 from monitor.sources.kafka.settings import KafkaSettings
@@ -64,10 +65,15 @@ def from_files(sources: Sequence[str], name: str, given: Mapping[str, Any], prog
 
 
 def from_topics(topics: Sequence[str], kafka: KafkaSettings, given: Mapping[str, Any]) -> Proposal:
-    from monitor.sources.kafka.backlog import backlog
+    from monitor.sources.kafka import backlog
 
     form = "avro" if kafka.schema_registry else "json"
-    batches = list(backlog(kafka, dict.fromkeys(topics, form), _RECORDS))
+    decoders = backlog.decoders(kafka, dict.fromkeys(topics, Encoding(form)))
+    with backlog.reading():
+        batches = [
+            (topic, decoders[topic](each), done)
+            for topic, each, done in backlog.backlog(kafka, topics, _RECORDS)
+        ]
     samples = [profile(records for own, records, _ in batches if own == topic) for topic in topics]
     draft = _draft(samples, [f"topic {each}" for each in topics], given, of_files=False)
     _name_topics(draft, [each if form == "json" else {"topic": each, "format": form} for each in topics], "")

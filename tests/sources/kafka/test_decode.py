@@ -1,31 +1,20 @@
 import json
 import random
-from collections import namedtuple
 
 import pytest
 
 from monitor.config import model_config
 from monitor.sources.events import read_events
-from monitor.sources.kafka.avro import Registry
 from monitor.sources.kafka.client import Unavailable
-from monitor.sources.kafka.decode import decode
 from monitor.sources.records import excerpt
 from tests.services.brokers import PASSWORD
-from tests.services.registry import SchemaRegistry, record_schema
-
-Record = namedtuple(
-    "Record", "value key headers timestamp offset topic partition", defaults=(None, (), -1, 0, "t", 0)
-)
-
-
-@pytest.fixture
-def server():
-    with SchemaRegistry() as registry:
-        yield registry
+from tests.services.registry import record_schema
+from tests.sources.wire import Record
+from tests.sources.wire import decoded as decode
 
 
 def avro(server, *values, url=None):
-    return decode([Record(value) for value in values], Registry(url or server.url))
+    return decode([Record(value) for value in values], "avro", url or server.url)
 
 
 def test_the_envelope_gives_key_timestamp_and_headers():
@@ -55,7 +44,7 @@ def test_each_record_is_read_with_its_own_schema_which_is_fetched_once(server):
 
 def test_a_schema_may_refer_to_another_subject(server):
     inner = record_schema("Output", score="double")
-    server.pages["/subjects/out%2Fput/versions/3"] = {"schema": json.dumps(inner)}
+    server.pages["/subjects/out/put/versions/3"] = {"schema": json.dumps(inner)}
     references = [{"name": "Output", "subject": "out/put", "version": 3}]
     encode = server.register(record_schema(output="Output"), references=references)
     value = encode({"output": {"score": 0.25}}, record_schema(output=inner))
@@ -64,7 +53,7 @@ def test_a_schema_may_refer_to_another_subject(server):
 
 def test_keys_may_be_avro_or_plain(server):
     key, value = server.register("string"), server.register(record_schema(id="long"))({"id": 1})
-    records = decode([Record(value, key("a")), Record(value, b"b"), Record(value)], Registry(server.url))
+    records = decode([Record(value, key("a")), Record(value, b"b"), Record(value)], "avro", server.url)
     assert records.column("$key").to_list() == ["a", "b", None]
 
 
@@ -72,13 +61,14 @@ def test_bad_records_harm_no_other(server):
     event = server.register(record_schema(id="string"))
     good = event({"id": "abc"})
     bad = {
-        None: "has no value",
         b'{"id": 1}': "does not start with a zero byte",
         good[:-1]: "does not fit schema 1",
         good + b"x": "is longer than schema 1 allows",
         b"\0\0\0\0\x63": "schema 99 is not in the registry",
-        server.register("syntax", schemaType="PROTOBUF")(b""): "is PROTOBUF, not Avro",
-        server.register("long")(7): "is not an Avro record",
+        server.register("syntax", schemaType="PROTOBUF")(
+            b""
+        ): "is PROTOBUF, not avro. Set `format: protobuf`",
+        server.register("long")(7): "is a single value",
         server.register({"type": "nonsense"})(b""): "cannot be used",
     }
     records = avro(server, good, *bad, good)
@@ -166,7 +156,7 @@ def test_random_bytes_in_any_part_of_a_record_harm_no_other(server, format_):
             good._replace(value=damaged(good.value, 5 if format_ == "avro" else 0)),
             good._replace(key=damaged(good.key), headers=[("model", chance.choice([None, damaged(b"v1")]))]),
         ]
-    decoded = decode(records, Registry(server.url) if format_ == "avro" else None)
+    decoded = decode(records, format_, server.url if format_ == "avro" else None)
     batch = read_events(decoded, config, config.roles("t"))
     assert len(batch.rejected) > 500
     assert all(excerpt(decoded, each.row).encode() for each in batch.rejected)
