@@ -1,9 +1,10 @@
 """The daemon on Apache Kafka, beside its peers. It reads /proc, so it needs Linux.
 
-python -m benchmarks.live [speed] [waiting] [disk] [latency] [segments] [divided] [idle] [sparse]
+python -m benchmarks.live [speed] [waiting] [disk] [latency] [segments] [divided] [idle] [sparse] [batches]
 """
 
 import contextlib
+import json
 import os
 import re
 import shutil
@@ -22,6 +23,7 @@ from benchmarks import workload
 from benchmarks.workload import DAY, HOUR
 from tests.services.brokers import ApacheKafka
 from tests.services.daemon import Daemon
+from tests.sources.wire import response
 
 ROWS = 500_000  # predictions, and as many labels
 DAILY = 3000  # predictions of a model with little traffic
@@ -307,6 +309,28 @@ def sparse(rig: Rig, rows: int = 200_000) -> None:
     print(f"sparse panes: {ours:,.0f} events a CPU-second, {ours / polling:.1%} of polling's {polling:,.0f}")
 
 
+def batches(rig: Rig, rows: int = 300_000, size: int = 100) -> None:
+    """The same predictions as single records, as lists for `each`, and as raw tensors."""
+    now = time.time()
+    made = workload.events(rows, now - DAY, now).select(pl.col("id").cast(pl.String), "score")
+    lists = [each.to_dict(as_series=False) for each in made.iter_slices(size)]
+    tensors = ({"id": ("BYTES", each["id"]), "score": ("FP32", each["score"])} for each in lists)
+    rates = {}
+    for name, source, records in [
+        ("single records", {}, made.to_dicts()),
+        ("each", {"each": ["id", "score"]}, list(map(json.dumps, lists))),
+        ("open_inference", {"format": "open_inference"}, [response("raw", each) for each in tensors]),
+    ]:
+        with rig.daemon(segments=[]) as daemon:
+            daemon.config["models"]["m0"]["predictions"] = {"topic": rig.topics[0], **source}
+            for start in range(0, len(records), 90_000):
+                rig.kafka.send(rig.topics[0], records[start : start + 90_000])
+            rates[name], _ = catch_up(daemon, rows)
+            assert daemon.gauge("monitor_events_total", outcome="used") == rows
+        share = rates["single records"] / rates[name]
+        print(f"{name}: {rates[name]:,.0f} rows a CPU-second, {share:.2f} of the CPU of single records")
+
+
 @contextlib.contextmanager
 def rigged() -> Iterator[Rig]:
     with tempfile.TemporaryDirectory() as folder:
@@ -319,7 +343,10 @@ def rigged() -> Iterator[Rig]:
 
 
 if __name__ == "__main__":
-    parts = {each.__name__: each for each in (speed, waiting, disk, latency, segments, divided, idle, sparse)}
+    parts = {
+        each.__name__: each
+        for each in (speed, waiting, disk, latency, segments, divided, idle, sparse, batches)
+    }
     with rigged() as shared:
         for name in sys.argv[1:] or parts:
             parts[name](shared)
