@@ -22,6 +22,7 @@ from tests.services import PATIENCE, Process, free_port
 
 JARS = Path(__file__).parents[2] / ".cache" / "kafka"
 USER, PASSWORD = "monitor", "correct-horse-battery"
+SCOPE = "kafka"
 _QUIET = {"log_level": 0}
 
 
@@ -184,12 +185,19 @@ class ApacheKafka(Broker, Process):
             "ssl.truststore.type": "PEM",
             "ssl.truststore.location": self.certificate,
             "listener.name.ssl.ssl.client.auth": "required",
-            "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
+            "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER",
             "listener.name.sasl_ssl.plain.sasl.jaas.config": (
                 f'{login}.plain.PlainLoginModule required user_{USER}="{PASSWORD}";'
             ),
             "listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config": scram,
             "listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config": scram,
+            # It takes tokens with no signature, and checks their expiry and scope.
+            "listener.name.sasl_ssl.oauthbearer.sasl.jaas.config": (
+                f"{login}.oauthbearer.OAuthBearerLoginModule required "
+                f'unsecuredLoginStringClaim_sub="broker" unsecuredValidatorRequiredScope="{SCOPE}";'
+            ),
+            # Without it, a session outlasts its token.
+            "listener.name.sasl_ssl.oauthbearer.connections.max.reauth.ms": 3_600_000,
         }
         path = self.folder / "server.properties"
         path.write_text("".join(f"{name}={value}\n" for name, value in properties.items()))

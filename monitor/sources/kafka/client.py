@@ -11,7 +11,8 @@ from kafka.net import KafkaConnectionManager, KafkaNetClient, NetworkSelector
 
 from monitor.base.errors import InputError, suggest
 from monitor.base.https import trusting
-from monitor.sources.kafka.settings import KafkaSettings, Tls
+from monitor.sources.kafka.oauth import NoToken, shared_tokens
+from monitor.sources.kafka.settings import KafkaSettings, OAuth, Sasl, Tls
 
 _CONSEQUENCES = (KafkaTimeoutError, RequestTimedOutError, NodeNotReadyError, Cancelled)
 
@@ -39,6 +40,9 @@ def client_options(settings: KafkaSettings, known: Mapping[str, Any], **defaults
         options["ssl_context"] = _context(settings.tls, settings.options)
     if settings.sasl:
         options["sasl_mechanism"] = settings.sasl.mechanism
+    if isinstance(settings.sasl, OAuth):
+        options["sasl_oauth_token_provider"] = shared_tokens(settings.sasl)
+    elif settings.sasl:
         options["sasl_plain_username"] = settings.sasl.username
         options["sasl_plain_password"] = settings.sasl.password.get_secret_value()
     options = {name: value for name, value in (options | settings.options).items() if name in known}
@@ -75,7 +79,7 @@ class Causes:
         self._last: Exception | None = None
         self._servers = ",".join(settings.bootstrap_servers)
         secret = [value for name, value in settings.options.items() if "password" in name or "url" in name]
-        secret += [settings.sasl.password.get_secret_value()] if settings.sasl else []
+        secret += [settings.sasl.password.get_secret_value()] if isinstance(settings.sasl, Sasl) else []
         self._secrets = [str(value) for value in secret if value]
 
     def client(self, **options: Any) -> Any:
@@ -91,7 +95,10 @@ class Causes:
         self._last = None
 
     def explain(self, error: Exception) -> str:
-        cause = str(self._last if self._last and isinstance(error, _CONSEQUENCES) else error)
+        error = self._last if self._last and isinstance(error, _CONSEQUENCES) else error
+        cause = str(error)
+        if isinstance(error, NoToken):
+            return f"Kafka at {self._servers}: {cause}"
         if any(sign in cause for sign in ("disconnected", "reset by peer", "Authentication", "ALERT")):
             cause += " (a broker hangs up like this if kafka.tls or kafka.sasl is wrong or missing)"
         if "ECONNREFUSED" in cause:
