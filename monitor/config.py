@@ -172,6 +172,7 @@ def _ended(problem: str) -> str:
 _STAND_INS: dict[str | int, str] = {
     "state": "postgresql://",
     "schema_registry": "http://registry",
+    "token_url": "https://tokens",
     "listen": "host:1",
 }
 _PLAINER = {

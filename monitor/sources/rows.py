@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import repeat
+from itertools import islice, repeat
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ INDEX = "$index"
 MAX_ROWS = 100_000  # in one record
 TOO_MANY = f"more than {MAX_ROWS:,} rows, which is the limit"
 
-_SHORT = 200  # characters in a field that a dead letter shows beside its row
+_FIELDS, _SHORT = 50, 200  # that a dead letter shows beside its row, and the characters in one
 
 Lists = Mapping[str, Sequence[Any]]  # by path: what each record has there
 
@@ -82,7 +82,7 @@ class Rows:
         own = {path: found[row] for path, found in self.elements.items() if found[row] is not None}
         short = {
             name: value
-            for name, value in whole.items()
+            for name, value in islice(whole.items(), _FIELDS)
             if type(value) in (int, float, bool) or (type(value) is str and len(value) <= _SHORT)
         }
         return short | own

@@ -89,7 +89,7 @@ def test_only_the_tensors_that_are_read_must_be_sound():
         ({"shape": [3, 2], "data": [1, 2]}, "do not fill its shape"),
         ({"shape": [10**30], "data": []}, "do not fill its shape"),
         ({"shape": [10**9, 0], "data": []}, "more than 100,000 rows"),
-        ({"shape": [1, 10**9, 0], "data": []}, "more than 100,000 rows"),
+        ({"shape": [1, 10**9, 0], "data": []}, "more than 2,000,000 values"),
         ({"shape": [1] * 30, "data": [1]}, "has no shape"),
         ({"shape": [1]}, "has no data"),
     ],

@@ -124,8 +124,10 @@ def _rows(data: Any, shape: Any, datatype: Any) -> list[Any]:
         found = np.asarray(flat, None if isinstance(flat, np.ndarray) else object).reshape(shape or [1])
     except (ValueError, OverflowError):
         raise ValueError(f"has data that do not fill its shape, {shown(shape)}") from None
-    if len(found) > MAX_ROWS or (not found.size and max(accumulate(found.shape, mul)) > MAX_ROWS):
+    if len(found) > MAX_ROWS:
         raise ValueError(f"has {TOO_MANY}")
+    if sum(accumulate(found.shape, mul)) > protobuf.MAX_VALUES:
+        raise ValueError(f"has more than {protobuf.MAX_VALUES:,} values and lists, which is the limit")
     if type(datatype) is str and datatype in _NARROW:
         found = _shortest(found, _NARROW[datatype])
     return list(found.tolist())

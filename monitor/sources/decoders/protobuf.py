@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,7 @@ from monitor.base.errors import suggest
 from monitor.base.values import Unreadable, plain
 from monitor.sources.decoders.framing import Read, Schema, message_indexes, unframed
 
-_MAX_VALUES = 2_000_000  # in one record's messages. Two bytes can stand for any number of absent zeros.
+MAX_VALUES = 2_000_000  # in one record's messages. Two bytes can stand for any number of absent zeros.
 _UNTYPED = "?"  # starts the JSON name of a field whose type is in none of the files
 _WELL_KNOWN = ("any", "duration", "empty", "field_mask", "struct", "timestamp", "wrappers")
 
@@ -90,7 +91,7 @@ def parsed(kind: Any, raw: bytes) -> Any:
         raise ValueError(f"the record is not a Protobuf {kind.DESCRIPTOR.name}") from None
     # The parser passes over a field of another type. It would then read as a zero.
     unknown: Any = UnknownFieldSet(message)
-    for each in unknown:
+    for each in islice(unknown, 100):
         field = kind.DESCRIPTOR.fields_by_number.get(each.field_number)
         if field and not (field.enum_type or field.json_name.startswith(_UNTYPED)):
             raise ValueError(f"the record is not a {kind.DESCRIPTOR.name}: its {field.name} has another type")
@@ -152,7 +153,7 @@ def _types(file: FileDescriptorProto) -> Iterator[str]:
 
 
 class _Room:
-    left = _MAX_VALUES
+    left = MAX_VALUES
 
 
 def _reader(descriptor: Any) -> Read:
@@ -167,7 +168,7 @@ def _reader(descriptor: Any) -> Read:
             ]
         room.left -= len(plan) + 1
         if room.left < 0:
-            raise ValueError(f"the record has more than {_MAX_VALUES:,} values")
+            raise ValueError(f"the record has more than {MAX_VALUES:,} values")
         found = {}
         for name, may_lack, convert in plan:
             value = None if may_lack and not message.HasField(name) else getattr(message, name)

@@ -16,6 +16,12 @@ from monitor.sources.kafka.settings import KafkaSettings
 
 PATIENCE = 5  # seconds for any request but a fetch
 
+_ABOUT_TOPIC = (
+    kafka_errors.UnknownTopicOrPartitionError,
+    kafka_errors.LeaderNotAvailableError,
+    kafka_errors.TopicAuthorizationFailedError,
+)
+
 
 class Connection:
     """One socket to each broker, made when it is needed. A broker answers each socket's requests in order."""
@@ -69,8 +75,7 @@ class Connection:
         if not (answered.wait(PATIENCE) or update.is_done):
             raise kafka_errors.KafkaTimeoutError(f"no answer in {PATIENCE} s")
         # With a single topic, its absence is reported as a failure of the whole request.
-        about_topic = (kafka_errors.InvalidMetadataError, kafka_errors.TopicAuthorizationFailedError)
-        if update.failed() and not (len(topics) == 1 and isinstance(update.exception, about_topic)):
+        if update.failed() and not (len(topics) == 1 and isinstance(update.exception, _ABOUT_TOPIC)):
             raise update.exception
         self.causes.forget()
 
