@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +26,7 @@ from monitor.base.values import Unreadable, plain
 from monitor.sources.decoders.framing import Read, Schema, message_indexes, unframed
 
 MAX_VALUES = 2_000_000  # in one record's messages. Two bytes can stand for any number of absent zeros.
+_CHECKED_BYTES = 2**20  # listing the unknown fields of a larger record could take seconds
 _UNTYPED = "?"  # starts the JSON name of a field whose type is in none of the files
 _WELL_KNOWN = ("any", "duration", "empty", "field_mask", "struct", "timestamp", "wrappers")
 
@@ -90,8 +90,8 @@ def parsed(kind: Any, raw: bytes) -> Any:
     except DecodeError:
         raise ValueError(f"the record is not a Protobuf {kind.DESCRIPTOR.name}") from None
     # The parser passes over a field of another type. It would then read as a zero.
-    unknown: Any = UnknownFieldSet(message)
-    for each in islice(unknown, 100):
+    unknown: Any = UnknownFieldSet(message) if len(raw) < _CHECKED_BYTES else ()
+    for each in unknown:
         field = kind.DESCRIPTOR.fields_by_number.get(each.field_number)
         if field and not (field.enum_type or field.json_name.startswith(_UNTYPED)):
             raise ValueError(f"the record is not a {kind.DESCRIPTOR.name}: its {field.name} has another type")
