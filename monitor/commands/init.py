@@ -71,6 +71,7 @@ def init(
             proposal = propose.from_files(files, re.sub(r"[^A-Za-z0-9._-]", "_", model), given, progress)
             if save_reference:
                 propose.save_reference(proposal, files, save_reference, output, progress)
+    propose.locate_descriptors(proposal.draft, output)
     text = render(proposal, model, section)
     with tables.replacing(output) as file:
         file.write_text(text, encoding="utf-8")

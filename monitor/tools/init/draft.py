@@ -13,6 +13,7 @@ from monitor.tools.init import words
 from monitor.tools.init.profile import Column
 
 _CLOSE = 0.75  # of the best rank, from which another column is a rival
+_ENVELOPED = ("id", "label_id", "ts", "label_ts", "version")  # the fields that a key or a header may hold
 
 
 class Guess(NamedTuple):
@@ -66,7 +67,7 @@ class Draft:
         """
         if (key := f"fields.{name}") in self.guesses:
             return self.named(self.value(key), among, f"--field {name}")
-        free = self.free(among)
+        free = self.free(among, enveloped=name in _ENVELOPED)
         ranks = {each: rank(each) / (100 if _is_about(each) else 1) for each in free}
         fit = [each for each in free if ranks[each] > 0]
         namesake = next((each for each in fit if folded(each.name) == folded(name)), None)
@@ -110,8 +111,8 @@ class Draft:
     def is_given(self, key: str) -> bool:
         return key in self.guesses and self.guesses[key].why == self.GIVEN
 
-    def free(self, among: list[Column]) -> list[Column]:
-        """The columns that no field has taken."""
+    def free(self, among: list[Column], enveloped: bool = False) -> list[Column]:
+        """The columns that no field has taken. Those of a key or a header count only if `enveloped`."""
         of_labels = ("fields.label", "fields.label_id", "fields.label_ts")
         if not self.apart:
             keys = [key for key in self.guesses if key.startswith("fields.")]
@@ -120,7 +121,9 @@ class Draft:
         else:
             keys = [key for key in self.guesses if key.startswith("fields.") and key not in of_labels]
         taken = {folded(path) for key in keys for path in _paths(self.value(key))}
-        return [each for each in among if folded(each.name) not in taken]
+        return [
+            each for each in among if folded(each.name) not in taken and (enveloped or not each.is_enveloped)
+        ]
 
     def columns(self, among: list[Column], *names: str) -> list[Column]:
         """Those that these fields have taken."""
@@ -129,13 +132,17 @@ class Draft:
 
     @staticmethod
     def named(name: Any, among: list[Column], flag: str) -> Column | None:
-        if not isinstance(name, str) or name.startswith("$"):
+        if not isinstance(name, str):
             return None
         for each in among:
             if folded(each.name) == folded(name):
                 return each
-        if any(each.kind in ("list", "vector") and name.startswith(f"{each.name}.") for each in among):
-            return None  # an item of a list
+        holders = [each for each in among if name.startswith(f"{each.name}.")]
+        for each in holders:
+            if len((found := each.inside(name[len(each.name) + 1 :])).given):
+                return found
+        if name.startswith("$") or any(each.kind in ("list", "vector") for each in holders):
+            return None
         names = [each.name for each in among]
         raise InputError(f"{flag}: the sample has no column {name!r}. {suggest(name, names)}")
 

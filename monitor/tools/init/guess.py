@@ -11,7 +11,7 @@ from monitor.base.settings import DAY
 from monitor.sources.records import folded
 from monitor.tasks import TASKS
 from monitor.tools.init import words
-from monitor.tools.init.draft import Draft
+from monitor.tools.init.draft import Draft, Guess
 from monitor.tools.init.profile import DATE, Column, overlap
 from monitor.tools.init.task import guess_task
 
@@ -19,10 +19,17 @@ _MOST_SEGMENTS = 50  # values in a dimension
 _DIMENSIONS = 3
 
 
-def guess(predictions: list[Column], labels: list[Column] | None, given: Mapping[str, Any]) -> Draft:
+def guess(
+    predictions: list[Column],
+    labels: list[Column] | None,
+    given: Mapping[str, Any],
+    found: Mapping[str, Guess],
+) -> Draft:
     draft = Draft(predictions, predictions if labels is None else labels)
     for key, value in given.items():
         draft.put(key, value, draft.GIVEN)
+    for key, each in found.items():
+        draft.put(key, *each)
     _times(draft)
     _ids(draft)
     _version(draft)
@@ -128,6 +135,8 @@ def _ids(draft: Draft) -> None:
         is_answer = column.says(*words.LABEL, *words.RATING, *words.PREDICTION)
         if not column.is_discrete or (is_answer and not (named and column.uniqueness > 0.5)):
             return 0
+        if column.is_enveloped:  # often a customer's, to keep the records in order
+            return 0.7 * (column.uniqueness + 0.5) * (column.uniqueness > 0.4)
         if column.is_index:  # any true id is better
             return (column.uniqueness > 0.95) * (0.6 if column.is_unnamed else 0.15 * draft.apart)
         return column.uniqueness + named / 2 if column.uniqueness > 0.95 or named else 0
@@ -135,6 +144,8 @@ def _ids(draft: Draft) -> None:
     def shared(own: Column, other: Column) -> float:
         """How well two columns would join. A sample may miss the overlap, so a common name counts too."""
         if not (own.is_discrete and other.is_discrete and (likeness(own) or likeness(other))):
+            return 0
+        if own.is_enveloped and not (likeness(own) and overlap(own.texts, other.texts)):
             return 0
         evidence = overlap(own.texts, other.texts) + (folded(own.name) == folded(other.name)) / 2
         return evidence * (likeness(own) + likeness(other))
@@ -147,6 +158,7 @@ def _ids(draft: Draft) -> None:
             "it names each record",
         )
         return
+    is_settled = "fields.id" in draft.guesses and not draft.is_given("fields.id")
     unique = [each for each in draft.predictions if each.uniqueness > 0.5 and likeness(each)]
     if not any(shared(own, other) > 0.5 for own in unique for other in draft.labels):
         _series_id(draft)
@@ -162,7 +174,7 @@ def _ids(draft: Draft) -> None:
             "no column seems to join the labels to the predictions. Name it with --field id=COLUMN, "
             "and with --field label_id=COLUMN if the labels call it something else."
         )
-    if id is None:
+    if id is None or (is_settled and "fields.label_id" in draft.guesses):
         return
 
     def refers(other: Column) -> float:

@@ -61,9 +61,11 @@ def _binary(draft: Draft, label: Column | None) -> None:
         return is_read * (predicts(column) + is_sought / 2)
 
     items = [
-        each.item(each.width - 1)
+        each.inside(each.width - 1)
         for each in draft.free(draft.predictions)
-        if each.kind == "vector" and each.width in (1, 2) and (each.says(*words.SCORE) or each.sums_to_one)
+        if each.kind == "vector"
+        and each.width in (1, 2)
+        and (each.says(*words.SCORE) or each.sums_to_one or (each.width == 1 and predicts(each)))
     ]
     decides = any(each.is_truth and predicts(each) for each in draft.free(draft.predictions))
     score = draft.choose("score", draft.predictions + items, is_score, "higher means positive", not decides)
@@ -194,7 +196,7 @@ def _plain_prediction(draft: Draft, label: Column | None) -> None:
 
     vectors = [each for each in draft.free(draft.predictions) if each.kind == "vector" and predicts(each)]
     items = [
-        each.item(place) for each in vectors for place in range(min(each.width, 2)) if task == "regression"
+        each.inside(place) for each in vectors for place in range(min(each.width, 2)) if task == "regression"
     ]
     among = draft.predictions + items
     prediction = draft.choose("prediction", among, rank, "what the model answered", needed=True)

@@ -3,8 +3,8 @@
 import pickle
 import re
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -12,18 +12,18 @@ import numpy as np
 import polars as pl
 
 from monitor.base import values
+from monitor.sources import paths
 from monitor.sources.files import dates, numbers
-from monitor.sources.records import Records
 from monitor.tasks import lists
 from monitor.tasks.feedback import Feedback
 from monitor.tools.init.words import ID, TIME
 
 Kind = Literal["time", "number", "class", "sentence", "list", "vector", "map", "boxes", "scored"]
 
-_ROWS = 50_000
+ROWS = 50_000
 _CELL_BYTES = 64
 _MORE_BYTES = 8 * 2**20  # the sample ends early once its cells have that much beyond _CELL_BYTES each
-_MOST_COLUMNS = 500
+MOST_COLUMNS = 500
 _NEARLY_ALL = 0.9
 _MISSING = ["NA", "N/A", "#N/A", "NaN", "nan", "NaT", "<NA>", "NULL", "null", "None", "\\N"]
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+|[^\W\dA-Za-z_]+")
@@ -36,6 +36,7 @@ _CLOCK_DIGITS = {"": 0, "%H": 2, "%H%M": 4, "%H%M%S": 6}
 class Column:
     name: str
     raw: pl.Series
+    known_as: str = ""  # whose words count, where those of the path would mislead
 
     @cached_property
     def words(self) -> list[str]:
@@ -43,7 +44,7 @@ class Column:
         >>> Column("output.predictedFare_v2", pl.Series()).words
         ['output', 'predicted', 'fare', 'v', '2']
         """
-        return [word.lower() for word in _WORD.findall(self.name)]
+        return [word.lower() for word in _WORD.findall(self.known_as or self.name)]
 
     @cached_property
     def given(self) -> pl.Series:
@@ -96,18 +97,25 @@ class Column:
             np.isclose(self.places.sum(axis=1), 1, atol=0.02).mean() >= _NEARLY_ALL
         )
 
-    def item(self, place: int) -> "Column":
-        """One place of its lists, under the path that reads it."""
-        items = [
-            each[place] if isinstance(each, list) and place < len(each) else None
-            for each in values.objects(self.raw)
-        ]
-        return Column(f"{self.name}.{place}", values.series(items))
+    def inside(self, path: str | int) -> "Column":
+        """A field of its records or a place of its lists, under the path that reads it."""
+        found = values.series(paths.follow(self.raw.to_list(), str(path)))
+        return Column(f"{self.name}.{path}", found, self.known_as and f"{self.known_as}.{path}")
+
+    def at(self, rows: Sequence[int]) -> "Column":
+        if self.raw.dtype != pl.Object:
+            return replace(self, raw=self.raw.gather(pl.Series(rows, dtype=pl.UInt32)))
+        cells = self.raw.to_list()
+        return replace(self, raw=values.series([cells[row] for row in rows]))
 
     @cached_property
     def is_constant(self) -> bool:
         cells = self.raw.to_list()
         return len(cells) > 1 and cells.count(cells[0]) == len(cells)
+
+    @property
+    def is_enveloped(self) -> bool:
+        return self.name == "$key" or self.name.startswith(("$key.", "$header."))
 
     @property
     def is_unnamed(self) -> bool:
@@ -189,23 +197,32 @@ class Column:
         return next((len(words) - place for place, word in enumerate(words) if word in self.words), 0)
 
 
-def profile(batches: Iterable[Records]) -> list[Column]:
+def profile(batches: Iterable[Mapping[str, pl.Series]]) -> list[Column]:
     """The columns of the first rows that hold anything."""
     found: dict[str, list[Any]] = {}
     rows = more = 0
-    for records in batches:
-        for name in records.names()[:_MOST_COLUMNS]:
-            if (column := records.column(name)) is not None:
-                earlier = found.setdefault(name, [])
-                cells = column.head(_ROWS - rows).to_list()
-                earlier += [None] * (rows - len(earlier)) + cells
-                more += max(len(pickle.dumps(cells)) - _CELL_BYTES * len(cells), 0)
-        if (rows := min(_ROWS, rows + len(records))) == _ROWS or more > _MORE_BYTES:
+    for batch in batches:
+        for name, column in batch.items():
+            earlier = found.setdefault(name, [])
+            cells = column.head(ROWS - rows).to_list()
+            earlier += [None] * (rows - len(earlier)) + cells
+            more += max(len(pickle.dumps(cells)) - _CELL_BYTES * len(cells), 0)
+        rows = min(ROWS, rows + max(map(len, batch.values()), default=0))
+        if rows == ROWS or more > _MORE_BYTES:
             break
     columns = [
         Column(name, values.series(cells + [None] * (rows - len(cells)))) for name, cells in found.items()
     ]
-    # Spark's vectors and a classifier's {labels, scores} are records, whose parts mean nothing alone.
+    return without_parts(columns)
+
+
+def within(columns: list[Column], rows: Sequence[int]) -> list[Column]:
+    """These rows of the columns that hold something there."""
+    return [found for each in columns if len((found := each.at(rows)).given)]
+
+
+def without_parts(columns: list[Column]) -> list[Column]:
+    """Spark's vectors and a classifier's {labels, scores} are records, whose parts mean nothing alone."""
     wholes = tuple(f"{each.name}." for each in columns if each.nested and each.kind != "map")
     return [each for each in columns if len(each.given) and not each.name.startswith(wholes)]
 

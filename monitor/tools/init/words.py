@@ -62,3 +62,7 @@ AMOUNT = (
     *("n", "num", "number", "count", "total", "amount", "value", "price", "income", "quantity", "qty"),
     *("age", "length", "size", "duration", "tenure", "years", "months", "days", "hours", "minutes"),
 )
+ANSWER = (*SCORE, *PREDICTION, *MAYBE_PREDICTION, "outputs", "response")
+ANSWERED = ("response", "200", "success")  # how the type or the status of a record with an answer ends
+REQUEST = (*INPUT, "request", "instances")
+PLACE = ("row", "index", "idx", "position", "pos", "place", "instance", "i", "seq", "offset")
