@@ -5,8 +5,7 @@ from pathlib import Path
 
 from grafana.panels import TAG, Json, chart, colour, dashboard, link, signal, stat, table, variable
 from grafana.queries import WHOLE, once, reading
-from grafana.tasks import ESTIMATE, STYLES, VERDICT, task_dashboard
-from monitor.config import model_config
+from grafana.tasks import ESTIMATE, STYLES, VERDICT, any_name, fullest, task_dashboard
 from monitor.daemon.web import gauges
 from monitor.daemon.web.gauges import Gauge
 from monitor.outputs.prometheus import WINDOW_END
@@ -69,10 +68,8 @@ def overview() -> Json:
 
 def _headline() -> Json:
     """Repeated for each model, whose `headline` label picks the metric."""
-    tasks = [model_config({"task": name}).task for name in TASKS]
-    names = "|".join(sorted({each for task in tasks for each in task.headlines})).replace(
-        "_at_10", "_at_[0-9]+"
-    )
+    headlines = {any_name(each) for name in TASKS for each in fullest(name).task.headlines}
+    names = "|".join(sorted(headlines)).replace("${k}", "[0-9]+").replace("${signal}", "[a-zA-Z0-9_]+")
 
     def headline(suffix: str, *matchers: str, by: str = "") -> str:
         pattern = f"model_({names}){suffix}"

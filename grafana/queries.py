@@ -1,6 +1,7 @@
 """PromQL that gives each reading once, however many replicas serve it. It needs no recording rule."""
 
 from monitor.daemon.web.gauges import CLOCK
+from monitor.outputs.prometheus import gauge
 
 WHOLE = 'dimension="all"'
 HERE = 'model="$model", window="$window"'
@@ -15,7 +16,7 @@ def once(series: str, by: str = "", offset: str = "") -> str:
 
 
 def reading(metric: str, *matchers: str, by: str = "", offset: str = "") -> str:
-    return once(f"model_{metric}{{{', '.join(matchers)}}}{offset}", by, offset)
+    return once(f"{gauge(metric)}{{{', '.join(matchers)}}}{offset}", by, offset)
 
 
 def labelled(query: str, **labels: str) -> str:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from grafana.panels import DASHED, Json, band, chart, colour, dashboard, matrix, signal, stat, table, variable
 from grafana.queries import HERE, REFERENCE, WHOLE, labelled, once, reading
 from monitor.analysis import catalog
-from monitor.config import model_config
+from monitor.config import ModelConfig, model_config
 from monitor.daemon.web.gauges import MODEL
 from monitor.outputs.prometheus import WINDOW_END
 from monitor.tasks import TASKS, Task
@@ -28,16 +28,29 @@ STYLES = {
 VERDICT = {**signal("green", "red", ("passing", "failing")), "custom.cellOptions": {"type": "color-text"}}
 
 _K = 987  # found in no other text, it stands for the variable `k` in a ranking's metrics
+_SIGNAL = "any_signal"  # and this for the variable `signal`
+_FULLEST: dict[str, Json] = {
+    "ranking": {"k": _K},
+    "signals": {"signals": {_SIGNAL: "higher"}},
+    "regression": {"fields": {"quantiles": {0.1: "low", 0.9: "high"}, "naive": "naive"}},
+}
 _RECENT = 'view="recent"'
 _COUNTED = 'view=~"arrived|settled"'  # for a metric that the nowcast lacks
 
 
+def fullest(name: str) -> ModelConfig:
+    """Settings that give every metric of a task."""
+    return model_config({"task": name, **_FULLEST.get(name, {})})
+
+
 def task_dashboard(name: str) -> Json:
-    given = {"k": _K} if "k" in TASKS[name].model_fields else {}
-    settings = model_config({"task": name, **given})
-    task = settings.task
-    metrics = [replace(each, name=_any_k(each.name), help=_any_k(each.help)) for each in task.metrics]
-    headlines = [each for wanted in task.headlines for each in metrics if each.name == _any_k(wanted)]
+    settings = fullest(name)
+    task, usual = settings.task, TASKS[name]()
+    of_forecasts = [each for each in task.metrics if name == "regression" and each not in usual.metrics]
+    metrics = [replace(each, name=any_name(each.name), help=any_name(each.help)) for each in task.metrics]
+    headlines = [each for wanted in task.headlines for each in metrics if each.name == any_name(wanted)]
+    headlines.sort(key=of_forecasts.__contains__)
+    metrics = [each for each in metrics if each not in of_forecasts]
     plain = [each for each in metrics if not each.classes and each != headlines[0]]
     estimated = catalog.of_nowcast(task) if settings.classifier else ()
     nowcasts = [each for each in estimated if each.name.removesuffix("_macro") in ("f1", "roc_auc", "recall")]
@@ -47,20 +60,23 @@ def task_dashboard(name: str) -> Json:
         "Segments, by $dimension": [panel for each in headlines for panel in _segments(each)],
         "Nowcast: an estimate, against what later settled": [_nowcast(each) for each in nowcasts],
         "Metrics": [_trend(each) for each in sorted(plain, key=lambda each: not each.interval)],
+        "Forecasts, with `quantiles` or `naive`": [
+            (_by_class if each.classes else _trend)(each) for each in of_forecasts
+        ],
         "Classes": [*_confusion(metrics), *(_by_class(each) for each in metrics if each.classes == 1)],
         "Drift": [*_drift(task), *map(_by_class, catalog.ratios(task))],
         "Features": _features(),
         "The feature $feature": _one_feature(),
         "Feeds": _feeds(),
     }
-    return dashboard(name, name, _variables(name, headlines, bool(given), bool(nowcasts)), rows)
+    return dashboard(name, name, _variables(name, headlines, bool(nowcasts)), rows)
 
 
-def _any_k(text: str) -> str:
-    return text.replace(f"_at_{_K}", "_at_${k}").replace(f" {_K}", " k")
+def any_name(text: str) -> str:
+    return text.replace(f"_at_{_K}", "_at_${k}").replace(f" {_K}", " k").replace(_SIGNAL, "${signal}")
 
 
-def _variables(task: str, headlines: Sequence[Metric], with_k: bool, with_nowcast: bool) -> list[Json]:
+def _variables(task: str, headlines: Sequence[Metric], with_nowcast: bool) -> list[Json]:
     ends = f'{WINDOW_END}{{model="$model", view!="reference"}}'
     names = "|".join(each.name for each in headlines)
     found = [
@@ -71,7 +87,10 @@ def _variables(task: str, headlines: Sequence[Metric], with_k: bool, with_nowcas
         variable("dimension", 'label_values(model_predictions{model="$model", dimension!="all"}, dimension)'),
         variable("feature", 'label_values(model_feature_missing_ratio{model="$model"}, feature)'),
     ]
-    if with_k:
+    if task == "signals":
+        medians = '{__name__=~"model_.+_p50", model="$model"}'
+        found.insert(1, variable("signal", f"label_values({medians}, __name__)", regex="/^model_(.+)_p50$/"))
+    if task == "ranking":
         ndcgs = '{__name__=~"model_ndcg_at_[0-9]+", model="$model"}'
         found.insert(1, variable("k", f"label_values({ndcgs}, __name__)", regex=r"/_at_(\d+)/", sort=3))
     if with_nowcast:
@@ -120,7 +139,7 @@ def _baseline(metric: str, *place: str) -> str:
 
 
 def _against_baseline(metric: Metric, task: Task) -> list[Json]:
-    if metric.name not in (_any_k(each.name) for each in catalog.comparable(task)):
+    if metric.name not in (any_name(each.name) for each in catalog.comparable(task)):
         return []
     name, place, higher_is_worse = (
         f"{metric.name}_difference",
@@ -249,9 +268,13 @@ def _by_class(metric: Metric) -> Json:
 def _drift(task: Task) -> list[Json]:
     return [
         chart(
-            each.name,
-            each.help,
-            {"{{view}}": reading(each.name, HERE, _COUNTED if each.labels else _RECENT, WHOLE, by="view")},
+            any_name(each.name),
+            any_name(each.help),
+            {
+                "{{view}}": reading(
+                    any_name(each.name), HERE, _COUNTED if each.labels else _RECENT, WHOLE, by="view"
+                )
+            },
             styles=STYLES,
         )
         for each in catalog.distances(task)

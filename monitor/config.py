@@ -21,8 +21,9 @@ from monitor.sources.kafka.settings import KafkaSettings
 from monitor.sources.rows import INDEX
 from monitor.sources.settings import EventSettings
 from monitor.stores import references
-from monitor.tasks import TASKS
+from monitor.tasks import TASKS, forecast
 from monitor.tasks.classifier import Classifier
+from monitor.tasks.regression import Regression
 
 
 class ModelConfig(AnalysisSettings, EventSettings, ExportSettings):
@@ -41,6 +42,7 @@ class ModelConfig(AnalysisSettings, EventSettings, ExportSettings):
                 [[cut.field, list(cut.edges)] for cut in dimension] for dimension in self.segments
             ),
             "baselines": self.baselines.get(VERSION),  # the others have no tallies of their own
+            "outputs": sorted(self.task.outputs) if self.task.is_own_label else None,
             "costs": list(self.task.cost_fields),
             "features": sorted([each.field, each.kind or "", list(each.edges)] for each in self.features),
             "reference": self.fixed and list(self.fixed),
@@ -74,7 +76,9 @@ def _model(given: Any, info: ValidationInfo) -> ModelConfig:
     refuse_unknown(given, [*ModelConfig.model_fields, *own])
     task = TASKS[name].model_validate({key: value for key, value in given.items() if key in own})
     rest = {key: value for key, value in given.items() if key not in own}
-    if not task.outputs:  # a rating has nothing to wait for
+    if isinstance(task, Regression):
+        task = forecast.with_fields(task, rest.get("fields"))
+    if not task.waits:
         rest.setdefault("label_wait", 0)
     return ModelConfig.model_validate(rest | {"task": task}, context=info.context)
 

@@ -71,12 +71,15 @@ def between(
     sides, sizes = {}, {catalog.PAIRED.name: labelled}
     for metric in wanted:
         rows = measures.size(metric)
+        smaller, of_both = np.minimum(rows[own], picked(rows, baseline)), shared[own]
+        has_pairs = is_paired & (metric.name in both)
+        if metric.among and metric.name in both:  # the versions may have it for different ids
+            of_both = np.rint(np.nan_to_num(both[metric.name].rows[own]))
+            has_pairs &= of_both >= np.maximum(1, SHARED * smaller)
         sizes[metric.name] = np.zeros(len(measures.segments))
-        sizes[metric.name][own] = np.where(
-            is_paired & (metric.name in both), shared[own], np.minimum(rows[own], picked(rows, baseline))
-        )
+        sizes[metric.name][own] = np.where(has_pairs, of_both, smaller)
         *found, sides[metric.name] = _of_metric(
-            measures, metric, own, baseline, both.get(metric.name), is_paired, repeats
+            measures, metric, own, baseline, both.get(metric.name), has_pairs, repeats
         )
         values |= zip((each.name for each in catalog.comparisons(metric)), found, strict=True)
 

@@ -113,7 +113,7 @@ def _at_most(
         return min(events, unmatched(span, window.pane)) if arrived and window.pane else events
     if not (arrived or window.predictions):
         return 0
-    if cause == "delayed" and settings.ids == "recurring":
+    if cause == "delayed" and settings.ids != "unique":
         return min(events, unlabelled)
     if cause == "delayed":  # some may have come just before their predictions, which were as delayed
         return min(events, unmatched(stamps, settings.longest.pane)) if window.pane else events

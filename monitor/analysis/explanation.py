@@ -126,7 +126,7 @@ def _of_quality(
         verdict = "It has got better." if is_clear else "Chance could explain that."
         return Explanation(f"{told} {verdict}", notes=_others_worse(both, settings, metric))
     by_feature, notes = _by_feature(
-        of, settings, metric, read, whole, [each.size(metric)[0] for each in both]
+        of, settings, metric, read, whole, [each.size(replace(metric, among=None))[0] for each in both]
     )
     searched = [_by_segment(of, settings, metric, read, whole), by_feature]
     found = causes.find(

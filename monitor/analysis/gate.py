@@ -104,7 +104,7 @@ def _judged(
     if margin is None:
         margin, is_share = tolerance(metric)
         if is_share:  # then chance moves the margin too
-            margin = None if headline.baseline is None else margin * headline.baseline
+            margin = None if headline.baseline is None else margin * abs(headline.baseline)
             ends = _from_ratio(of, headline) or ends
     if margin is None or headline.difference is None or doubt:
         return Gate("undecided", margin, headline, contrast)

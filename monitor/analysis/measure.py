@@ -39,6 +39,8 @@ class Measures:
 
     def size(self, metric: Metric) -> Floats:
         """How many rows each group's value rests on."""
+        if metric.among:
+            return np.rint(stats.size(self.tally, metric.among))
         if metric.labels and metric.name != "label_coverage":
             return self.tally.amount("labelled") + self.tally.amount("defaulted")
         return self.tally.amount("predictions")

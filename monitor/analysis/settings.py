@@ -31,7 +31,9 @@ _DEFAULT_NAMES = ("quality_drop", "prediction_drift", "feed_quiet")
 
 def tolerance(metric: Metric) -> tuple[float, bool]:
     """How much worse a model may get by default, and whether that is a share of its earlier value."""
-    return (0.1, True) if metric.unit == "target" or metric.name == "mse" else (0.02, False)
+    if metric.unit == "target" or metric.name == "mse":
+        return 0.02 if metric.better == "higher" else 0.1, True
+    return 0.02, False
 
 
 class CheckSettings(Settings):

@@ -140,7 +140,8 @@ def of_repeats(differing: int, predictions: int) -> list[str]:
         return []
     return [
         "Many predictions repeat an id but differ in content, and do not count. Is `id` the right field? "
-        "For the ids of customers or sensors, set `ids: recurring`."
+        "For the ids of customers or sensors, set `ids: recurring`. For forecasts, set `ids: target`, and "
+        "let `ts` be when each was made."
     ]
 
 

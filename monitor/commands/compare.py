@@ -31,7 +31,7 @@ def compare(
     margin: Annotated[
         float | None,
         typer.Option(
-            metavar="X", help="How much worse it may be, in the metric's units. Default: 0.02; mae 10%."
+            metavar="X", help="How much worse it may be, in the metric's units. Default: quality_drop's."
         ),
     ] = None,
     config: flags.Config = None,

@@ -1,10 +1,12 @@
 """The `fields` setting: what the user's data calls each part of an event."""
 
 from collections.abc import Iterable, Iterator
-from typing import Annotated, Any, NamedTuple
+from dataclasses import astuple, dataclass
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 from pydantic import AfterValidator, PlainSerializer, PlainValidator
 
+from monitor.base.settings import duration
 from monitor.base.values import one_text, shown
 
 EVENT_FIELDS = ("id", "ts", "label", "label_id", "label_ts", "version", "weight", "user")
@@ -14,13 +16,42 @@ class Constant(NamedTuple):
     value: Any
 
 
-# A path, a constant, a list of those (a composite id, or a vector), or a path for each class.
-Origin = str | Constant | list[str | Constant] | dict[str, str]
+@dataclass(frozen=True)
+class Lead:
+    """The whole number of units from one time to another, such as a forecast's horizon."""
+
+    start: str
+    end: str
+    unit: int
+
+    keys: ClassVar = "from", "to", "unit"
+    expected: ClassVar = "two times"
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """A time less a number of units, such as when a forecast was made."""
+
+    time: str
+    minus: str
+    unit: int
+
+    keys: ClassVar = "time", "minus", "unit"
+    expected: ClassVar = "a time and a number"
+
+
+# A path, a constant, a list of those (a composite id, or a vector), a path for each class, or a sum of times.
+Origin = str | Constant | list[str | Constant] | dict[str, str] | Lead | Earlier
 
 
 def _origin(given: Any) -> Origin | None:
     if given is None:
         return None
+    for kind in (Lead, Earlier):
+        if isinstance(given, dict) and given.keys() == set(kind.keys):
+            if not (unit := duration(given["unit"])):
+                raise ValueError("the unit must be longer than 0")
+            return kind(one_path(given[kind.keys[0]]), one_path(given[kind.keys[1]]), unit)
     if isinstance(given, dict) and list(given) != ["value"] and given:
         return {one_text(name): one_path(path) for name, path in given.items()}
     if isinstance(given, list | tuple) and given:
@@ -46,6 +77,8 @@ def one_path(given: Any) -> str:
 
 
 def _written(origin: Origin | None) -> Any:
+    if isinstance(origin, Lead | Earlier):
+        return dict(zip(origin.keys, astuple(origin), strict=True))
     if isinstance(origin, list):
         return [_written(each) for each in origin]
     return {"value": origin.value} if isinstance(origin, Constant) else origin
@@ -54,6 +87,8 @@ def _written(origin: Origin | None) -> Any:
 def paths(origin: Origin | None) -> Iterator[str]:
     if isinstance(origin, str):
         yield origin
+    elif isinstance(origin, Lead | Earlier):
+        yield from astuple(origin)[:2]
     elif isinstance(origin, list | dict):
         for each in origin.values() if isinstance(origin, dict) else origin:
             yield from paths(each)

@@ -52,7 +52,7 @@ def of_delayed(
     """New events, stamped from `since` on, whose partners may have been forgotten when they came."""
     horizon = settings.horizon(clock)
     labels = changes.received.filter(pl.col("ts").is_between(since, clock - settings.grace, "left"))
-    if len(labels) and settings.ids == "unique":  # a recurring id's label may have had more predictions
+    if len(labels) and settings.ids == "unique":  # any other label may have had more predictions
         numbered = pl.int_range(pl.len()).over("ts").alias("copy")
         labels = labels.select("ts", numbered).join(
             changes.matched.select("ts", numbered), on=["ts", "copy"], how="anti"

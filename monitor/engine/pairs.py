@@ -52,7 +52,9 @@ def pair(predictions: pl.DataFrame, labels: pl.DataFrame, settings: EngineSettin
     partner = np.full(len(chosen), -1)
     if settings.paired_with:
         is_baseline = predictions.select(shadows.is_baseline(settings)).to_series().to_numpy()[chosen]
-        partner = _partners(of_predictions[chosen], ts, is_baseline, 0 if recurring else settings.wait)
+        partner = _partners(
+            of_predictions[chosen], ts, is_baseline, settings.wait * (settings.ids == "unique")
+        )
     return Pairs(chosen, carriers, repeat, distinct, low, high, best, partner, differing)
 
 

@@ -69,7 +69,7 @@ class EngineSettings(Settings):
     label_wait: Duration | None = None
     grace: Duration = HOUR
     default_label: Any = None
-    ids: Literal["unique", "recurring"] = "unique"
+    ids: Literal["unique", "recurring", "target"] = "unique"
     windows: Annotated[
         tuple[Annotated[Window, PlainValidator(window)], ...], BeforeValidator(listed), Field(min_length=1)
     ] = (window("1h"), window("1d"))

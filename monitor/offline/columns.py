@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from monitor.base.errors import InputError, suggest
-from monitor.engine.fields import beginnings, paths
+from monitor.engine.fields import Earlier, Lead, beginnings, paths
 from monitor.sources.decoders import Batching
 from monitor.sources.files import Wanted
 from monitor.sources.records import Place, Records, Table
@@ -37,17 +37,20 @@ def wanted(models: Sequence[EventSettings], roles: Roles) -> Wanted:
         names += [*(cut.field for cut in cuts), *({"weight", "user"} & settings.fields.keys())]
         numbers += [*(cut.field for cut in cuts if cut.edges), *({"weight"} & settings.fields.keys())]
     inputs = settings.features if roles.predictions or not task.outputs else ()
+    sums = [each for each in settings.fields.values() if isinstance(each, Lead | Earlier)]
+    counts = frozenset(each.minus for each in sums if isinstance(each, Earlier))
+    times = of("ts", "label_ts").union(*map(paths, sums)) - counts
     amounts = task.cost_fields if roles.predictions else ()
     return Wanted(
         paths=of(*names, *amounts, *(each.field for each in inputs)) | frozenset(conditions),
-        features=of(*amounts, *(each.field for each in inputs if each.numbers)) - of(*names),
+        features=of(*amounts, *(each.field for each in inputs if each.numbers)) - of(*names) - times,
         categories=of(*(each.field for each in inputs if not each.numbers)) - of(*names),
-        numbers=of(*numbers),
-        times=of("ts", "label_ts"),
+        numbers=of(*numbers) - frozenset(path for each in sums for path in paths(each)) | counts,
+        times=times,
         decimal=settings.decimal,
         time_format=settings.time_format,
         encoding=settings.encoding,
-        outputs=of(*task.outputs, *({"weight"} & settings.fields.keys())),
+        outputs=of(*(() if task.is_own_label else task.outputs), *({"weight"} & settings.fields.keys())),
         classes=of(*(name for name, rule in rules.items() if not (rule.numeric or rule.empty_is_value))),
         named=None if task.class_names is None else frozenset(task.class_names),
         batching=_batching(models, roles),
@@ -76,8 +79,8 @@ def needs(settings: EventSettings, roles: Roles, labelled: bool) -> Iterator[Nee
 
     if roles.joined:
         joins = "With two files or a label_wait, events are joined by id: name it with --field {}=COLUMN."
-        if not task.outputs:
-            joins = "A rating needs an id, so that it counts once: name it with --field {}=COLUMN."
+        if not task.waits:
+            joins = "An event needs an id, so that it counts once: name it with --field {}=COLUMN."
         own = "label_id" if not predicts and "label_id" in fields else "id"
         for need in each_of(own, joins.format("id" if predicts else "label_id")):
             yield need if predicts else need._replace(choices=(*need.choices, "label_id"))
@@ -96,7 +99,11 @@ def needs(settings: EventSettings, roles: Roles, labelled: bool) -> Iterator[Nee
         outputs = tuple(
             name for name in task.outputs if name not in task.extras and not settings.is_off(name)
         )
-        if outputs and not fields.keys() & set(outputs):
+        if task.is_own_label:
+            advice = f"Name the columns to watch, as in --set '{task.name}={{judge: higher, cost: lower}}'."
+            for name in outputs:
+                yield from each_of(name, advice)
+        elif outputs and not fields.keys() & set(outputs):
             flags = " or ".join(f"--field {name}=COLUMN" for name in outputs)
             yield Need(outputs[0], outputs, f"Name the model's output with {flags}.")
         for dimension in settings.segments:

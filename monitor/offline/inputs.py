@@ -117,7 +117,7 @@ def roles_of(settings: EventSettings, labels_apart: bool, timed: bool) -> list[R
     """Those of the file of predictions, and of the file of labels if there is one."""
     of_predictions = tuple(source.where for source in settings.predictions) or ({},)
     of_labels = tuple(source.where for source in settings.labels)
-    waits = settings.label_wait is not None and (bool(settings.task.outputs) or settings.label_wait > 0)
+    waits = settings.label_wait is not None and (settings.task.waits or settings.label_wait > 0)
     roles = partial(Roles, live=False, joined=labels_apart or waits, timed=timed or waits)
     if labels_apart:
         return [
@@ -203,7 +203,7 @@ def source_of(given: Any, settings: EventSettings, roles: Roles, labelled: bool)
     try:
         settings.refuse_constant_label(roles)
     except SettingError as error:
-        raise InputError(f"fields.label: {error}.") from None
+        raise InputError(f"{'.'.join(map(str, error.path))}: {error}.") from None
     files = paths_of(given)
     name = str(files[0] if len(files) == 1 else given) if files or isinstance(given, str) else "the table"
     needs = [need for each in versions or [settings] for need in columns.needs(each, roles, labelled)]

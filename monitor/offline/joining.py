@@ -37,7 +37,8 @@ def preparation(inputs: Inputs, period: int | None) -> Callable[[Events], Events
 def _prepared(part: Events, settings: EngineSettings, places: Places, period: int | None) -> Events:
     predictions, labels = _placed(part, places, period)
     if predictions["ts"].has_nulls():  # with no wait, nothing depends on when they were made
-        predictions = predictions.with_columns(pl.col("ts").fill_null(0))
+        stamp = pl.col("row") if settings.ids == "target" else 0  # and so none is another's repeat
+        predictions = predictions.with_columns(pl.col("ts").fill_null(stamp))
     if labels["ts"].has_nulls():
         stamps = predictions.select("id", "ts")
         if settings.ids == "unique" and not stamps["id"].is_unique().all():

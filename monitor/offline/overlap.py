@@ -63,7 +63,7 @@ def _shared(inputs: Inputs, only: str | None) -> dict[str, Span]:
     sums = pl.col("start").min(), pl.col("end").max(), pl.col("rows", "pairs").sum()
 
     def of_part(part: Events) -> pl.DataFrame:
-        key = pl.struct("id", "ts") if settings.ids == "recurring" else pl.col("id")
+        key = pl.col("id") if settings.ids == "unique" else pl.struct("id", "ts")
         is_pair = pl.col("id").is_not_null() & key.is_in(key.filter(_VERSION.eq(baseline)).implode())
         rows = part.predictions.select(name=_VERSION, start="ts", end=pl.col("ts") + 1, rows=1, pairs=is_pair)
         return rows.group_by("name").agg(*sums).cast({"rows": pl.Int64, "pairs": pl.Int64})

@@ -45,7 +45,7 @@ class Exporter:
         self._sizes: dict[int, tuple[Block, list[Row]]] = {}
         self.help = dict(_HELP)
         for metric in metrics.values():
-            self.help.setdefault(name := f"model_{metric.name}", metric.help)
+            self.help.setdefault(name := gauge(metric.name), metric.help)
             for suffix, bound in _BOUNDS.items():
                 self.help[name + suffix] = f"{bound} end of the 95% interval of {name}."
 
@@ -118,7 +118,7 @@ class Exporter:
             place, whole, check = row[:2], row.dimension == ALL, row.metric == CHECK_FAILING
             if place not in places:
                 places[place] = f"{head},{labels(dimension=row.dimension, segment=row.segment)}"
-            text, name = places[place], f"model_{row.metric}"
+            text, name = places[place], gauge(row.metric)
             if check:
                 text += "," + labels(check=row.class_ or "", severity=self._severities[row.class_ or ""])
             elif row.class_ is not None:
@@ -141,6 +141,15 @@ def exposition(models: Iterable[tuple[Exporter, Mapping[str, bytes]]]) -> bytes:
                 gauges[name] = [f"# HELP {name} {exporter.help[name]}\n# TYPE {name} gauge\n".encode()]
             gauges[name].append(text)
     return b"".join(text for texts in gauges.values() for text in texts)
+
+
+def gauge(metric: str) -> str:
+    """Prometheus keeps the ending `_sum` for its summaries.
+
+    >>> gauge("cost_mean"), gauge("cost_sum")
+    ('model_cost_mean', 'model_cost_summed')
+    """
+    return f"model_{metric}med" if metric.endswith("_sum") else f"model_{metric}"
 
 
 def labels(**values: str) -> str:

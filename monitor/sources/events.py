@@ -13,7 +13,7 @@ from monitor.base.values import NUMBER, TEXT, Rule
 from monitor.engine import segments, spellings
 from monitor.engine.events import Batch, Events, Rejection, no_events
 from monitor.engine.features import Feature
-from monitor.engine.fields import Constant, Origin, paths
+from monitor.engine.fields import Constant, Earlier, Lead, Origin, paths
 from monitor.engine.segments import MISSING, VERSION, Cut
 from monitor.sources import doubts
 from monitor.sources.records import Records
@@ -103,6 +103,7 @@ def read_events(
 def _kinds(reader: "_Reader", may_predict: Bools, may_label: Bools) -> tuple[Bools, Bools]:
     """Which records are predictions, and which are labels."""
     task = reader.settings.task
+    may_label = may_label & (not task.is_own_label)
     is_label = may_label & reader.given("label", task.label) if may_label.any() else may_label
     if not task.outputs:
         return is_label, is_label
@@ -114,7 +115,7 @@ def _kinds(reader: "_Reader", may_predict: Bools, may_label: Bools) -> tuple[Boo
     for row in np.flatnonzero(neither & may_label).tolist():  # {"id": 7, "label": null} says "not yet"
         neither[row] = not reader.names(row, "label") or any(reader.names(row, name) for name in outputs)
     reader.reject(neither, f"missing_{outputs[0]}", lambda row: f"it has no {reader.spelt(*outputs)}")
-    return may_predict & has_output, is_label
+    return may_predict & has_output, may_predict & has_output if task.is_own_label else is_label
 
 
 def _content(reader: "_Reader", rows: Bools) -> dict[str, pl.Series]:
@@ -307,8 +308,8 @@ class _Reader:
         return _parsed(self._raw(origin), parse)
 
     def _given(self, origin: Origin, rule: Rule) -> Bools:
-        if isinstance(origin, list | dict):
-            parts = origin.values() if isinstance(origin, dict) else origin
+        if isinstance(origin, list | dict | Lead | Earlier):
+            parts = origin if isinstance(origin, list) else paths(origin)
             return reduce(np.logical_or, (self._given(part, rule) for part in parts))
         blank = self._parse(origin, _null if rule.empty_is_value else values.blank)
         return ~(blank.fill_null(True) if blank.has_nulls() else blank).to_numpy()
@@ -322,11 +323,14 @@ class _Reader:
             return parsed
         given = self._given(origin, rule)
         if (bad := rows & given & parsed.is_null().to_numpy()).any():
-            raw_values = self._raw(origin).to_list()
+            is_derived = isinstance(origin, Lead | Earlier)
+            raw_values = self._raw(list(paths(origin)) if is_derived else origin).to_list()
             name = ", ".join(paths(origin)) or "the constant"
 
             def detail(row: int) -> str:
                 value = raw_values[row]
+                if isinstance(origin, Lead | Earlier):
+                    return f"{name}: {values.shown(value)} are not {origin.expected}"
                 advice = _advice(name, value, parsed.dtype) if isinstance(origin, str) else ""
                 return f"{name}: {values.shown(value)} {rule.why(value)}{advice and '. '}{advice}"
 
@@ -342,6 +346,13 @@ class _Reader:
             ).to_series()
         if isinstance(origin, dict):
             return pl.DataFrame({name: _typed(self._raw(path)) for name, path in origin.items()}).to_struct()
+        if isinstance(origin, Lead):
+            start, end = (self._parse(each, self._time.parse) for each in paths(origin))
+            return ((end - start) / origin.unit + 0.5).floor()
+        if isinstance(origin, Earlier):
+            length = (self._parse(origin.minus, values.number) * origin.unit).round().clip(-(2**60), 2**60)
+            stamps = self._parse(origin.time, self._time.parse) - length.cast(pl.Int64)
+            return stamps.cast(pl.Datetime("us", "UTC"))
         if origin not in self._columns:
             self._columns[origin] = self._fields.raw(origin, self._index)
         return self._columns[origin]

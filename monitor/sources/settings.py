@@ -16,6 +16,8 @@ from monitor.engine.settings import EngineSettings
 from monitor.sources.decoders import FORMATS, Batching, Encoding
 from monitor.sources.kafka.settings import File
 
+_SUMS = ", or is {from: TIME, to: TIME, unit: 1d} or {time: TIME, minus: NUMBER, unit: 1d}"
+
 
 class Condition(NamedTuple):
     values: tuple[str | None, ...]  # None for a missing value
@@ -118,14 +120,19 @@ class EventSettings(EngineSettings):
     def _readable(self) -> Self:
         known = self._field_names
         for name, origin in self.fields.items():
-            if name not in known:
-                problem = f"a {self.task.name} model has no such field. {suggest(name, known)}"
+            if name not in known and (origin is not None or name not in ("quantiles", "naive")):
+                more = ["quantiles", "naive"] * (self.task.name == "regression")
+                problem = f"a {self.task.name} model has no such field. {suggest(name, [*known, *more])}"
                 raise SettingError("fields", name, problem=problem)
             if origin is None and (need := self.need_for(name)):
                 raise SettingError("fields", name, problem=f"it cannot be turned off: {need}")
             composite = name in ("id", "label_id") and isinstance(origin, list)
             if isinstance(origin, list | dict) and not (composite or name in ("label", *self.task.outputs)):
-                raise SettingError("fields", name, problem="this field is read from one column")
+                raise SettingError(
+                    "fields",
+                    name,
+                    problem=f"this field is read from one column{_SUMS * isinstance(origin, dict)}",
+                )
         if "label" in self.feature_names:
             raise SettingError("features", problem="the label is not one of the model's inputs")
         for source in (*self.predictions, *self.labels):
@@ -142,6 +149,8 @@ class EventSettings(EngineSettings):
             return "a label meets its prediction by it. Name a column, or a list of columns"
         if name == "label" and self.task.needs_labels:
             return f"a {self.task.name} model is judged by its labels"
+        if name in outputs and self.task.is_own_label:
+            return f"it is named in `{self.task.name}`"
         if name in outputs and all(self.is_off(each) for each in outputs):
             return f"a prediction needs {' or '.join(f'`{each}`' for each in outputs)}"
         if any(cut.field == name for dimension in self.segments for cut in dimension):
@@ -156,6 +165,10 @@ class EventSettings(EngineSettings):
         return self.fields.get(name, name) is None
 
     def refuse_constant_label(self, roles: Roles) -> None:
+        if self.task.is_own_label:
+            if not roles.predictions or "label" in self.fields:
+                raise SettingError("labels", problem=f"a {self.task.name} model has no labels")
+            return
         if self.is_off("label") and roles.labels and not roles.predictions:
             raise SettingError("fields", "label", problem="it is turned off, but labels are given")
         shared = any(not where or where in roles.predictions for where in roles.labels) and roles.predictions
@@ -165,7 +178,9 @@ class EventSettings(EngineSettings):
 
     def origin(self, name: str) -> Origin:
         """A field is its own column, unless another output has taken that: `score: prediction`."""
-        if name in self.fields or name not in self.task.outputs:
+        if name == "label" and self.task.is_own_label:
+            return Constant(1)
+        if name in self.fields or name not in self.task.outputs or self.task.is_own_label:
             return self.fields.get(name, name) or Constant(None)
         taken = any(self.fields.get(other) == name for other in self.task.outputs)
         return Constant(None) if taken else name

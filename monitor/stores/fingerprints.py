@@ -76,7 +76,7 @@ def _apart(of: Fingerprint) -> set[str]:
     }
     return named and named - {
         *EVENT_FIELDS,
-        *TASKS[of["task"]].model_construct().outputs,
+        *of.get("outputs", TASKS[of["task"]].model_construct().outputs),
         *of.get("costs", ()),
     }
 

@@ -8,6 +8,7 @@ from monitor.tasks.multiclass import Multiclass
 from monitor.tasks.multilabel import Multilabel
 from monitor.tasks.ranking import Ranking
 from monitor.tasks.regression import Regression
+from monitor.tasks.signals import Signals
 from monitor.tasks.task import Task
 from monitor.tasks.transcription import Transcription
 
@@ -25,5 +26,6 @@ TASKS: dict[str, type[Task]] = {
         Clustering,
         Transcription,
         Feedback,
+        Signals,
     )
 }

@@ -48,10 +48,8 @@ class Task(Settings):
     labels_add_up: ClassVar[bool] = False
     # Whether it is of little use without labels.
     needs_labels: ClassVar[bool] = True
-    # Histograms that keep `score_bits`.
-    ranked: ClassVar[tuple[str, ...]] = ()
-    # The default drift check watches the first that needs no labels and has values.
-    distributions: ClassVar[tuple[Distribution, ...]] = ()
+    # Whether a prediction is judged by its outputs alone. It then counts as labelled from the start.
+    is_own_label: ClassVar[bool] = False
 
     score_bits: int = Field(10, ge=1, le=52)
 
@@ -59,6 +57,21 @@ class Task(Settings):
     def outputs(self) -> Mapping[str, Rule]:
         """The fields of a prediction. With none, each label is its own prediction."""
         raise NotImplementedError
+
+    @property
+    def waits(self) -> bool:
+        """Whether a prediction has a label to wait for."""
+        return bool(self.outputs) and not self.is_own_label
+
+    @property
+    def ranked(self) -> tuple[str, ...]:
+        """The histograms that keep `score_bits`."""
+        return ()
+
+    @property
+    def distributions(self) -> tuple[Distribution, ...]:
+        """The default drift check watches the first that needs no labels and has values."""
+        return ()
 
     @property
     def extras(self) -> frozenset[str]:

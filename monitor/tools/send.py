@@ -100,6 +100,8 @@ class Outbox:
         )
         if not config.task.outputs:  # a rating is both events in one record
             predictions = {}
+        elif config.task.is_own_label:
+            labels = {}
         topics = self._topics(records, roles, config.predictions, "predictions")
         label_topics = self._topics(records, roles, config.labels or config.predictions, "labels")
         of_label = self._paths("label", "label_ts") - self._paths("id", "ts", *config.task.outputs)

@@ -271,6 +271,8 @@ def test_every_task_has_causes(task):
     columns["label"] = [wrong[n] if n % 3 == 0 and n >= size // 2 else each for n, each in enumerate(labels)]
     if task == "binary":
         columns["label"][size // 2 :: 3] = [int(each < 0.3) for each in columns["score"][size // 2 :: 3]]
+    if task == "signals":
+        columns["score"][size // 2 :: 3] = [each / 2 for each in columns["score"][size // 2 :: 3]]
     cells = {
         name: [each if np.isscalar(each) else json.dumps(each) for each in own]
         for name, own in columns.items()

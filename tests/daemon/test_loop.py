@@ -74,7 +74,7 @@ def test_bad_records_are_kept_with_their_offsets_and_a_flood_makes_one_line(
 ):
     stop_the_time(monkeypatch, logs)
     settings, (predictions, labels) = model(embedded), events(2)
-    records = [predictions[0], b'{"id": "cut', None, b"\xff", predictions[1]]
+    records = [predictions[0], b'{"id": "cut', b"", b"\xff", predictions[1]]
     send(embedded, settings, records, labels, partition=2)
     daemon = bench(embedded, settings).start().catch_up()
     daemon.assert_as_replayed(predictions, labels)

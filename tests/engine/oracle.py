@@ -7,27 +7,31 @@ are in seconds, and every pane is one second.
 import math
 
 
-def counted(predictions, wait, recurring):
+def counted(predictions, wait, ids):
     def beats(other, own):
         if (other["id"], other["version"]) != (own["id"], own["version"]):
             return False
-        return not recurring and 0 < own["ts"] - other["ts"] <= wait
+        return ids == "unique" and 0 < own["ts"] - other["ts"] <= wait
 
     distinct = {(each["id"], each["version"], each["ts"]): each for each in predictions}.values()
     return [own for own in distinct if not any(beats(other, own) for other in predictions)]
 
 
-def reaches(prediction, label, wait, recurring):
-    earliest = prediction["ts"] - (0 if recurring else wait)
+def reaches(prediction, label, wait, ids):
+    earliest = prediction["ts"] - (0 if ids == "recurring" else wait)
     return label["id"] == prediction["id"] and earliest <= label["ts"] <= prediction["ts"] + wait
 
 
-def label_of(prediction, labels, wait, recurring):
-    near = [each for each in labels if reaches(prediction, each, wait, recurring)]
-    return max(near, key=lambda each: (-each["ts"] if recurring else each["ts"], each["label"]), default=None)
+def label_of(prediction, labels, wait, ids):
+    near = [each for each in labels if reaches(prediction, each, wait, ids)]
+    return max(
+        near,
+        key=lambda each: (-each["ts"] if ids == "recurring" else each["ts"], each["label"]),
+        default=None,
+    )
 
 
-def differences(predictions, labels, clock, window, wait, grace, recurring, default):
+def differences(predictions, labels, clock, window, wait, grace, ids, default):
     """{(view, segment): v2's mae less v1's}, where a tenth of the smaller side has a pair."""
 
     def partner(own):
@@ -35,13 +39,11 @@ def differences(predictions, labels, clock, window, wait, grace, recurring, defa
             each
             for each in predictions
             if (each["id"], each["version"]) == (own["id"], "v1")
-            and abs(each["ts"] - own["ts"]) <= (0 if recurring else wait)
+            and abs(each["ts"] - own["ts"]) <= (wait if ids == "unique" else 0)
         ]
         return min(near, key=lambda each: each["ts"], default=None)
 
-    joined = [
-        (each, label_of(each, labels, wait, recurring)) for each in counted(predictions, wait, recurring)
-    ]
+    joined = [(each, label_of(each, labels, wait, ids)) for each in counted(predictions, wait, ids)]
     found = {}
     for view, pairs in views(joined, clock, window, wait, grace).items():
         if default is not None and view != "settled":
@@ -72,11 +74,9 @@ def views(joined, clock, window, wait, grace):
     }
 
 
-def readings(predictions, labels, clock, window, wait, grace, recurring=False, default=None):
+def readings(predictions, labels, clock, window, wait, grace, ids="unique", default=None):
     """{(view, segment, metric): value} at the clock, from all the events that are given."""
-    joined = [
-        (each, label_of(each, labels, wait, recurring)) for each in counted(predictions, wait, recurring)
-    ]
+    joined = [(each, label_of(each, labels, wait, ids)) for each in counted(predictions, wait, ids)]
     found, recent = {}, math.ceil(clock)
     for view, pairs in views(joined, clock, window, wait, grace).items():
         for segment in {"all", *(p[field] for p, _ in pairs for field in ("country", "version"))}:
@@ -92,7 +92,7 @@ def readings(predictions, labels, clock, window, wait, grace, recurring=False, d
 
     distinct = {tuple(each.values()): each for each in labels}.values()
     received = [each for each in distinct if recent - window <= each["ts"] < recent]
-    alone = [y for y in received if not any(reaches(p, y, wait, recurring) for p in predictions)]
+    alone = [y for y in received if not any(reaches(p, y, wait, ids) for p in predictions)]
     found["recent", "all", "labels_received"] = len(received)
     found["recent", "all", "unmatched_ratio"] = len(alone) / len(received) if received else None
     for name, events in {"prediction": predictions, "label": labels}.items():

@@ -92,7 +92,7 @@ def test_late_future_and_delayed_events_are_told_apart():
 
 def test_bad_records_are_kept_with_their_places_and_harm_no_other():
     model = driver()
-    model.send(made(0), b'{"id": "x", "ts', None, b"\xff", made(1, id="b"))
+    model.send(made(0), b'{"id": "x", "ts', b"", b"\xff", made(1, id="b"))
     model.restart()
     assert model.value(2, "predictions") == 2
     letters = model.model.dead_letters()

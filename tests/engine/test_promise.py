@@ -43,15 +43,14 @@ def model(seed):
         "grace": f"{GRACE}s",
         "windows": [f"{WINDOW}s"],
         "segments": ["country"],
-        "ids": "recurring" if seed % 3 == 2 else "unique",
+        "ids": ("unique", "target", "recurring")[seed % 3],
         "default_label": 3 if seed % 2 else None,
         "baselines": {"version": "v1"},
     }
 
 
 def expected(predictions, labels, clock, settings):
-    recurring = settings["ids"] == "recurring"
-    given = predictions, labels, clock, WINDOW, WAIT, GRACE, recurring, settings["default_label"]
+    given = predictions, labels, clock, WINDOW, WAIT, GRACE, settings["ids"], settings["default_label"]
     differences = {(*key, "mae_difference"): each for key, each in oracle.differences(*given).items()}
     return oracle.readings(*given) | differences
 

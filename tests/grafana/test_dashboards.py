@@ -16,6 +16,8 @@ from tests.services.daemon import Daemon
 from tests.services.prometheus import Prometheus
 from tests.tasks import generated
 
+SPREAD = {"low": -6, "high": 6, "naive": 3}
+FORECAST = {"quantiles": {0.1: "low", 0.9: "high"}, "naive": "naive"}
 NAMES = ["overview", *TASKS, "daemon"]
 START = 1_700_000_000
 
@@ -90,7 +92,7 @@ def test_a_dashboard_passes_grafanas_schemas_with_its_options_queries_and_overri
             validate(field["custom"], panel["type"], "FieldConfig")
 
 
-def nine_models(broker):
+def every_task(broker):
     """Each task, with four hours of events: enough for a reference, a settled window and a nowcast."""
     models = {}
     for task in TASKS:
@@ -101,14 +103,19 @@ def nine_models(broker):
             event = {"id": i, "ts": START + i * 14400 / size, "shop": "ab"[i % 2], "user": i % 7}
             event |= {"age": i % 50 + 100 * (i > 0.9 * size)} | {f"x{n}": i % n or None for n in range(2, 8)}
             event |= dict(zip(columns, row, strict=True))
+            event |= {name: event["prediction"] + off for name, off in SPREAD.items() if task == "regression"}
             event["version"] = f"v{1 + i // 2 % 2}"
             label = {"id": i, "ts": event["ts"] + 5 + i % 60, "label": event.pop("label")}
-            records += [event | label] if task == "feedback" else [event, label]
+            records += (
+                [event, label]
+                if TASKS[task]().waits
+                else [label | event if task == "signals" else event | label]
+            )
         broker.send(topic, [*records, "not JSON"])
         models[task] = {
             "task": task,
             "labels" if task == "feedback" else "predictions": topic,
-            "fields": {"user": "user"},
+            "fields": {"user": "user"} | (FORECAST if task == "regression" else {}),
             "label_wait": "5m",
             "grace": "5m",
             "windows": ["1h"],
@@ -127,7 +134,7 @@ def scraped(program, embedded, tmp_path_factory):
     """One Prometheus scrapes a daemon. Another also scrapes its twin, and a replica that is a day behind."""
     program("prometheus")
     folder = tmp_path_factory.mktemp("dashboards")
-    daemon = Daemon(folder / "daemon", kafka=embedded.settings, models=nine_models(embedded), clock="events")
+    daemon = Daemon(folder / "daemon", kafka=embedded.settings, models=every_task(embedded), clock="events")
     one, three = Prometheus(folder / "one"), Prometheus(folder / "three")
     try:
         text = daemon.start().ready().get("/metrics")[1]

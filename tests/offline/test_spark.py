@@ -75,7 +75,7 @@ def events(task, size=600):
     stamps, delays = rng.integers(7200, size=size).tolist(), rng.integers(2400, size=size).tolist()
     own = {"id": ids, "ts": stamps, "shop": rng.integers(3, size=size).tolist(), "who": ids[::-1]}
     rows = [dict(zip(own | made, row, strict=True)) for row in zip(*(own | made).values(), strict=True)]
-    if task == "feedback":
+    if not TASKS[task]().waits:
         return [rows]
     labels = [
         {"id": row["id"], "ts": row["ts"] + delay, "label": row.pop("label")}

@@ -101,5 +101,10 @@ def feedback(rng, size):
     return {"label": (10 * rng.beta(3, 1, size)).round().tolist()}
 
 
+def signals(rng, size):
+    """The label is the one that every event stands for. A model never reads it."""
+    return {"score": rng.gamma(8, 0.5, size).tolist(), "label": [1] * size}
+
+
 def _by_class(scores):
     return [dict(zip(CLASSES, row, strict=True)) for row in scores.tolist()]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from monitor.analysis import catalog
 from monitor.tasks import TASKS
+from monitor.tasks.forecast import Forecast
 
 PAGE = Path(__file__).parents[2] / "docs" / "metrics.md"
 FOR_EACH = ["", " A row for each class.", " A row for each pair."]
@@ -16,7 +17,8 @@ def declared():
     for name, make in TASKS.items():
         task = make()
         sections[name] = [*task.metrics, *catalog.ratios(task), *catalog.distances(task)]
-    return sections
+    own = Forecast(levels=(0.1, 0.9), naive=True).metrics
+    return sections | {"forecast": [each for each in own if each not in sections["regression"]]}
 
 
 def table(metrics):

@@ -157,6 +157,7 @@ def test_live_equals_offline(task, columns, tmp_path):
         for delay in range(row % 3 if task.outputs else 1):
             labels.append(event | {"ts": 5 + row + delay, "label": columns["label"][row - delay]})
     topics = {"predictions": predictions, "labels": labels} if task.outputs else {"labels": labels}
+    topics = {"predictions": predictions} if task.is_own_label else topics
     settings = {"label_wait": "10s", "grace": "2s", "windows": "2m", "segments": "shop", "score_bits": 10}
     settings |= {"task": task.name, "fields": {"weight": "w"}, "default_checks": False}
     config, store = model_config(settings | {name: name for name in topics}), MemoryStore()

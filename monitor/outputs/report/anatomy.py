@@ -25,6 +25,7 @@ from monitor.tasks.multiclass import Multiclass
 from monitor.tasks.multilabel import Multilabel
 from monitor.tasks.ranking import AT_K, Ranking
 from monitor.tasks.regression import Regression
+from monitor.tasks.signals import Signals
 from monitor.tasks.transcription import EDITS, Transcription
 
 _MOST_CLASSES = 16  # on an axis
@@ -50,6 +51,7 @@ def cards(results: Results) -> Iterator[Card]:
             yield from _each_against_the_rest(tally, partial(_multilabel_curves, tally))
             yield from standings.class_cards(results, "class_f1")
         case Regression():
+            yield from _quantile_coverage(results)
             yield from _regression(results)
         case Ranking():
             yield from _ranking(results, task)
@@ -64,6 +66,8 @@ def cards(results: Results) -> Iterator[Card]:
             yield from _transcription(results)
         case Feedback():
             yield from _feedback(results)
+        case Signals():
+            yield from _signals(results, task)
 
 
 # Classes.
@@ -229,6 +233,27 @@ def _regression(results: Results) -> Iterator[Card]:
         yield Card(
             "Quantiles", caption, chart(traces, axis("label"), axis("prediction"), hovermode="closest")
         )
+
+
+def _quantile_coverage(results: Results) -> Iterator[Card]:
+    if rows := results.periods.by_class("quantile_coverage"):
+        levels, shares = np.array(sorted((float(level), row.value) for level, row in rows.items()), float).T
+        traces = [
+            plots.guide("as promised", [0, 1], [0, 1]),
+            plots.line("labels", levels, shares, BLUE, mode="lines+markers"),
+        ]
+        axes = axis("level", range=[0, 1]), axis("share of the labels at or under it", range=[0, 1], **_SHARE)
+        caption = "Above the dotted line a quantile is too high, and below it too low."
+        yield Card("Coverage of the quantiles", caption, chart(traces, *axes, hovermode="closest"))
+
+
+def _signals(results: Results, task: Signals) -> Iterator[Card]:
+    for name in task.signals:
+        median, high, total = (
+            figure(results.periods.values[f"{name}_{each}"].value) for each in ("p50", "p95", "sum")
+        )
+        caption = f"The median is {median}, the 95th percentile {high}, and the sum {total}."
+        yield from _histograms(f"Values of {name}", caption, name, {name: results.periods.tally.bins(name)})
 
 
 def _quantiles(of: Bins, shares: Floats) -> Floats:

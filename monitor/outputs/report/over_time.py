@@ -227,8 +227,7 @@ def _distributions(results: Results) -> Iterator[Card]:
         yield _followed(
             results,
             f"Mean of the {' and '.join(name for *_, name in means)}",
-            "A shift in the model's output shows before any label comes."
-            * bool(results.settings.task.outputs),
+            "A shift in the model's output shows before any label comes." * results.settings.task.waits,
             means,
         )
 

@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-import polars as pl
-
 from monitor.base import values
 from monitor.base.errors import InputError
 from monitor.base.settings import DAY
@@ -12,7 +10,9 @@ from monitor.sources.records import folded
 from monitor.tasks import TASKS
 from monitor.tools.init import words
 from monitor.tools.init.draft import Draft, Guess
-from monitor.tools.init.profile import DATE, Column, overlap
+from monitor.tools.init.forecasts import guess_quantiles, guess_target, lead_segments
+from monitor.tools.init.profile import DATE, Column, distinct, overlap
+from monitor.tools.init.signals import are_signals, guess_signals
 from monitor.tools.init.task import guess_task
 
 _MOST_SEGMENTS = 50  # values in a dimension
@@ -30,10 +30,15 @@ def guess(
         draft.put(key, value, draft.GIVEN)
     for key, each in found.items():
         draft.put(key, *each)
+    by_horizon = guess_target(draft)
     _times(draft)
     _ids(draft)
     _version(draft)
-    guess_task(draft)
+    if are_signals(draft):
+        guess_signals(draft)
+    else:
+        guess_quantiles(draft)
+        guess_task(draft)
     draft.choose(
         "user",
         predictions,
@@ -41,6 +46,7 @@ def guess(
         "counted for active_users",
     )
     _segments(draft)
+    lead_segments(draft, by_horizon)
     _composite_id(draft)
     _turn_off_the_rest(draft)
     return draft
@@ -63,7 +69,7 @@ def _version(draft: Draft) -> None:
 def _turn_off_the_rest(draft: Draft) -> None:
     """A field that is not listed is read from the column of its name, though that was passed over."""
     task = TASKS[draft.value("task")]() if draft.value("task") in TASKS else None
-    if task is None:
+    if task is None or task.is_own_label:
         return
     outputs = [name for name in task.outputs if name not in task.extras]
     sides = dict.fromkeys(("ts", "version", *task.outputs), draft.predictions)
@@ -212,15 +218,10 @@ def _series_id(draft: Draft) -> None:
     ]
     chosen = [each for each in both if each.kind == "time"][-1:]
     for each in both:
-        if chosen and each.is_discrete and _distinct([*chosen, each]) > _distinct(chosen):
+        if chosen and each.is_discrete and distinct([*chosen, each]) > distinct(chosen):
             chosen.append(each)
-    if chosen and _distinct(chosen) > 0.95 * len(chosen[0].raw):
+    if chosen and distinct(chosen) > 0.95 * len(chosen[0].raw):
         draft.put("fields.id", [each.name for each in chosen], "together these join a label to its forecast")
-
-
-def _distinct(columns: list[Column]) -> int:
-    cells = [values.verbatim(each.raw).alias(str(place)) for place, each in enumerate(columns)]
-    return pl.DataFrame(cells).n_unique() if cells else 0
 
 
 def _composite_id(draft: Draft) -> None:
@@ -238,8 +239,8 @@ def _composite_id(draft: Draft) -> None:
         if each in others and each.is_discrete and (_is_name(each) or each.uniqueness <= 0.5)
     ]
     known = stamp + version
-    most = _distinct(known + usable)
-    has_key = _distinct(known + keys) == most
+    most = distinct(known + usable)
+    has_key = distinct(known + keys) == most
     if chosen := stamp + _fewest(keys if has_key else usable, known):
         draft.put("fields.id", [each.name for each in chosen], _composite_why(has_key, rows - most))
 
@@ -247,9 +248,9 @@ def _composite_id(draft: Draft) -> None:
 def _fewest(among: list[Column], known: list[Column]) -> list[Column]:
     """A few that tell as many rows apart as all of them, beside the `known` columns."""
     chosen: list[Column] = []
-    most = _distinct(known + among)
-    while _distinct(known + chosen) < most:
-        chosen.append(max(among, key=lambda each: _distinct([*known, *chosen, each])))
+    most = distinct(known + among)
+    while distinct(known + chosen) < most:
+        chosen.append(max(among, key=lambda each: distinct([*known, *chosen, each])))
     return chosen
 
 

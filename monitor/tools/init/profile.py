@@ -227,6 +227,11 @@ def without_parts(columns: list[Column]) -> list[Column]:
     return [each for each in columns if len(each.given) and not each.name.startswith(wholes)]
 
 
+def distinct(columns: list[Column]) -> int:
+    cells = [values.verbatim(each.raw).alias(str(place)) for place, each in enumerate(columns)]
+    return pl.DataFrame(cells).n_unique() if cells else 0
+
+
 def overlap(known: pl.Series, cells: pl.Series) -> float:
     """The share of the cells that are among the known ones."""
     return int(cells.is_in(known.implode()).sum()) / max(len(cells), 1)

@@ -21,6 +21,8 @@ def measure(draft: Draft, events: Events, predictions: int) -> None:
     distinct = made.unique(["id", "version", "ts"])
     if len(distinct) > 1.5 * len(distinct.unique(["id", "version"])):
         draft.put("ids", "recurring", "an id is predicted again and again")
+    if draft.value("ids") == "target":  # the wait must reach the last restatement
+        labels = labels.unique("id", keep="last", maintain_order=True)
     pairs = made.join_asof(
         labels.select("id", "label", label_ts="ts"),
         left_on="ts",
@@ -31,9 +33,10 @@ def measure(draft: Draft, events: Events, predictions: int) -> None:
     ).drop_nulls("label_ts")
     stamps = made["ts"].to_numpy()
     span = int(np.subtract(*np.quantile(stamps, [0.99, 0.01]))) if len(stamps) else 0
-    if draft.value("task") != "feedback" and len(stamps):
+    waits = draft.value("task") not in ("feedback", "signals")
+    if waits and len(stamps):
         draft.put("label_wait", *wait_for((pairs["label_ts"] - pairs["ts"]).to_numpy(), span))
-    elif draft.value("task") != "feedback" and "label_wait" not in draft.guesses:
+    elif waits and "label_wait" not in draft.guesses:
         draft.hints += [
             "The sample has no times. `run` takes Kafka's, and needs to know how long a label may take:",
             "label_wait: 1d",

@@ -66,3 +66,19 @@ ANSWER = (*SCORE, *PREDICTION, *MAYBE_PREDICTION, "outputs", "response")
 ANSWERED = ("response", "200", "success")  # how the type or the status of a record with an answer ends
 REQUEST = (*INPUT, "request", "instances")
 PLACE = ("row", "index", "idx", "position", "pos", "place", "instance", "i", "seq", "offset")
+CUTOFF = ("cutoff", "origin", "issued", "issue", "made", "run", "created", "forecast", "as")
+HORIZON = ("horizon", "h", "lead", "ahead", "step")
+MERIT = ("judge", "score", "rating", "quality", "correct", "passed", "helpful", "relevance", "faithfulness")
+HARM = (
+    "latency",
+    "cost",
+    "ms",
+    "seconds",
+    "duration",
+    "error",
+    "refused",
+    "toxic",
+    "toxicity",
+    "hallucination",
+)
+MEASURE = ("judge", "latency", "tokens", "cost")

@@ -34,13 +34,15 @@ def events(task, size=3000, days=15, broken_from=10, seed=0, countries=("DE", "F
     labels = list(columns["label"])
     for row, other in zip(broken, rng.permutation(broken), strict=True):
         columns["label"][row] = labels[other] // 2 if task == "feedback" else labels[other]
+        if task == "signals":
+            columns["score"][row] /= 2
     columns |= {
         "id": range(size),
         "ts": ts.round().tolist(),
         "country": [countries[each] for each in country],
         "device": rng.choice(["ios", "android", "web"], size).tolist(),
     }
-    if task != "feedback":
+    if task not in ("feedback", "signals"):
         columns["answered"] = (ts + rng.gamma(2, DAY / 8, size)).round().tolist()
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 

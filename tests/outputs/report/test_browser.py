@@ -24,6 +24,7 @@ SUITED = {
     "clustering": {"Classes in each cluster", "Cluster sizes"},
     "transcription": {"Kinds of word error", "Errors at each scale"},
     "feedback": {"Promoters and detractors"},
+    "signals": {"Values of score"},
 }
 DRAWN = "path.js-line, .point, .hm image"
 PHONE = {"viewport": {"width": 390, "height": 800}, "has_touch": True, "is_mobile": True}
@@ -64,7 +65,7 @@ def test_each_task_gets_its_findings_and_the_charts_that_suit_it(task, tmp_path,
     assert set(charts(tab, "in-detail")) == SUITED[task]
     drawn = charts(tab, "in-detail") | charts(tab, "over-time") | charts(tab, "input")
     assert all(drawn.values()), drawn
-    assert ("Label delay" in drawn) == (task != "feedback")
+    assert ("Label delay" in drawn) == TASKS[task]().waits
     assert tab.locator("#segments tbody tr").first.inner_text().split()[0] == "DE"
     assert tab.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
