@@ -9,8 +9,9 @@ models:
       id: [store, day]
       ts: cutoff
       horizon: {from: cutoff, to: day, unit: 1d}
+      prediction: p50
       quantiles: {0.1: p10, 0.5: p50, 0.9: p90}
-      naive: last_week
+      naive: naive
       label: sold
       label_ts: reported
     label_wait: 7d

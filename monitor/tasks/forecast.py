@@ -119,9 +119,9 @@ class Forecast(Regression):
         }
         if self.levels:
             every = tally.table("levels")
-            under, squares = tally.table("under").at(every.keys)
+            under, squares = tally.table("under").at(keys := every.keys[:2])
             given = under, every.amount - under, squares, every.squares - squares
-            found["quantile_coverage"] = stats.proportion(*given, _NO_QUANTILES).by(every.keys)
+            found["quantile_coverage"] = stats.proportion(*given, _NO_QUANTILES).by(keys)
             found["pinball_loss"] = stats.mean(tally, "pinball", "ranged", _NO_QUANTILES)
         if self._has_interval:
             found["interval_coverage"] = stats.mean(tally, "inside", "ranged", _NO_QUANTILES, high=1)

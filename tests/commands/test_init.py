@@ -62,7 +62,7 @@ def test_each_example_is_read_as_its_own_configuration_reads_it(example):
     folder = EXAMPLES / example
     [written] = load_config(folder / "monitor.yaml").models.values()
     guessed = proposed(*folder.glob("predictions.*"), *folder.glob("labels.*"))
-    assert guessed.task.name == example
+    assert guessed.task.name == written.task.name
     for name in ("id", "ts", "label", "label_ts", *written.task.outputs):
         assert guessed.origin(name) == written.origin(name)
     assert guessed.default_label == written.default_label

@@ -8,7 +8,11 @@ import monitor
 from monitor.analysis.readings import table
 from monitor.base.errors import InputError
 from monitor.config import model_config
+from monitor.tally import merge
+from monitor.tally.codec import encode
 from tests.engine.driver import Driver
+from tests.tasks.support import tallied
+from tests.tasks.test_contract import sound
 
 LEVELS = {0.1: "p10", 0.5: "p50", 0.9: "p90"}
 FIELDS = {"quantiles": LEVELS, "naive": "last"}
@@ -177,3 +181,13 @@ def test_the_intervals_hold_the_truth():
         value = truth[(name, level) if level else name]
         assert len(own) == windows
         assert 0.92 <= ((own["lower"] <= value) & (value <= own["upper"])).mean() <= 0.98
+
+
+@pytest.mark.parametrize("size", [0, 1, 2, 40])
+def test_any_window_has_values_or_reasons_and_batching_changes_no_byte(size):
+    task = model_config({"task": "regression", "fields": FIELDS}).task
+    quantiles = pl.struct(**{str(level): name for level, name in LEVELS.items()})
+    rows = made(size).select("label", prediction=pl.lit(None, pl.Float64), quantiles=quantiles, naive="last")
+    assert (("quantile_coverage", "0.9") in sound(task, rows)) == bool(size)
+    parts = (tallied(task.tally_labelled, each) for each in (rows[:1], rows[1:]))
+    assert encode(merge(parts)) == encode(tallied(task.tally_labelled, rows))
