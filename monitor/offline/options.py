@@ -1,15 +1,13 @@
-"""One model's settings, from a configuration file and whatever the caller lays over it."""
+"""One model's settings, from a configuration and whatever the caller lays over it."""
 
 from collections.abc import Mapping, Sequence
-from datetime import timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from monitor.base import values, yaml_file
+from monitor.base import yaml_file
 from monitor.base.errors import InputError, suggest
 from monitor.base.settings import listed
+from monitor.base.written import Configuration, as_written, document_of
 from monitor.config import ModelConfig, validated
 from monitor.tally.floats import EXACT
 
@@ -20,7 +18,7 @@ class Chosen(NamedTuple):
 
 
 def choose(
-    config: Path | str | None,
+    config: Configuration | None,
     model: str | None,
     task: str | None,
     fields: Mapping[str, Any] | None = None,
@@ -29,7 +27,7 @@ def choose(
     exact: bool = False,
     features: Sequence[Any] | str = (),
 ) -> Chosen:
-    """`exact` keeps every bit of the scores, unless a configuration file says how many to keep."""
+    """`exact` keeps every bit of the scores, unless a configuration says how many to keep."""
     overrides = {**({"task": task} if task else {}), **(settings or {})}
     overrides, segments = as_written(overrides), as_written(segments)
     if isinstance(overrides.get("reference"), str | Path):
@@ -41,7 +39,7 @@ def choose(
         given: dict[str, Any] = {"score_bits": EXACT} if exact else {}
         document = yaml_file.Document(None, outside=("models", name))
     else:
-        document = yaml_file.read(Path(config), only=("models", model) if model else ("models",))
+        document = document_of(config, ("models", model) if model else ("models",), model)
         name, given = _model(document, model)
     for key, value in overrides.items():
         if (role := key.partition(".")[0]) in ("predictions", "labels") and isinstance(given.get(role), str):
@@ -76,32 +74,6 @@ def field_origin(given: Any) -> Any:
     return None if isinstance(given, str) and given == "null" else given
 
 
-def as_written(given: Any) -> Any:
-    """Python's values, at any depth, as a flag or a configuration file would give them."""
-    match given:
-        case timedelta():
-            return _length(given)
-        case np.floating() | np.ndarray() if given.dtype == np.float32:
-            return values.plain(given)
-        case dict():
-            return {key: as_written(each) for key, each in given.items()}
-        case list() | tuple():
-            return list(map(as_written, given))
-    return given
-
-
-def _length(given: timedelta) -> str:
-    """
-    >>> _length(timedelta(hours=25, microseconds=50)), _length(timedelta(0)), _length(timedelta(days=-7))
-    ('1d1h0.00005s', '0s', '-7d')
-    """
-    size = abs(given)
-    seconds = f"{size.seconds % 60}.{size.microseconds:06}".rstrip("0").rstrip(".")
-    parts = {"d": size.days, "h": size.seconds // 3600, "m": size.seconds // 60 % 60, "s": seconds}
-    spelt = "".join(f"{count}{unit}" for unit, count in parts.items() if count not in (0, "0")) or "0s"
-    return spelt if size == given else f"-{spelt}"
-
-
 def _model(document: yaml_file.Document, name: str | None) -> tuple[str, dict[str, Any]]:
     models = document.data.get("models") if isinstance(document.data, dict) else None
     if (
@@ -111,11 +83,12 @@ def _model(document: yaml_file.Document, name: str | None) -> tuple[str, dict[st
     ):
         validated(document)  # which says what is wrong
     assert isinstance(models, dict)
+    models, source = {str(key): each for key, each in models.items()}, document.file or "config"
     if name is None and len(models) > 1:
-        raise InputError(f"{document.file} has several models: name one with --model. {suggest('', models)}")
+        raise InputError(f"{source} has several models: name one with --model. {suggest('', models)}")
     name = next(iter(models)) if name is None else name
     if name not in models:
-        raise InputError(f"--model: {document.file} has no model {name!r}. {suggest(name, models)}")
+        raise InputError(f"--model: {source} has no model {name!r}. {suggest(name, models)}")
     return name, models[name]
 
 
