@@ -14,6 +14,7 @@ from monitor.base import yaml_file
 from monitor.base.errors import InputError, suggest
 from monitor.base.settings import SettingError, Settings, refuse_unknown
 from monitor.base.values import Text
+from monitor.base.written import Configuration, document_of
 from monitor.engine.segments import VERSION
 from monitor.outputs.export import ExportSettings
 from monitor.sources.decoders import FORMATS
@@ -112,9 +113,9 @@ class Config(Settings):
     models: dict[Text, Annotated[ModelConfig, PlainValidator(_model)]] = Field(min_length=1)
 
 
-def load_config(path: Path | str, offline: bool = False) -> Config:
-    """A configuration file whose every model can run live. One read `offline` is only to be checked."""
-    document = yaml_file.read(Path(path), ("models",) if offline else None)
+def load_config(given: Configuration, offline: bool = False) -> Config:
+    """A configuration whose every model can run live. One read `offline` is only to be checked."""
+    document = document_of(given, ("models",) if offline else None)
     for *within, name in document.unset:
         reduce(getitem, within, document.data)[name] = _STAND_INS.get(name, "1")
     config = validated(document)

@@ -12,6 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from monitor.analysis.explanation import Explanation, Row
 from monitor.base.errors import InputError, RunError
+from monitor.base.written import Configuration
 from monitor.config import Config, load_config
 
 T = TypeVar("T")
@@ -21,10 +22,10 @@ _EVERYWHERE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 _PATIENCE = 150  # seconds
 
 
-def listening(config: Path | str | None) -> str:
+def listening(config: Configuration | None) -> str:
     """Where a daemon with this configuration answers on this machine."""
-    given = config or _USUAL.exists()
-    host, port = load_config(config or _USUAL).listen if given else Config.model_fields["listen"].default
+    given = _USUAL if config is None and _USUAL.exists() else config
+    host, port = Config.model_fields["listen"].default if given is None else load_config(given).listen
     host = _EVERYWHERE.get(host, host)
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
