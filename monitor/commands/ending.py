@@ -8,14 +8,14 @@ from typing import Any
 
 import polars as pl
 
-from monitor.analysis.episodes import Episode, episodes, unjudged
+from monitor.analysis.episodes import unjudged
 from monitor.analysis.gate import Gate, with_checks
 from monitor.base.errors import InputError
-from monitor.base.settings import SECOND
 from monitor.base.terminal import printable
+from monitor.offline import reporting
 from monitor.offline.evaluate import Evaluation
 from monitor.offline.replay import Replay
-from monitor.outputs import backfill, comparing, console, prometheus, tables
+from monitor.outputs import backfill, comparing, console, prometheus, report, tables
 from monitor.sources.files import paths_of
 
 _SUFFIXES = (*tables.SUFFIXES, ".html", ".om")
@@ -57,11 +57,11 @@ def finish(
     settings, steps = result.model.settings, isinstance(result, Replay)
     configured = {check.name for check in settings.all_checks if check.configured}
     with _collected(result, output, labels) as readings:
-        failures = _episodes(result, readings)
+        failures = reporting.failures(result, readings)
         lacking = [each for each in unjudged(readings) if each[0] in configured] if strict else []
         gate = with_checks(gate, settings, readings) if gate and strict else gate
         if output and is_report(output):
-            _report(result, readings, failures, gate, output)
+            report.write(report.contents(reporting.results(result, readings, gate)), output)
         elif output and output.suffix.lower() in tables.SUFFIXES:
             tables.write(readings, output)
         bar.close()
@@ -80,18 +80,6 @@ def finish(
     sys.stdout.flush()
     print(printable("\n".join(result.summary.lines())), file=sys.stderr)
     return bool(lacking) or any(episode.check in configured for episode in failures)
-
-
-def _episodes(result: Evaluation | Replay, readings: pl.LazyFrame) -> list[Episode]:
-    """Most logs have labels for longer than predictions, which looks just like an outage."""
-
-    def explained(each: Episode) -> Episode:
-        after_the_end = result.span and each.first and each.first.timestamp() * SECOND >= result.span.end
-        if each.check == "feed_quiet" and after_the_end:
-            return each._replace(reason=f"{each.reason} (the input's predictions end before this)")
-        return each
-
-    return [explained(each) for each in episodes(readings)]
 
 
 @contextlib.contextmanager
@@ -114,20 +102,3 @@ def _collected(
         history.write(output)
         result.summary.warn(history.warnings())
         yield readings
-
-
-def _report(
-    result: Evaluation | Replay,
-    readings: pl.LazyFrame,
-    failures: list[Episode],
-    gate: Gate | None,
-    output: Path,
-) -> None:
-    from monitor.offline import periods
-    from monitor.outputs import report
-
-    steps = result.steps if isinstance(result, Replay) else None
-    found = periods.of_replay(result) if isinstance(result, Replay) else periods.of_evaluation(result)
-    report.write(
-        report.Results(result.model.name, found, readings, failures, result.summary, steps, gate), output
-    )

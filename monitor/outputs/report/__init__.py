@@ -1,32 +1,73 @@
 """One HTML file that opens offline: the findings first, then what they rest on."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from importlib.metadata import version
 from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
-from plotly.offline import get_plotlyjs
-
+from monitor.analysis.readings import Row
 from monitor.base.figures import counted
 from monitor.base.settings import DAY, spell
 from monitor.outputs import html, tables
-from monitor.outputs.report import anatomy, causes, comparisons, findings, over_time, records, standings
-from monitor.outputs.report.parts import Card
+from monitor.outputs.report import (
+    anatomy,
+    causes,
+    comparisons,
+    findings,
+    over_time,
+    plots,
+    records,
+    standings,
+)
+from monitor.outputs.report.parts import MARKS, Card, Finding
 from monitor.outputs.report.results import Results
 
-__all__ = ["Results", "write"]
+__all__ = ["Contents", "Results", "contents", "page", "write"]
 
 _NAMELESS = "model"  # what a model is called without a configuration
 
 
-def write(results: Results, path: Path) -> None:
-    text = page(results)
+class Section(NamedTuple):
+    title: str
+    about: str
+    cards: Sequence[Card]
+
+
+class Contents(NamedTuple):
+    """All that a report says. The page, the table of findings and the figures only present it."""
+
+    model: str
+    facts: Sequence[str]
+    findings: Sequence[Finding]
+    tiles: Sequence[tuple[str, str, Row]]  # a metric's name, its help and its reading
+    sections: Sequence[Section]
+
+
+def write(of: Contents, path: Path) -> None:
+    text = page(of)
     with tables.replacing(path) as file:
         file.write_text(text, encoding="utf-8")
 
 
-def page(results: Results) -> str:
+def page(of: Contents) -> str:
+    from plotly.offline import get_plotlyjs  # it loads IPython, where that is installed
+
+    return (
+        html.environment(__name__)
+        .get_template("page.html")
+        .render(
+            **of._asdict(),
+            marks=MARKS,
+            style=plots.STYLE,
+            version=version("model-quality-monitor"),
+            plotly=get_plotlyjs(),
+        )
+    )
+
+
+def contents(results: Results) -> Contents:
     found, along_time = findings.findings(results), list(over_time.cards(results))
     named = [segment for each in found for segment in each.segments]
     sections = {
@@ -42,19 +83,18 @@ def page(results: Results) -> str:
         "Input": ("", records.input_cards(results)),
         "All metrics": ("", records.metric_cards(results)),
     }
-    template = html.environment(__name__).get_template("page.html")
-    return template.render(
+    return Contents(
         model=f"{results.settings.task.name.capitalize()} model"
         if results.model == _NAMELESS
         else results.model,
         facts=_facts(results),
         findings=found,
-        tiles=[(metric, results.leading(metric.name)) for metric in results.periods.featured],
+        tiles=[(each.name, each.help, results.leading(each.name)) for each in results.periods.featured],
         sections=[
-            (title, about, laid) for title, (about, cards) in sections.items() if (laid := _laid_out(cards))
+            Section(title, about, laid)
+            for title, (about, cards) in sections.items()
+            if (laid := _laid_out(cards))
         ],
-        version=version("model-quality-monitor"),
-        plotly=get_plotlyjs(),
     )
 
 

@@ -1,5 +1,8 @@
 "use strict";
 
+// In a notebook's frame, a link to "#checks" would lead to the notebook's own address.
+for (const link of document.querySelectorAll("nav a")) link.href = location.href.split("#")[0] + link.getAttribute("href");
+
 // Tables.
 
 function fit() {
@@ -47,24 +50,14 @@ function painted(value, isColour = false) {
 // Charts.
 
 const hasMouse = matchMedia("(any-hover: hover)").matches;
-const axis = {
-  gridcolor: "--rule",
-  zeroline: false,
-  automargin: true,
-  title: { standoff: 8, font: { size: 12 } },
-};
+const style = JSON.parse(document.getElementById("style").textContent);
 const template = {
   layout: {
-    font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: "--faint" },
+    ...style,
     paper_bgcolor: "--card 0",
-    plot_bgcolor: "--card",
     margin: { l: 8, r: hasMouse ? 32 : 12, t: 8, b: 8 }, // the icons stand in the right one
-    xaxis: { ...axis, showline: true, linecolor: "--faint 0.4", ticks: "outside", tickcolor: "--faint 0.4", ticklen: 4 },
-    yaxis: { ...axis, ticklabelstandoff: 6 },
-    legend: { orientation: "h", traceorder: "grouped", tracegroupgap: 0, x: 0, y: 1.02, yanchor: "bottom", itemwidth: 30, maxheight: 10000 },
-    hovermode: "x",
-    hoverlabel: { bgcolor: "--card", bordercolor: "--faint", font: { color: "--ink" }, namelength: -1 },
-    modebar: { orientation: "v", bgcolor: "--card 0", color: "--faint", activecolor: "--ink" },
+    legend: { ...style.legend, orientation: "h", x: 0, y: 1.02, yanchor: "bottom", maxheight: 10000 },
+    modebar: { ...style.modebar, orientation: "v" },
   },
 };
 const config = {

@@ -9,6 +9,7 @@ from monitor.analysis.moved import Moved
 from monitor.engine.segments import Segment
 
 Tone = Literal["bad", "warning", "good", "plain"]
+MARKS: dict[Tone, str] = {"bad": "Problem", "warning": "Look", "good": "Good", "plain": "Note"}
 Figure = dict[str, Any]  # Plotly's `data` and `layout`
 
 

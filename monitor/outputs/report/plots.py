@@ -10,23 +10,47 @@ from monitor.base.terminal import printable
 from monitor.outputs.report.parts import Figure
 from monitor.tally import Floats
 
-# The style sheets' variables, which page.js looks up.
+# The style sheets' variables, which page.js and figures.py look up.
 BLUE, ORANGE, GREEN, RED, PURPLE = "--live", "--warn", "--final", "--bad", "--guess"
 GREY, INK, CARD = "--faint", "--ink", "--card"
 COLOURS = BLUE, ORANGE, GREEN, PURPLE, "--pink", "--olive", RED, INK
 
 Trace = dict[str, Any]
 
+_AXIS = {
+    "gridcolor": "--rule",
+    "zeroline": False,
+    "automargin": True,
+    "title": {"standoff": 8, "font": {"size": 12}},
+}
+_EDGE = {
+    "showline": True,
+    "linecolor": f"{GREY} 0.4",
+    "ticks": "outside",
+    "tickcolor": f"{GREY} 0.4",
+    "ticklen": 4,
+}
+STYLE: dict[str, Any] = {  # the layout that all charts share, on the page and alone
+    "font": {"family": "Inter, system-ui, sans-serif", "size": 12, "color": GREY},
+    "plot_bgcolor": CARD,
+    "xaxis": _AXIS | _EDGE,
+    "yaxis": _AXIS | {"ticklabelstandoff": 6},
+    "legend": {"traceorder": "grouped", "tracegroupgap": 0, "itemwidth": 30},
+    "hovermode": "x",
+    "hoverlabel": {"bgcolor": CARD, "bordercolor": GREY, "font": {"color": INK}, "namelength": -1},
+    "modebar": {"bgcolor": f"{CARD} 0", "color": GREY, "activecolor": INK},
+}
+
 
 def text(words: str, longest: int = 32) -> str:
-    """Plotly reads tags and entities in every label.
+    """Plotly reads tags and entities in every label, and beside MathJax also what lies between dollars.
 
-    >>> text("<b>R&D</b>"), text("abcdefgh", 5)
-    ('&lt;b&gt;R&amp;D&lt;/b&gt;', 'ab…gh')
+    >>> text("<b>R&D</b>"), text("abcdefgh", 5), text("$1-$5")
+    ('&lt;b&gt;R&amp;D&lt;/b&gt;', 'ab…gh', '&#36;1-&#36;5')
     """
     half = (longest - 1) // 2  # names that begin alike often differ at the end
     short = words if len(words) <= longest else f"{words[:half]}…{words[-half:]}"
-    return html.escape(printable(short), quote=False)
+    return html.escape(printable(short), quote=False).replace("$", "&#36;")
 
 
 def faint(colour: str, opacity: float) -> str:
