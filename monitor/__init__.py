@@ -9,16 +9,18 @@ from typing import TYPE_CHECKING, Any
 from monitor.base.errors import InputError, RunError
 
 if TYPE_CHECKING:
-    from monitor.api import compare, evaluate, explain, replay
+    from monitor.api import compare, evaluate, explain, replay, report
     from monitor.river_adapter import RiverMetric
 
-__all__ = ["InputError", "RiverMetric", "RunError", "compare", "evaluate", "explain", "replay"]
+__all__ = ["InputError", "RiverMetric", "RunError", "compare", "evaluate", "explain", "replay", "report"]
 
-_HOMES = dict.fromkeys(("compare", "evaluate", "explain", "replay"), "api") | {"RiverMetric": "river_adapter"}
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 def __getattr__(name: str) -> Any:
     """Polars and NumPy load on first use, so that `monitor --help` is quick."""
-    if name not in _HOMES:
+    if name not in __all__:
         raise AttributeError(f"module 'monitor' has no attribute {name!r}")
-    return getattr(import_module(f"monitor.{_HOMES[name]}"), name)
+    return getattr(import_module("monitor.river_adapter" if name == "RiverMetric" else "monitor.api"), name)

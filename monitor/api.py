@@ -1,4 +1,4 @@
-"""`evaluate`, `replay`, `explain` and `compare`, for Python and for the commands."""
+"""`evaluate`, `report`, `replay`, `explain` and `compare`, for Python and for the commands."""
 
 import contextlib
 import logging
@@ -20,20 +20,23 @@ from monitor.analysis.readings import Difference, table
 from monitor.base.errors import InputError
 from monitor.base.settings import SECOND, duration
 from monitor.base.values import iso, one_time
+from monitor.base.written import Configuration, as_written
 from monitor.config import load_config
 from monitor.daemon import asking
 from monitor.engine.segments import VERSION
 from monitor.engine.windows import FOREVER
 from monitor.offline import contest as contests
-from monitor.offline import edges, periods
+from monitor.offline import edges, periods, reporting
 from monitor.offline import evaluate as evaluating
 from monitor.offline import replay as stepping
 from monitor.offline import spark as sparks
 from monitor.offline import state as states
 from monitor.offline.inputs import read_topics
-from monitor.offline.options import Chosen, as_written, choose
+from monitor.offline.options import Chosen, choose
 from monitor.offline.parts import Progress, silently
 from monitor.outputs import comparing, tables
+from monitor.outputs.report import contents
+from monitor.outputs.report.notebook import Report
 from monitor.outputs.summary import Summary
 from monitor.sources.files import paths_of
 from monitor.stores import references
@@ -48,7 +51,7 @@ def evaluate(
     predictions: Any,
     labels: Any = None,
     *,
-    config: str | Path | None = None,
+    config: Configuration | None = None,
     model: str | None = None,
     task: str | None = None,
     fields: Mapping[str, Any] | None = None,
@@ -65,8 +68,9 @@ def evaluate(
     """Judge predictions in hindsight, as `monitor evaluate` does, and return the table of readings.
 
     `predictions` and `labels` are each a path, a glob, a list of those, or a pandas, Polars or Arrow table.
-    Give `task`, or a `config` file and, if it has several, the `model`. `fields`, `segments`, `features` and
-    `settings` are laid over that. Bad input raises `InputError`. Warnings go to the logger "monitor".
+    Give `task`, or a `config` and, if it has several, the `model`. `config` is a file, a dict of the same, or
+    a dict of one model's settings. `fields`, `segments`, `features` and `settings` are laid over that.
+    Bad input raises `InputError`. Warnings go to the logger "monitor".
     `spark`, a master or a SparkSession, has Spark do the work. So does a Spark DataFrame as a source.
     `thresholds` is a file for the table of what a binary model would do at each of them.
 
@@ -81,11 +85,46 @@ def evaluate(
     return _table(evaluation(chosen, *given, thresholds=thresholds))
 
 
+def report(
+    predictions: Any,
+    labels: Any = None,
+    *,
+    config: Configuration | None = None,
+    model: str | None = None,
+    task: str | None = None,
+    fields: Mapping[str, Any] | None = None,
+    segments: Sequence[Any] = (),
+    features: Sequence[Any] = (),
+    settings: Mapping[str, Any] | None = None,
+    split: str | int | timedelta | date | Iterable[Time] | None = None,
+    as_of: Time | None = None,
+    save_reference: str | Path | None = None,
+    max_rejected: float = 0.01,
+    spark: Any = None,
+    thresholds: str | Path | None = None,
+) -> Report:
+    """The report of `monitor evaluate -o report.html`. The arguments are those of `evaluate`.
+
+    It shows itself in Jupyter. `save(path)` writes it, `findings` and `readings` are tables, and `charts`
+    holds Plotly figures by title.
+
+    >>> games = pl.DataFrame({"p": [0.9, 0.6, 0.4, 0.1], "won": [1, 0, 1, 0]})
+    >>> found = report(games, task="binary", fields={"score": "p", "label": "won"})
+    >>> found.charts["ROC curve"].layout.yaxis.title.text
+    'recall'
+    """
+    chosen = choose(config, model, task, fields, segments, settings, exact=True, features=features)
+    given = predictions, labels, _split(split, chosen), as_of, save_reference, max_rejected, config, spark
+    result = evaluation(chosen, *given, in_periods=True, thresholds=thresholds)
+    readings = _table(result)
+    return Report(contents(reporting.results(result, readings.lazy())), readings)
+
+
 def replay(
     predictions: Any = None,
     labels: Any = None,
     *,
-    config: str | Path | None = None,
+    config: Configuration | None = None,
     model: str | None = None,
     task: str | None = None,
     fields: Mapping[str, Any] | None = None,
@@ -126,7 +165,7 @@ def explain(
     *,
     since: Time | None = None,
     metric: str | None = None,
-    config: str | Path | None = None,
+    config: Configuration | None = None,
     model: str | None = None,
     task: str | None = None,
     fields: Mapping[str, Any] | None = None,
@@ -197,7 +236,7 @@ def compare(
     metric: str | None = None,
     margin: float | None = None,
     strict: bool = False,
-    config: str | Path | None = None,
+    config: Configuration | None = None,
     model: str | None = None,
     task: str | None = None,
     fields: Mapping[str, Any] | None = None,
@@ -296,7 +335,7 @@ def explanation(
     as_of: Time | None,
     save_reference: str | Path | None,
     max_rejected: float,
-    config: str | Path | None,
+    config: Configuration | None,
     spark: Any = None,
     progress: Progress = silently,
 ) -> tuple[Explanation, Summary]:
@@ -323,7 +362,7 @@ def evaluation(
     as_of: Time | None,
     save_reference: str | Path | None,
     max_rejected: float,
-    config: str | Path | None,
+    config: Configuration | None,
     spark: Any = None,
     progress: Progress = silently,
     in_periods: bool = False,
@@ -387,7 +426,7 @@ def replaying(
     state: str | Path | None,
     discard_history: bool,
     max_rejected: float,
-    config: str | Path | None,
+    config: Configuration | None,
     spark: Any = None,
     progress: Progress = silently,
 ) -> stepping.Replay:
@@ -422,7 +461,7 @@ def replaying(
             inputs = read_topics(chosen.settings, kafka, until, max_rejected, progress)
         else:
             raise InputError("give the predictions, or a configuration whose topics hold them.")
-        chosen = chosen if config else edges.chosen(chosen, inputs.parts)
+        chosen = edges.chosen(chosen, inputs.parts) if config is None else chosen
         result = stepping.replay(chosen, inputs, size, first, last, progress)
         if state is not None:
             states.write(target, chosen, shaped_by, inputs, progress)
