@@ -150,7 +150,8 @@ def _require_readable(
             except ValueError as error:
                 raise InputError(f"{place}: {_ended(str(error))}") from None
     if INDEX in model.paths and not model.batching([*model.predictions, *model.labels]):
-        raise InputError(f"{document.place(('models', name, 'fields'))}: {INDEX} needs a source with `each`.")
+        fields = document.place(("models", name, "fields"))
+        raise InputError(f"{fields}: {INDEX} needs `each`, or `format: open_inference`.")
 
 
 def model_config(settings: Mapping[str, Any]) -> ModelConfig:

@@ -260,6 +260,20 @@ def time(raw: pl.Series, zone: str = "UTC", time_format: str | None = None) -> p
     return only(stamps, stamps.is_between(times.FIRST, times.LAST))
 
 
+def one_spelling_of_time(texts: pl.Series, zone: str) -> pl.Series:
+    """Each ISO time on the zone's clock, and midnight as its date. Other text stays as it is.
+
+    >>> one_spelling_of_time(series(["2026-03-09 00:00:00", "2026-03-09T06:30+01:00", "7"]), "UTC").to_list()
+    ['2026-03-09', '2026-03-09T05:30:00+00:00', '7']
+    """
+    dated = only(texts, texts.str.contains(r"^[0-9]{4}-[0-9]{2}-[0-9]{2}[T ]").fill_null(False))
+    if not dated.count():
+        return texts
+    local = time(dated, zone).cast(pl.Datetime("us", "UTC")).dt.convert_time_zone(zone)
+    spelt = local.dt.strftime("%Y-%m-%dT%H:%M:%S%.f%:z").str.replace(r"T00:00:00[+-].*", "")
+    return spelt.fill_null(texts)
+
+
 def one_time(value: Any, zone: str = "UTC") -> int:
     """`time` for a single value: a setting or a flag."""
     refuse_date_in_digits(value)

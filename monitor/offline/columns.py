@@ -9,6 +9,7 @@ from monitor.engine.fields import Earlier, Lead, beginnings, paths
 from monitor.sources.decoders import Batching
 from monitor.sources.files import Wanted
 from monitor.sources.records import Place, Records, Table
+from monitor.sources.rows import INDEX
 from monitor.sources.settings import EventSettings, Roles
 
 
@@ -77,6 +78,9 @@ def needs(settings: EventSettings, roles: Roles, labelled: bool) -> Iterator[Nee
                 name, (path,), advice or f"Name the right one with --field {name}=COLUMN.", of_tables_only
             )
 
+    own_sources = settings.predictions if roles.predictions else settings.labels
+    for path in own_sources[0].each if len(own_sources) == 1 else ():
+        yield Need("each", (path,), "It is named in `each`.")
     if roles.joined:
         joins = "With two files or a label_wait, events are joined by id: name it with --field {}=COLUMN."
         if not task.waits:
@@ -118,8 +122,6 @@ def needs(settings: EventSettings, roles: Roles, labelled: bool) -> Iterator[Nee
             yield from each_of("label", of_tables_only=not labelled)
         if fields.get("label_ts", "$timestamp") != "$timestamp":
             yield from each_of("label_ts")
-    if lists := roles.batching.each:  # one file may have only some of those that sources pool
-        yield Need("each", lists, "It is named in `each`.")
     for where in (*roles.predictions, *roles.labels):
         for name in where:
             choices = (name, *paths(fields.get(name, name)))
@@ -134,6 +136,9 @@ class Search:
     needs: list[Need]
     met: set[Need] = field(default_factory=set)
     names: list[str] = field(default_factory=list)  # those of the first records that lack one
+
+    def __post_init__(self) -> None:
+        self.needs.sort(key=lambda each: INDEX in each.choices)  # its absence follows from another's
 
     def look(self, records: Records) -> None:
         is_table = isinstance(records, Table)
@@ -157,6 +162,14 @@ class Search:
 
 def missing(source: str, need: Need, names: list[str]) -> InputError:
     spelt = " or ".join(map(repr, need.choices if need.choices[-1] != "label_id" else need.choices[:1]))
+    if need.choices[0] == INDEX:
+        return InputError(
+            f"{source}: there is no {INDEX}, since no batch was read. Set the source's `each` or `format`."
+        )
+    if need.choices[0].startswith("$"):
+        need = need._replace(
+            advice="Only Kafka's records have it. Save it as a column of that name, or change `fields`."
+        )
     return InputError(
         f"{source}: there is no column {spelt}. {suggest(need.choices[0], names)} {need.advice}"
     )

@@ -47,7 +47,11 @@ def choose(
         given = _laid_over(given, key.split("."), value)
         document.given_outside(("models", name, *key.split(".")))
     for key, origin in (fields or {}).items():
-        path = ["fields", *key.split(".", 1)] if key.startswith(("scores.", "label.")) else ["fields", key]
+        path = (
+            ["fields", *key.split(".", 1)]
+            if key.startswith(("scores.", "label.", "quantiles."))
+            else ["fields", key]
+        )
         given = _laid_over(given, path, field_origin(origin))
         document.given_outside(("models", name, *path))
     known: list[Any] = list(listed(given.get("segments")))

@@ -266,7 +266,10 @@ class _Reader:
             if each and (lacking := rows & found.is_null().to_numpy()).any():
                 origin = self._origin(each)
                 parts = origin if isinstance(origin, list) else [origin]
-                read = segments.crossed([self._read(part, TEXT, lacking, "invalid_id") for part in parts])
+                texts = [self._read(part, TEXT, lacking, "invalid_id") for part in parts]
+                if self.settings.ids == "target":
+                    texts = [values.one_spelling_of_time(text, self.settings.timezone) for text in texts]
+                read = segments.crossed(texts)
                 found = read if found.null_count() == len(found) else found.fill_null(read)
         if required:
             wanted = self.spelt(name if name in self.settings.fields else "id")
@@ -372,8 +375,8 @@ def _typed(raw: pl.Series) -> pl.Series:
 def _advice(path: str, value: object, wanted: pl.DataType) -> str:
     """For a refused value that holds more than its field takes.
 
-    >>> _advice("p", "[1 10]", pl.Float64())
-    'To read one of its values, name it in `fields`, as p.0 or p.1'
+    >>> _advice("p", "[1 10]", pl.Float64())  # doctest: +ELLIPSIS
+    "To read one of its values, name it in `fields`, as p.0 or p.1. If it is a batch, ..."
     """
     found = values.one_object(value)
     steps: Iterable[object]
@@ -387,7 +390,10 @@ def _advice(path: str, value: object, wanted: pl.DataType) -> str:
         case _:
             return ""
     paths = " or ".join(f"{path}.{step}"[:200] for step in islice(steps, 2))
-    return paths and f"To read one of its values, name it in `fields`, as {paths}"
+    advice = paths and f"To read one of its values, name it in `fields`, as {paths}"
+    return advice + ". If it is a batch, add it to the source's `each`" * (
+        isinstance(found, list) and bool(paths)
+    )
 
 
 def _null(raw: pl.Series) -> pl.Series:

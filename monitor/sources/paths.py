@@ -6,6 +6,8 @@ from base64 import b64decode
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from pydantic_core import from_json
+
 from monitor.base import printed, values
 
 _NUMBERS = re.compile(r"[-+\d.eE, \r\n]*+")
@@ -40,15 +42,21 @@ def is_place(step: str) -> bool:
 
 
 def elements(value: Any) -> Any:
-    r"""The list that a value holds, or else the value. Each line of numbers is one element.
+    r"""The list that a value holds, or else the value. Each line of numbers or of JSON is an element.
 
-    >>> elements("[1, 2]"), elements("0.1,0.9\n0.4,0.6\n"), elements("MC41CjAuNw=="), elements("text")
-    ([1, 2], ['0.1,0.9', '0.4,0.6'], ['0.5', '0.7'], 'text')
+    >>> elements("[1, 2]"), elements("0.1,0.9\n0.4,0.6\n"), elements("MC41CjAuNw=="), elements('{"a": 1}')
+    ([1, 2], [['0.1', '0.9'], ['0.4', '0.6']], ['0.5', '0.7'], [{'a': 1}])
     """
-    found = values.one_object(_plain(value) if type(value) is str else value)
-    if type(found) is str and _NUMBERS.fullmatch(found):
-        return [line for line in found.splitlines() if line.strip()] or None
-    return found
+    if type(value) is not str:
+        return values.one_object(value)
+    text = _plain(value)
+    lines = [line for line in text.split("\n") if line.strip()]
+    if _NUMBERS.fullmatch(text):
+        return [line.strip().split(",") if "," in line else line.strip() for line in lines] or None
+    if text.startswith("{"):
+        with contextlib.suppress(ValueError):
+            return list(map(from_json, lines))
+    return printed.decoded(text)
 
 
 def names(document: Mapping[str, Any], prefix: str = "") -> Iterator[str]:

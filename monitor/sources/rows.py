@@ -1,6 +1,6 @@
 """Records that each hold a batch, as a row for each element."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice, repeat
 from typing import Any
@@ -33,6 +33,7 @@ class Rows:
     tensors: Collection[str]  # the paths where a list of one value may be read as that value
     broken: dict[int, str]
     tombstones: set[int]
+    unread: Callable[[], Iterable[str]] = list  # the names of all tensors, read or not
     ready: dict[str, pl.Series] = field(default_factory=dict)  # the paths that a file's spelling has read
 
     def __len__(self) -> int:
@@ -42,7 +43,9 @@ class Rows:
         shown = (dict(zip(self.elements, row, strict=True)) for row in self._first_rows())
         inside = tuple(f"{path}." for path in self.elements)
         own = (name for name in self.records.names() if not name.startswith(inside))
-        return list(dict.fromkeys([*own, *(name for each in shown for name in paths.names(each))]))
+        return list(
+            dict.fromkeys([*own, *(name for each in shown for name in paths.names(each)), *self.unread()])
+        )
 
     def column(self, path: str) -> pl.Series | None:
         if path in self.ready:
@@ -51,7 +54,7 @@ class Rows:
             return self.indexes
         if path == INDEX:
             return _either(self.indexes, self._repeated(path))
-        if (start := self._list_of(path)) is None:
+        if (start := self.list_of(path)) is None:
             return self._repeated(path)
         found, rest = self.elements[start], path[len(start) + 1 :]
         if start in self.tensors and not paths.is_place(rest.partition(".")[0]):
@@ -60,7 +63,7 @@ class Rows:
         return None if all(each is None for each in found) else values.series(found)
 
     def has(self, row: int, path: str) -> bool:
-        if (start := self._list_of(path)) is None or self.indexes[row] is None:
+        if (start := self.list_of(path)) is None or self.indexes[row] is None:
             return self.records.has(int(self.owners[row]), path)
         parent, _, name = path[len(start) + 1 :].rpartition(".")
         element = [self.elements[start][row]]
@@ -90,7 +93,7 @@ class Rows:
     def _first_rows(self) -> list[tuple[Any, ...]]:
         return list(zip(*(found[:1000] for found in self.elements.values()), strict=True))
 
-    def _list_of(self, path: str) -> str | None:
+    def list_of(self, path: str) -> str | None:
         starts = (each for each in self.elements if f"{path}.".startswith(f"{each}."))
         return max(starts, key=len, default=None)
 

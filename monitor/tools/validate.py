@@ -102,7 +102,12 @@ def _of_topic(
 ) -> Iterator[Finding]:
     size, roles = sum(len(whole_records(each)[0]) for each in sample), settings.roles(topic)
     made, labels, rejected = (sum(len(getattr(each, part)) for each in batches) for part in Batch._fields[:3])
-    kept = made + labels + rejected + sum(len(each.blank) + each.tombstones for each in batches)
+    kept = (
+        made
+        + labels
+        + rejected * (2 * rejected > size)
+        + sum(len(each.blank) + each.tombstones for each in batches)
+    )
     if not kept:
         why = f"`where` keeps none of the newest {size:,} records" if size else "there is no record"
         yield Finding("warning", name, f"{why} in {topic}, so its fields were not checked.")
@@ -115,8 +120,13 @@ def _of_topic(
         faults = [fault for each in batches for fault in each.rejected]
         [(reason, _)] = Counter(each.reason for each in faults).most_common(1)
         example = next(each.detail for each in faults if each.reason == reason)
+        verb = "is" if rejected == 1 else "are"
         level: Literal["warning", "error"] = "error" if rejected > made + labels else "warning"
-        yield Finding(level, name, f"{told}, and {rejected:,} are rejected, most as {reason}: {example}.")
+        yield Finding(
+            level,
+            name,
+            f"{told}, and {rejected:,} {verb} rejected, most as {reason}: {example}.",
+        )
     for doubt in dict.fromkeys(doubt for each in batches for doubt in each.doubts):
         yield Finding("warning", name, doubt)
     for need in dict.fromkeys(columns.needs(settings, roles, labelled=not roles.predictions)):
@@ -192,6 +202,11 @@ def _costs(model: Model, now: ModelConfig) -> list[Finding]:
 
 
 def _doubts(name: str, settings: ModelConfig, batches: Sequence[Batch]) -> Iterator[Finding]:
+    ids_read = (each.events()["id"] for each in batches)
+    if any(each.str.starts_with('{"').any() for each in ids_read):
+        yield Finding(
+            "warning", name, "some ids are whole JSON objects. To read a field of a key, write $key.NAME."
+        )
     if not batches or (rows := pl.concat(each.predictions for each in batches)).is_empty():
         return
     seen = {dimension: set(rows[segments.column(dimension)]) for dimension in settings.baselines}

@@ -20,7 +20,7 @@ from monitor.base.errors import InputError
 from monitor.sources.decoders.registry import Registry
 from monitor.sources.kafka.client import Unavailable
 from monitor.sources.records import excerpt
-from tests.commands.cli import succeeds
+from tests.commands.cli import refusal, succeeds
 from tests.services.registry import SchemaRegistry, record_schema
 from tests.sources import wire
 from tests.sources.wire import BY_TOPIC, STYLES, Record, decoded, faults, message, read, response, serialized
@@ -121,6 +121,8 @@ def test_a_file_of_responses_is_read_as_a_topic_is(tmp_path):
         "4 rows read: 0 rejected"
         in succeeds(*flags, "score=proba.1", "--set=predictions.format=open_inference").err
     )
+    misspelt = "score=prob.1", "--set=predictions.format=open_inference"
+    assert "no column 'prob.1'. Did you mean 'proba'" in refusal(*flags, *misspelt)
     path.write_text(json.dumps(json.loads(response("json", PROBA)) | {"label": 1}))
     assert "format: open_inference" in succeeds(*flags, "score=outputs.0.data.1").err
 
@@ -183,7 +185,7 @@ def test_another_message_is_not_taken_for_zeros(descriptor):
         [other, b"\x3a\0" * 1_100_000, deep], "protobuf", descriptor=descriptor, message="shop.Scored"
     )
     assert found.broken == {
-        0: "the record is not a Scored: its score has another type",
+        0: "the record is no Scored: its score has another type",
         1: "the record has more than 2,000,000 values",
     }
 

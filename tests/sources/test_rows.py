@@ -208,3 +208,34 @@ def test_only_a_change_of_rows_needs_a_rebuild():
 
     assert fingerprint()["predictions"] == fingerprint(format="protobuf")["predictions"] == [["t", {}]]
     assert fingerprint() not in (fingerprint(each="a"), fingerprint(format="open_inference"))
+
+
+def test_one_place_of_a_batch_earns_a_warning_and_one_of_a_vector_none():
+    records = [{"id": list(range(size)), "out": [0.5] * size, "p": [[0.4, 0.6]] * size} for size in (1, 2, 3)]
+    source = {"each": ["id", "p"]}
+    assert "'out' seems to be a batch" in read(records, source, fields={"score": "out.0"})[0].doubts[0]
+    assert not read(records, source, fields={"score": "p.1"})[0].doubts
+    assert (
+        "add it to the source's `each`"
+        in read(records, source, fields={"score": "out"})[0].rejected[0].detail
+    )
+    plain = [{"id": size, "predictions": [0.5] * size} for size in (1, 2, 3)]
+    assert read(plain, fields={"score": "predictions.0"})[0].doubts
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_labels_that_count_from_one_earn_a_warning(first):
+    labels = [{"request": number, "row": first + at, "label": 1} for number in range(30) for at in range(3)]
+    batch, _ = read(labels, {"each": "out"}, fields=BY_PLACE | {"label_id": ["request", "row"]})
+    assert len(batch.doubts) == first
+
+
+def test_a_line_of_two_whole_numbers_is_no_decimal_and_one_line_of_json_is_a_batch(tmp_path):
+    (path := tmp_path / "rows.jsonl").write_text('{"prediction": "100,50", "label": 100}')
+    assert "invalid_prediction" in refusal(
+        "evaluate", path, "--task=regression", "--set=predictions.each=prediction"
+    )
+    batch, _ = read(
+        [{"request": "a", "out": '{"p": 0.5}\n'}], {"each": "out"}, fields=BY_PLACE | {"score": "out.p"}
+    )
+    assert scores(batch) == [("a,0", 0.5)]

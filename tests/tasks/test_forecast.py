@@ -191,3 +191,13 @@ def test_any_window_has_values_or_reasons_and_batching_changes_no_byte(size):
     assert (("quantile_coverage", "0.9") in sound(task, rows)) == bool(size)
     parts = (tallied(task.tally_labelled, each) for each in (rows[:1], rows[1:]))
     assert encode(merge(parts)) == encode(tallied(task.tally_labelled, rows))
+
+
+@pytest.mark.parametrize("zone", ["UTC", "Asia/Tokyo"])
+def test_a_targets_time_may_be_spelt_differently_in_the_two_sources(zone):
+    days = pl.Series(["2026-03-09", "2026-03-10"])
+    forecasts = pl.DataFrame({"id": days, "prediction": [1, 2]})
+    for spelt in (days.str.to_date(), days.str.to_datetime(), days + " 00:00:00"):
+        actuals = pl.DataFrame({"id": spelt, "label": [2, 5]})
+        settings = {"ids": "target", "timezone": zone}
+        assert values(monitor.evaluate(forecasts, actuals, task="regression", settings=settings))["mae"] == 2

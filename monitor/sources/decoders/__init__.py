@@ -1,6 +1,7 @@
 """From bytes to records, and from records to rows, for Kafka and files alike."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -115,18 +116,17 @@ def format_of(schema: Schema) -> str | None:
 def rows_of(records: Records, batching: Batching) -> Records:
     if not batching:
         return records
-    tensors: Lists = {}
-    faults: dict[int, str] = {}
-    if batching.format and (split := FORMATS[batching.format].tensors):
-        records, tensors, faults = split(records, batching.names)
+    split = FORMATS[batching.format or "json"].tensors or (lambda *_: (records, {}, {}))
+    records, tensors, faults = split(records, batching.names)
     lists = {
         path: list(map(paths.elements, column.to_list()))
         for path in batching.each
         if path not in tensors and (column := records.column(path)) is not None
     }
-    if not (lists or tensors or faults):
+    if not (lists or tensors or faults) and all(records.column(each) is None for each in batching.paths):
         return records
-    return unfolded(records, {**lists, **tensors}, faults, tensors.keys())
+    rows = unfolded(records, {**lists, **tensors}, faults, tensors.keys())
+    return replace(rows, unread=lambda: split(records, None)[1])
 
 
 @lru_cache(maxsize=1000)

@@ -25,7 +25,8 @@ def read(raw: bytes) -> Any:
     except ValueError as error:
         if str(error).startswith("recursion limit"):
             raise ValueError(f"the record is nested more than {MAX_DEPTH} levels deep") from None
-        raise ValueError(str(error).replace("at line 1 column", "in JSON at column")) from None
+        advice = ". If it is Avro or Protobuf, set the source's `format`" * (b"" < raw[:1] < b" ")
+        raise ValueError(str(error).replace("at line 1 column", "in JSON at column") + advice) from None
     if found is None:
         raise ValueError("the record is not a JSON object")
     return _unwrapped(found) if is_envelope(found) else found

@@ -88,13 +88,13 @@ def parsed(kind: Any, raw: bytes) -> Any:
     try:
         message = kind.FromString(raw)
     except DecodeError:
-        raise ValueError(f"the record is not a Protobuf {kind.DESCRIPTOR.name}") from None
+        raise ValueError(f"the record is not the Protobuf message {kind.DESCRIPTOR.name}") from None
     # The parser passes over a field of another type. It would then read as a zero.
     unknown: Any = UnknownFieldSet(message) if len(raw) < _CHECKED_BYTES else ()
     for each in unknown:
         field = kind.DESCRIPTOR.fields_by_number.get(each.field_number)
         if field and not (field.enum_type or field.json_name.startswith(_UNTYPED)):
-            raise ValueError(f"the record is not a {kind.DESCRIPTOR.name}: its {field.name} has another type")
+            raise ValueError(f"the record is no {kind.DESCRIPTOR.name}: its {field.name} has another type")
     return message
 
 

@@ -48,7 +48,7 @@ class Decoder:
             schemas(self._registry, records, "value", values), self._encoding.format
         )
         documents = decoders.decode(values, read, locate)
-        documents.envelope = envelope
+        documents.envelope = lambda path: _unless_absent(envelope(path))
         return documents
 
     def _keys(self, records: Sequence[Record], whole: bool) -> list[Any]:
@@ -57,6 +57,10 @@ class Decoder:
             return [None if raw is None else keys.number(raw) for raw in raws]
         read = decoders.by_schema(schemas(self._registry, records, "key", raws))
         return [None if raw is None else keys.key(raw, read, whole) for raw in raws]
+
+
+def _unless_absent(found: list[Any] | None) -> list[Any] | None:
+    return found if found and any(each is not None for each in found) else None
 
 
 def framed(records: Sequence[Record], part: str) -> list[bytes | None]:

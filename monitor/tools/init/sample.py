@@ -1,6 +1,7 @@
 """A source's records as columns, with what their envelopes, texts and tensors hold."""
 
 import contextlib
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -27,6 +28,7 @@ TENSORS = Guess("open_inference", "the records are responses of the Open Inferen
 
 _LOOKED_AT = 200  # records, or cells of a column
 _MOST_PLACES = 50
+_FRACTION = re.compile(r" *[-+]?\d*\.\d+(?:[eE][-+]?\d+)? *")
 _RAW_TENSORS = ("raw_output_contents", "rawOutputContents")
 
 
@@ -112,7 +114,9 @@ def sample_of(
     columns = without_parts([part for each in profile(map(cells, batches)) for part in with_inside(each)])
     settings = {"format": TENSORS} if tensors else {}
     columns = kept(columns, source.where)
-    if "where" not in source.model_fields_set and (where := _answers_only(columns, tensors)):
+    if "where" not in source.model_fields_set and (
+        where := _undeleted(columns) or _answers_only(columns, tensors)
+    ):
         settings["where"] = where
         columns = kept(columns, Source.model_validate({"where": where.value}).where)
     columns = _telling(columns, asked)
@@ -146,7 +150,8 @@ def with_inside(column: Column, of_batch: bool = False, is_inner: bool = False) 
         return [column]
     if column.nested:
         is_input = of_batch and column.says(*words.REQUEST) and type(held[0][0]) not in (list, dict)
-        return [column.inside(place) for place in range(width)] if is_input else [column]
+        is_line = of_batch and any(type(cell) is str and _FRACTION.fullmatch(cell) for cell in held[0])
+        return [column.inside(place) for place in range(width)] if is_input or is_line else [column]
     is_line = of_batch or (column.kind != "number" and column.texts.str.contains(r"\.|=$").any())
     if is_line and not any(type(each) is str and is_batch_text(each) for each in column.given):
         return [column.inside(place) for place in range(width)]
@@ -206,6 +211,13 @@ def _gone(records: Records, columns: Mapping[str, pl.Series]) -> set[int]:
     if (start := _change(columns)) is None:
         return set(records.tombstones)
     return {*records.tombstones, *values.blank(columns[f"{start}after"]).arg_true()}
+
+
+def _undeleted(columns: list[Column]) -> Guess | None:
+    """A change stream that is flattened keeps its deletes as rows, with a mark."""
+    if any(each.name == "__deleted" for each in columns):
+        return Guess({"__deleted": {"not": True}}, "a delete takes no label back")
+    return None
 
 
 def _answers_only(columns: list[Column], tensors: Collection[str]) -> Guess | None:
