@@ -230,7 +230,7 @@ def test_a_file_of_batches_is_sent_whole_and_a_misread_one_earns_a_warning(embed
     assert warned == {"m": False, "misread": True}
 
 
-@pytest.mark.parametrize("state", ["folder", "postgres"])
+@pytest.mark.parametrize("state", ["folder", pytest.param("postgres", marks=pytest.mark.service)])
 def test_events_that_the_first_release_holds_still_join(state, request, bench, monkeypatch):
     broker = request.getfixturevalue("embedded" if state == "folder" else "kafka")
     settings = {} if state == "folder" else {"state": request.getfixturevalue("postgres").database()}
