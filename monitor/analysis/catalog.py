@@ -62,7 +62,13 @@ def distances(task: Task) -> Iterator[Metric]:
         for suffix, text in _DISTANCES.items():
             if suffix != "ks" or each.numeric:
                 yield Metric(
-                    f"{each.name}_{suffix}", text.format(each.what), "number", "lower", each.labels, False
+                    f"{each.name}_{suffix}",
+                    text.format(each.what),
+                    "number",
+                    "lower",
+                    each.labels,
+                    False,
+                    among=each.among,
                 )
 
 

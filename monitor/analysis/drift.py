@@ -124,7 +124,7 @@ def _by_class(of: Distribution, reference: Groups, window: Groups, like: Ints) -
 def _placed(of: Distribution, reference: Groups, window: Groups, like: Ints) -> _Placed:
     before, now = reference.histogram(of.name), window.histogram(of.name)
     place, shared = search((before.runs.group, before.bins), (now.runs.spread(like), now.bins))
-    rows = sum(map(reference.amount, ("labelled", "defaulted") if of.labels else ("predictions",)))
+    rows = of.rows(reference)
     one_row = np.where(before.runs.lengths < rows, before.whole / rows, np.inf)
     return _Placed(before, now, like, place, shared, before.counts > before.runs.spread(one_row))
 

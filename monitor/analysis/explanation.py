@@ -181,15 +181,16 @@ def _is_clear(before: Estimates, now: Estimates) -> bool:
 
 def _outputs_moved(before: Measures, now: Measures, settings: AnalysisSettings) -> bool:
     """Where a task shows no distribution of them, they may have."""
-    rows = [each.tally.amount("predictions")[:1] for each in (now, before)]
-    counts = [
-        drift.counts(each, before.tally.only(0), now.tally.only(0), np.array([0]))
-        for each in settings.task.distributions
-        if not each.labels and before.tally.has(each.name)[0] and now.tally.has(each.name)[0]
-    ]
+    earlier, later = before.tally.only(0), now.tally.only(0)
+    counts = {
+        of: drift.counts(of, earlier, later, np.array([0]))
+        for of in settings.task.distributions
+        if not of.labels and earlier.has(of.name)[0] and later.has(of.name)[0]
+    }
     beyond = [
-        drift.psi(each) > drift.chance_psi(each.runs.lengths, rows[0], rows[1], _FALSE_CHANGES)
-        for each in counts
+        drift.psi(each)
+        > drift.chance_psi(each.runs.lengths, of.rows(later), of.rows(earlier), _FALSE_CHANGES)
+        for of, each in counts.items()
     ]
     return not counts or bool(np.any(beyond))
 

@@ -16,6 +16,7 @@ from monitor.tally import Bools, Floats, Groups, Ints
 from monitor.tasks import Task, stats
 from monitor.tasks.metric import Metric
 from monitor.tasks.stats import Estimates, undefined
+from monitor.tasks.task import Distribution
 
 Tails = Sequence[Floats | float]
 
@@ -141,12 +142,12 @@ class Criterion(NamedTuple):
         return (
             psi[of.group],
             bins[of.group],
-            self._size(window)[of.group],
-            self._size(reference)[like[of.group]],
+            self._size(watched, window)[of.group],
+            self._size(watched, reference)[like[of.group]],
         )
 
-    def _size(self, tally: Groups) -> Floats:
-        found = tally.amount("predictions")
+    def _size(self, watched: Distribution, tally: Groups) -> Floats:
+        found = watched.rows(tally)
         for each in self.task.distributions:
             if not each.labels and f"{each.name}^2" in tally.whole:
                 found = np.where(tally.has(f"{each.name}^2"), stats.size(tally, each.name), found)

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, TypeVar
 
@@ -58,7 +59,7 @@ def of_distribution(periods: Periods, of: Distribution) -> list[Signal]:
     """The mean of numbers, or the shares of classes."""
     if of.name not in periods.tally.whole:
         return []
-    rows = periods.settings.metrics["labelled" if of.labels else "predictions"]
+    rows = replace(periods.settings.metrics["labelled" if of.labels else "predictions"], among=of.among)
     if of.numeric:
         return [Signal(f"the mean {of.name}", rows, partial(_mean, of))]
     task = periods.settings.task
@@ -101,8 +102,7 @@ def _mean(of: Distribution, measures: Measures) -> Estimates:
     own = measures.tally.histogram(of.name)
     mean = own.runs.sum(own.values * own.counts) / own.whole
     variance = own.runs.sum((own.values - own.runs.spread(mean)) ** 2 * own.counts) / own.whole
-    rows = measures.tally.amount("labelled" if of.labels else "predictions")
-    return stats.around(mean, variance, rows).unless(own.whole == 0, f"no {of.what}")
+    return stats.around(mean, variance, of.rows(measures.tally)).unless(own.whole == 0, f"no {of.what}")
 
 
 @np.errstate(all="ignore")
@@ -121,6 +121,5 @@ def _share(of: Distribution, name: str, measures: Measures) -> Estimates:
     """It is 0 where the class is absent. A row's boxes or tags go together, so they count for one row."""
     tally = measures.tally
     found = shares(tally, of.name, [name]).at(tally.each_with([name]), f"no {of.what}")
-    rows = sum(map(tally.amount, ("labelled", "defaulted") if of.labels else ("predictions",)), np.zeros(1))
     share, size = found.given
-    return found._replace(given=(share, np.minimum(size, rows)))
+    return found._replace(given=(share, np.minimum(size, of.rows(tally))))

@@ -1,6 +1,6 @@
 """What happened over all the periods: the headline's changes, and the falls that it does not show."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
@@ -85,10 +85,14 @@ def of_others(history: History, headline: Metric, known: Sequence[Change]) -> li
     return sorted(found, key=lambda each: each.change.at)
 
 
-def beside(periods: Periods, fall: Fall) -> dict[Metric, Change]:
-    """The other featured metrics that got clearly worse between the same two stretches."""
-    others = _others(periods, fall.metric)
-    found = {each: _between(periods, each, *fall.change[:3]) for each in others}
+def beside(periods: Periods, fall: Fall, told: Collection[int]) -> dict[Metric, Change]:
+    """The other featured metrics that got clearly worse then, and not at another of the `told` dates."""
+    others, (start, at, end) = _others(periods, fall.metric), fall.change[:3]
+    start, end = (
+        max([start, *(each for each in told if each < at)]),
+        min([end, *(each for each in told if each > at)]),
+    )
+    found = {each: _between(periods, each, start, at, end) for each in others}
     return {each: change for each, change in found.items() if _is_worse(each, change, len(others))}
 
 

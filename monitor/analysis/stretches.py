@@ -154,5 +154,6 @@ class Past:
         """Near the oldest pane that is read, the change may be older."""
         of = self.stretches
         is_cut = began < self.floor + of.window.size // 2 and (of.timelines.earliest or 0) < self.floor
-        subject = "it began in labels that came" if of.view == "arrived" else "it began"
+        is_by_label = of.view == "arrived" and not of.settings.task.is_own_label
+        subject = "it began in labels that came" if is_by_label else "it began"
         return f"{subject} about {self.moment(began)}{' or earlier' * is_cut}"

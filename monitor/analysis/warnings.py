@@ -14,6 +14,7 @@ from monitor.analysis import features
 from monitor.analysis.measure import Measures
 from monitor.analysis.segments import Segments
 from monitor.base.errors import Notice, suggest
+from monitor.base.figures import counted
 from monitor.base.values import shown
 from monitor.engine import segments, shadows
 from monitor.engine.segments import MISSING
@@ -141,8 +142,21 @@ def of_repeats(differing: int, predictions: int) -> list[str]:
     return [
         "Many predictions repeat an id but differ in content, and do not count. Is `id` the right field? "
         "For the ids of customers or sensors, set `ids: recurring`. For forecasts, set `ids: target`, and "
-        "let `ts` be when each was made."
+        "let `ts` be when each was made. If several models answer, name their column as `version`."
     ]
+
+
+def of_restatements(tied: int, overtaken: int) -> Iterator[str]:
+    if tied:
+        yield (
+            f"Actuals differ but have the same stamp for {counted(tied, 'target')}, so the greater "
+            "one counts. To take the latest, let `label_ts` be when each was reported."
+        )
+    if overtaken:
+        yield (
+            f"For {counted(overtaken, 'forecast')} the last actual came after `label_wait`, and does not "
+            "count. To take it, raise the wait."
+        )
 
 
 def _of_classes(tally: Groups, task: Task) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """The `fields` setting: what the user's data calls each part of an event."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import astuple, dataclass
 from typing import Annotated, Any, ClassVar, NamedTuple
@@ -16,13 +17,20 @@ class Constant(NamedTuple):
     value: Any
 
 
+class Unit(NamedTuple):
+    """One of the two is 0."""
+
+    months: int
+    length: int
+
+
 @dataclass(frozen=True)
 class Lead:
     """The whole number of units from one time to another, such as a forecast's horizon."""
 
     start: str
     end: str
-    unit: int
+    unit: Unit
 
     keys: ClassVar = "from", "to", "unit"
     expected: ClassVar = "two times"
@@ -34,7 +42,7 @@ class Earlier:
 
     time: str
     minus: str
-    unit: int
+    unit: Unit
 
     keys: ClassVar = "time", "minus", "unit"
     expected: ClassVar = "a time and a number"
@@ -49,14 +57,20 @@ def _origin(given: Any) -> Origin | None:
         return None
     for kind in (Lead, Earlier):
         if isinstance(given, dict) and given.keys() == set(kind.keys):
-            if not (unit := duration(given["unit"])):
-                raise ValueError("the unit must be longer than 0")
-            return kind(one_path(given[kind.keys[0]]), one_path(given[kind.keys[1]]), unit)
+            return kind(one_path(given[kind.keys[0]]), one_path(given[kind.keys[1]]), _unit(given["unit"]))
     if isinstance(given, dict) and list(given) != ["value"] and given:
         return {one_text(name): one_path(path) for name, path in given.items()}
     if isinstance(given, list | tuple) and given:
         return [_single(each) for each in given]
     return _single(given)
+
+
+def _unit(given: Any) -> Unit:
+    if found := re.fullmatch(r"([1-9]\d{0,2})(mo|y)", str(given)):
+        return Unit(int(found[1]) * (12 if found[2] == "y" else 1), 0)
+    if not (length := duration(given)):
+        raise ValueError("the unit must be longer than 0")
+    return Unit(0, length)
 
 
 def _single(given: Any) -> str | Constant:

@@ -360,7 +360,7 @@ def changes_of(
 ) -> tuple[Changes, Counter[str]]:
     """The predictions of one part that count, and what the summary needs to know."""
     changes = join(part, None, settings)[1] if joined else _as_they_stand(part, settings)
-    counts = joining.counted(part, changes)
+    counts = joining.counted(part, changes, settings)
     if not timed:
         changes = changes._replace(labelled=changes.labelled.with_columns(label_ts=pl.lit(None, pl.Int64)))
     if ripe.end < FOREVER:

@@ -50,7 +50,7 @@ def _prepared(part: Events, settings: EngineSettings, places: Places, period: in
     return Events(predictions, labels)
 
 
-def counted(given: Events, changes: Changes) -> Counter[str]:
+def counted(given: Events, changes: Changes, settings: EngineSettings) -> Counter[str]:
     """What the summary needs to know of one part."""
     made, received, matched = (
         int(each["sign"].sum()) for each in (changes.made, changes.received, changes.matched)
@@ -61,7 +61,22 @@ def counted(given: Events, changes: Changes) -> Counter[str]:
         matched=matched,
         differing=changes.differing,
     )
+    if settings.ids == "target" and not settings.task.labels_add_up:
+        counts.update(_restatements(given, settings.wait))
     return +counts
+
+
+def _restatements(given: Events, wait: int) -> dict[str, int]:
+    """Where a forecast may not have the actual that its target ended with."""
+    ts, label = pl.col("ts"), pl.col("label")
+    actuals = given.labels.group_by("id", "label").agg(ts.max(), known=ts.min())
+    last = actuals.filter(ts == ts.max().over("id"))
+    targets = last.group_by("id").agg(pl.col("known").min(), values=label.len())
+    forecasts = given.predictions.select("id", "ts").join(targets, "id")
+    return {
+        "tied": len(targets.filter(pl.col("values") > 1)),
+        "overtaken": len(forecasts.filter(pl.col("known") - pl.col("ts") > wait)),
+    }
 
 
 def conclude(inputs: Inputs, counts: Counter[str]) -> None:
@@ -71,6 +86,8 @@ def conclude(inputs: Inputs, counts: Counter[str]) -> None:
     if inputs.joined and inputs.stampless:
         summary.unmatched += inputs.parts.reduce(_lone_labels, add)
     summary.warn(warnings.of_repeats(counts["differing"], inputs.predictions))
+    if inputs.joined:
+        summary.warn(list(warnings.of_restatements(counts["tied"], counts["overtaken"])))
     if inputs.sources == 1 and summary.unmatched:
         rows = "1 labelled row has" if summary.unmatched == 1 else f"{summary.unmatched:,} labelled rows have"
         outputs = " or ".join(

@@ -130,7 +130,7 @@ def replay(
         # In order, a batch's tallies belong to few steps, and a step's come from few batches.
         in_order = changes.each(lambda rows: rows.sort("known"))
         tallies = (deltas(each, settings, step) for each in in_batches(in_order, settings))
-        return tallies, joining.counted(part, changes)
+        return tallies, joining.counted(part, changes, settings)
 
     tallies, counts = inputs.parts.tally(tallied, progress)
     joining.conclude(inputs, counts)

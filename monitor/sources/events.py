@@ -15,7 +15,7 @@ from monitor.engine.events import Batch, Events, Rejection, no_events
 from monitor.engine.features import Feature
 from monitor.engine.fields import Constant, Earlier, Lead, Origin, paths
 from monitor.engine.segments import MISSING, VERSION, Cut
-from monitor.sources import doubts
+from monitor.sources import doubts, leads
 from monitor.sources.records import Records
 from monitor.sources.settings import EventSettings, Roles, Where
 from monitor.tally import Bools, Ints
@@ -351,11 +351,10 @@ class _Reader:
             return pl.DataFrame({name: _typed(self._raw(path)) for name, path in origin.items()}).to_struct()
         if isinstance(origin, Lead):
             start, end = (self._parse(each, self._time.parse) for each in paths(origin))
-            return ((end - start) / origin.unit + 0.5).floor()
+            return leads.between(start, end, origin.unit, self.settings.timezone)
         if isinstance(origin, Earlier):
-            length = (self._parse(origin.minus, values.number) * origin.unit).round().clip(-(2**60), 2**60)
-            stamps = self._parse(origin.time, self._time.parse) - length.cast(pl.Int64)
-            return stamps.cast(pl.Datetime("us", "UTC"))
+            time, units = self._parse(origin.time, self._time.parse), self._parse(origin.minus, values.number)
+            return leads.earlier(time, units, origin.unit, self.settings.timezone)
         if origin not in self._columns:
             self._columns[origin] = self._fields.raw(origin, self._index)
         return self._columns[origin]

@@ -114,7 +114,10 @@ class Signals(Task):
     @property
     def distributions(self) -> tuple[Distribution, ...]:
         names = (each.removesuffix("_mean") for each in self.featured)
-        return tuple(Distribution(name, f"values of {name}", labels=False, numeric=True) for name in names)
+        return tuple(
+            Distribution(name, f"values of {name}", labels=False, numeric=True, among=f"made with {name}")
+            for name in names
+        )
 
     @property
     def output(self) -> None:

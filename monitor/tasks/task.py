@@ -8,8 +8,8 @@ from pydantic import Field
 
 from monitor.base.settings import Settings
 from monitor.base.values import Rule
-from monitor.tally import Groups, Terms, weights
-from monitor.tasks import pairing
+from monitor.tally import Floats, Groups, Terms, weights
+from monitor.tasks import pairing, stats
 from monitor.tasks.metric import Metric, Values
 from monitor.tasks.pairing import Means, Paired
 
@@ -21,6 +21,16 @@ class Distribution(NamedTuple):
     what: str  # for help texts: "predicted classes"
     labels: bool  # whether it comes from `tally_labelled` rather than `tally_outputs`
     numeric: bool  # a `histogram` of numbers, rather than classes counted by `weighed`
+    among: str | None = None  # the series that counts its rows, where they may be few of all
+
+    def rows(self, tally: Groups) -> Floats:
+        if self.among:
+            return stats.size(tally, self.among)
+        return (
+            tally.amount("labelled") + tally.amount("defaulted")
+            if self.labels
+            else tally.amount("predictions")
+        )
 
 
 PREDICTED_RATIO = Distribution("predicted_ratio", "predicted classes", labels=False, numeric=False)

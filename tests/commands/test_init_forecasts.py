@@ -49,6 +49,49 @@ def test_every_forecast_counts_and_the_horizon_is_a_dimension(logged, step, tmp_
     assert found == pytest.approx(expected)
 
 
+def as_one_table(forecasts, actuals):
+    return [forecasts.merge(actuals)]
+
+
+def with_other_names(forecasts, actuals):
+    return forecasts.rename(columns={"ds": "target_date", "cutoff": "forecast_date"}), actuals
+
+
+def with_midnights(forecasts, actuals):
+    return forecasts.assign(ds=forecasts["ds"].dt.strftime("%F %T")), actuals
+
+
+def of_two_models(forecasts, actuals):
+    return pd.concat([forecasts.assign(model=name) for name in ("ets", "arima")]), actuals
+
+
+@pytest.mark.parametrize("saved", [as_one_table, with_other_names, with_midnights, of_two_models])
+def test_no_forecast_is_lost_however_the_tables_are_laid_out(saved, tmp_path):
+    rng, days = np.random.default_rng(0), pd.date_range("2020-01-01", periods=30)
+    actuals = pd.DataFrame([(name, day) for name in "abc" for day in days], columns=["unique_id", "ds"])
+    actuals["y"] = rng.poisson(2, len(actuals))
+    forecasts = pd.concat(actuals.assign(cutoff=actuals["ds"] - pd.Timedelta(days=n)) for n in (1, 2, 3))
+    forecasts["yhat"] = rng.poisson(2, len(forecasts))
+    tables = saved(forecasts.drop(columns="y"), actuals)
+    for number, table in enumerate(tables):
+        table.to_csv(tmp_path / f"{number}.csv", index=False)
+    _, readings = proposed(tmp_path, *sorted(tmp_path.glob("*.csv")))
+    assert readings.filter(dimension="all", metric="labelled")["value"].item() == len(tables[0])
+    mae = readings.filter(dimension="all", metric="mae")["value"].item()
+    assert mae == pytest.approx(mean_absolute_error(forecasts["y"], forecasts["yhat"]))
+    assert set(readings.filter(dimension="horizon")["segment"]) == {"1", "2", "3"}
+
+
+def test_a_judges_score_is_no_probability(tmp_path):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"id": range(99), "latency": rng.gamma(9, 99, 99), "judge_score": rng.random(99)})
+    rows.to_csv(tmp_path / "log.csv", index=False)
+    assert proposed(tmp_path, tmp_path / "log.csv")[0].task.signals == {
+        "judge_score": "higher",
+        "latency": "lower",
+    }
+
+
 def test_quantiles_and_restated_actuals(tmp_path):
     files = [EXAMPLES / "forecast" / f"{name}.csv" for name in ("predictions", "labels")]
     forecasts, actuals = map(pd.read_csv, files)

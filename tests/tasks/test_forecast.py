@@ -201,3 +201,56 @@ def test_a_targets_time_may_be_spelt_differently_in_the_two_sources(zone):
         actuals = pl.DataFrame({"id": spelt, "label": [2, 5]})
         settings = {"ids": "target", "timezone": zone}
         assert values(monitor.evaluate(forecasts, actuals, task="regression", settings=settings))["mae"] == 2
+
+
+@pytest.mark.parametrize(
+    ("unit", "day", "horizon", "cutoff"),
+    [
+        ("1mo", "2023-03-01", 1, "2023-02-01"),
+        ("1mo", "2023-03-31", 1, "2023-02-28"),
+        ("3mo", "2023-01-01", 2, "2022-07-01"),
+        ("1y", "2024-01-01", 1, "2023-01-01"),
+        ("1d", "2026-03-09", 1, "2026-03-08"),  # a day of 23 hours
+        ("7d", "2026-11-02", 1, "2026-10-26"),
+        ("1h", "2026-03-08 03:00", 2, "2026-03-08"),
+    ],
+)
+def test_days_and_months_are_the_calendars(unit, day, horizon, cutoff):
+    row = pl.DataFrame({"day": day, "h": horizon, "cutoff": cutoff, "prediction": 1, "label": 2})
+    fields = {
+        "ts": {"time": "day", "minus": "h", "unit": unit},
+        "lead": {"from": "cutoff", "to": "day", "unit": unit},
+    }
+    given = {"task": "regression", "segments": "lead", "settings": {"timezone": "America/New_York"}}
+    readings = monitor.evaluate(row, fields=fields, split="1h", **given).filter(
+        view="settled", dimension="lead"
+    )
+    start = readings["start"].dt.convert_time_zone("America/New_York").dt.strftime("%F %R")
+    assert (start[0], readings["segment"][0]) == (f"{cutoff} 00:00", str(horizon))
+
+
+def test_tomorrow_is_a_day_ahead_at_any_hour_and_half_a_month_is_no_time():
+    row = pl.DataFrame(
+        {"day": "2026-01-15", "cutoff": "2026-01-14 23:00", "h": 0.5, "prediction": 1, "label": 2}
+    )
+    fields = {"lead": {"from": "cutoff", "to": "day", "unit": "1d"}}
+    assert values(monitor.evaluate(row, task="regression", fields=fields, segments="lead"), "1")["mae"] == 1
+    with pytest.raises(InputError, match="invalid_ts"):
+        monitor.evaluate(row, task="regression", fields={"ts": {"time": "day", "minus": "h", "unit": "1mo"}})
+
+
+@pytest.mark.parametrize(
+    ("stamps", "said"),
+    [
+        ([3, 4], ""),
+        ([3, 3], "same stamp for 1 target"),
+        ([3, 12], "For 1 forecast the last actual came after"),
+        ([None, None], "same stamp for 1 target"),
+    ],
+)
+@pytest.mark.parametrize("command", [monitor.evaluate, monitor.replay])
+def test_a_restatement_that_does_not_count_is_warned_of(command, stamps, said, caplog):
+    forecasts = pl.DataFrame({"id": "a", "ts": [1, 2], "prediction": 100})
+    actuals = pl.DataFrame({"id": "a", "ts": stamps, "label": [100, 10]})
+    command(forecasts, actuals, task="regression", settings={"ids": "target", "label_wait": "10s"})
+    assert [said in each for each in caplog.messages if "ctual" in each] == [True] * bool(said)

@@ -163,3 +163,36 @@ def test_only_other_names_need_a_rebuild():
         for each in ({"a": "higher", "b": None}, {"b": "lower", "a": None}, {"a": "higher", "c": None})
     )
     assert (len(needing_rebuild(before, turned)), len(needing_rebuild(before, more))) == (0, 1)
+
+
+def test_a_signal_that_few_events_have_drifts_only_beyond_their_chance():
+    rng = np.random.default_rng(0)
+    rows = pl.DataFrame({"id": range(12_000), "score": rng.random(12_000)}).with_columns(ts=pl.col("id") * 86)
+    is_broken = pl.col("ts") >= 10 * 86_400
+    score = pl.when(is_broken).then(pl.col("score") / 3).otherwise("score")
+    rows = rows.with_columns(score=pl.when(pl.col("id") % 20 == 0).then(score), latency=1)
+    settings = {"signals": {"score": "higher", "latency": "lower"}, "windows": ["1d"]}
+    readings = monitor.replay(rows, task="signals", settings=settings, step="1d")
+    failing = readings.filter(pl.col("class") == "prediction_drift", metric="check_failing", value=1)
+    assert failing["at"].dt.day().min() == 12  # the end of the first broken day
+
+
+def test_the_report_tells_each_signals_change_once_and_at_its_own_date():
+    rng = np.random.default_rng(0)
+    day = np.arange(30).repeat(300)
+    rows = pl.DataFrame(
+        {
+            "ts": day * 86_400 + 1,
+            "judge": rng.normal(4 - (day >= 20), 1),
+            "latency": rng.normal(900 + 300 * (day >= 10), 100),
+        }
+    )
+    report = monitor.report(
+        rows, task="signals", settings={"signals": {"judge": "higher", "latency": "lower"}}
+    )
+    [(claim, support)] = [
+        each for each in report.findings["claim", "support"].rows() if "latency" in str(each)
+    ]
+    assert re.fullmatch(r"latency_mean rose .* around 1970-01-11\.", claim)
+    assert "again" not in support
+    assert not any(title.startswith("Mean of") for title in report.charts)

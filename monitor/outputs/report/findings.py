@@ -89,9 +89,10 @@ def _again(results: Results, change: Change) -> str:
 def _of_a_fall(results: Results, fall: Fall) -> Finding:
     metric, change, why = fall
     support = f"Chance does not explain it. {_causes(results, why)}"
-    if metric != results.periods.headline:  # each of the headline's changes is a finding
+    told = {each.change.at for each in results.falls}
+    if metric != results.periods.headline and change.end not in told:  # those are findings of their own
         support += _again(results, change)
-    if others := story.beside(results.periods, fall).items():
+    if others := story.beside(results.periods, fall, told).items():
         moves = (_moved(signals.of_metric(each), own) for each, own in others)
         support += f" At the same time, {'; '.join(moves)}."
     return Finding("bad", changed(results, signals.of_metric(metric), change), support, _blamed(why))
@@ -167,8 +168,10 @@ def explained(results: Results, found: Explanation) -> Finding:
 
 def _shifts(results: Results) -> Iterator[Finding]:
     """The clearest change in what the model says, and in what it is told."""
+    judged = {each.name for each in results.settings.task.metrics if each.better}
+    unjudged = [each for each in results.settings.task.distributions if f"{each.name}_mean" not in judged]
     for labelled in (False, True):
-        watched = [each for each in results.settings.task.distributions if each.labels == labelled]
+        watched = [each for each in unjudged if each.labels == labelled]
         followed = [signal for each in watched for signal in signals.of_distribution(results.periods, each)]
         found = [
             (change.margin(course.z) / abs(change.size), signal, change)
@@ -335,6 +338,8 @@ def _of_checks(results: Results) -> Iterator[Finding]:
         told = lasting or own[:1]
         named = [Segment(each.dimension, each.segment) for each in told]
         times = "once" if len(own) == 1 else f"{len(own):,} times"
+        if not results.steps and (pieces := sum(each.readings for each in own)) > len(own):
+            times = f"{pieces:,} times"
         yield Finding(
             "bad" if check.configured else "warning",
             f"The check {check.name} failed {times}{', and still does at the end' * bool(lasting)}.",

@@ -203,8 +203,9 @@ def segment_cards(results: Results, named: Collection[Segment]) -> Iterator[Card
 
 
 def _distributions(results: Results) -> Iterator[Card]:
+    """A signal's mean is a metric, and has its chart already."""
     means, shares = [], []
-    for of in results.settings.task.distributions:
+    for of in () if results.settings.task.is_own_label else results.settings.task.distributions:
         followed = signals.of_distribution(results.periods, of)
         side = ("labels", GREY) if of.labels else ("predictions", BLUE)
         if of.numeric:
@@ -227,7 +228,7 @@ def _distributions(results: Results) -> Iterator[Card]:
         yield _followed(
             results,
             f"Mean of the {' and '.join(name for *_, name in means)}",
-            "A shift in the model's output shows before any label comes." * results.settings.task.waits,
+            "A shift in the model's output shows before any label comes.",
             means,
         )
 

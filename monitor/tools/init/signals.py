@@ -14,6 +14,7 @@ def are_signals(draft: Draft) -> bool:
     is_judged = any(each.says(*words.LABEL, *words.PREDICTION, "y") for each in columns)
     is_named = draft.guesses.keys() & {"fields.label", "fields.prediction", "fields.score", "fields.scores"}
     measures = sum(each.kind == "number" and each.says(*words.MEASURE) > 0 for each in columns)
+    measures += any(each.says("judge") for each in columns)  # its score foretells nothing
     if draft.is_given("signals") or (measures > 2 and not (draft.apart or is_judged or is_named)):
         draft.put("task", "signals", "CHECK: there are measures of each response, and no labels")
     return bool(draft.value("task") == "signals")

@@ -162,6 +162,8 @@ def _task(draft: Draft, label: Column | None) -> tuple[str, str]:
     if label.kind == "class" and output and output.is_whole and not (label.is_truth or output.is_truth):
         return "clustering", "CHECK: the predictions are numbers for groups, and the labels are names"
     if label.kind == "number" and not label.is_truth and not scores_by_class(draft, label):
+        if draft.value("ids") == "target":
+            return "regression", "it forecasts a number"
         return _task_of_numbers(free, output, label)
     if label.is_truth or len(label.classes) <= 2:
         return "binary", "the label has two values"

@@ -70,5 +70,6 @@ def _outcome(events: Events, settings: EngineSettings, inputs: Inputs) -> _Outco
     )
     found += warnings.of_coverage(measured, settings)
     found += warnings.of_repeats(counts["differing"], len(events.predictions))
+    found += warnings.of_restatements(counts["tied"], counts["overtaken"])
     error = measured.values["roc_auc_error"].value[0] if "roc_auc_error" in measured.values else 0
     return _Outcome(found, np.nan_to_num(error), len(measured.tally.bins("score")[0]))

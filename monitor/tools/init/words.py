@@ -67,6 +67,7 @@ ANSWERED = ("response", "200", "success")  # how the type or the status of a rec
 REQUEST = (*INPUT, "request", "instances")
 PLACE = ("row", "index", "idx", "position", "pos", "place", "instance", "i", "seq", "offset")
 CUTOFF = ("cutoff", "origin", "issued", "issue", "made", "run", "created", "forecast", "as")
+RIVAL = ("model", "version", "method", "algorithm")
 HORIZON = ("horizon", "h", "lead", "ahead", "step")
 MERIT = ("judge", "score", "rating", "quality", "correct", "passed", "helpful", "relevance", "faithfulness")
 HARM = (
