@@ -1,17 +1,24 @@
 """The nowcast through `replay`, against what later settled.
 
 python -m benchmarks.nowcast errors   # error and coverage in each scenario, and the time to an alert
+python -m benchmarks.nowcast onset    # steady, and half a day into a drift, on 100 other seeds
 python -m benchmarks.nowcast classes  # the same for three classes
 python -m benchmarks.nowcast nba      # real forecasts with simulated delays
+python -m benchmarks.nowcast scores   # with no labels, beside isotonic calibration on the same test set
+python -m benchmarks.nowcast loans [PYTHON]  # the same on NannyML's loans, and its CBPE if PYTHON has it
 python -m benchmarks.nowcast alarms   # false alarms in steady traffic
 python -m benchmarks.nowcast cost     # CPU time for a reading and an event, with and without the view
 """
 
+import json
+import os
+import subprocess
 import sys
+import tempfile
 import time
 from collections import defaultdict
 from dataclasses import replace
-from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -25,14 +32,20 @@ from tests.engine.driver import Driver
 
 SEEDS = 20
 ALARM_STEP = "12h"
-WATCHED = (300, SEEDS, 90), (3000, SEEDS, 90), (100_000, 3, 30)  # predictions a day, seeds, days
+WATCHED = (300, 10, 90), (3000, SEEDS, 90), (100_000, 3, 30)  # predictions a day, seeds, days
 CHANGE = 14  # four days have settled by then
 STEADY = World(days=CHANGE + 1, change=CHANGE)
 DRIFT = replace(STEADY, blindness=0.56)
 SMALL = replace(DRIFT, daily=3000, days=CHANGE + 2)
 # Each world, and the rows of the table: the days after its change at which it is read.
 SCENARIOS = {
-    DRIFT: {"steady": 0, "concept drift": 1, "concept drift, half a day in": 0.5},
+    DRIFT: {
+        "steady": 0,
+        "concept drift": 1,
+        "concept drift, 6 h in": 0.25,
+        "concept drift, half a day in": 0.5,
+        "concept drift, 18 h in": 0.75,
+    },
     replace(STEADY, shift=0.5): {"covariate shift": 1},
     replace(DRIFT, miscalibrated=True): {"miscalibrated": 0, "miscalibrated, drift": 1},
     replace(DRIFT, negative_delay=1): {"delays by class": 0, "delays by class, drift": 1},
@@ -42,13 +55,19 @@ SCENARIOS = {
         "loader 22 h ago, drift": 1,
         "loader 22 h ago, drift, second day": 2,
     },
-    SMALL: {"3,000 a day": 0, "3,000 a day, drift": 1, "3,000 a day, drift, second day": 2},
+    SMALL: {
+        "3,000 a day": 0,
+        "3,000 a day, half a day in": 0.5,
+        "3,000 a day, drift": 1,
+        "3,000 a day, drift, second day": 2,
+    },
     replace(STEADY, slower=1.25): {"delays 1.25 times as long": 1},
     replace(STEADY, slower=2): {"delays twice as long": 1},
     replace(STEADY, slower=0.5): {"delays half as long": 1},
 }
 SIMPLER = "labels so far", "scores alone", "weighted by delay"
 NBA = Path(__file__).parents[2] / "shared/data/nba/nba_games.csv"
+LOANS = Path(__file__).parents[2] / "shared/data/car_loan/car_loan.parquet"
 
 
 def replayed(predictions, labels, settings, step, start, end):
@@ -149,12 +168,23 @@ def errors():
     show(scenarios())
 
 
+def onset():
+    scores, changed = defaultdict(Score), START + CHANGE * DAY
+    for seed in range(200, 300):
+        predictions, labels, rows = DRIFT.events(seed)
+        readings = replayed(predictions, labels, DRIFT.settings, "12h", changed, changed + 12 * HOUR)
+        for name, now in {"steady": changed, "half a day in": changed + 12 * HOUR}.items():
+            scores[name].add(readings.filter(at=now), settled(fraud.during(rows, now - DAY, now)))
+    show(scores.items(), others=())
+
+
 def classes():
     scores, changed = defaultdict(Score), START + 5 * DAY
     for seed in range(SEEDS):
         predictions, labels, rows = fraud.three_classes(seed, daily=5000, days=6, change=5)
-        readings = replayed(predictions, labels, fraud.THREE_CLASSES, "1d", changed, changed + DAY)
-        for name, now in {"steady": changed, "concept drift": changed + DAY}.items():
+        readings = replayed(predictions, labels, fraud.THREE_CLASSES, "12h", changed, changed + DAY)
+        for name, hours in {"steady": 0, "half a day in": 12, "concept drift": 24}.items():
+            now = changed + hours * HOUR
             day = fraud.during(rows, now - DAY, now)
             scores[name].add(readings.filter(at=now), fraud.three_class_metrics(day))
     show(scores.items(), ("f1_macro", "accuracy", "roc_auc_macro", "average_precision_macro"), ())
@@ -184,6 +214,70 @@ def nba(seeds=5):
                         found, settled(month, 0.5), simpler(rows, now - 30 * DAY, now, settings, wait)
                     )
     show(scores.items())
+
+
+def from_scores(test, rows, settings, **more):
+    with tempfile.TemporaryDirectory() as folder:
+        saved = Path(folder, "test.reference")
+        monitor.evaluate(test, settings=settings, save_reference=saved)
+        settings = settings | {"reference": saved, "fields": {"label": None}}
+        return monitor.evaluate(rows.drop("label"), settings=settings, **more).filter(view="nowcast")
+
+
+def scores():
+    binary, three = (
+        {"task": "binary", "threshold": fraud.THRESHOLD},
+        fraud.THREE_CLASSES | {"label_wait": None},
+    )
+    kinds = {
+        "binary": (binary, fraud.labelled, settled, fraud.by_isotonic),
+        "three classes": (
+            three,
+            fraud.labelled_parcels,
+            fraud.three_class_metrics,
+            fraud.three_classes_by_isotonic,
+        ),
+    }
+    print("| | test set | shift | metric | isotonic | nowcast | held |\n" + "|---" * 7 + "|")
+    for (kind, (settings, make, measure, isotonic)), size, shift in product(
+        kinds.items(), (1000, 10_000), (0, 0.5)
+    ):
+        score = Score()
+        for seed in range(2 * SEEDS):
+            test, rows = make(seed, size), make(1000 + seed, 20_000, shift=shift)
+            score.add(from_scores(test, rows, settings), truth := measure(rows))
+            for name, value in isotonic(test, rows).items():
+                score.errors[f"isotonic {name}"].append(value - truth[name])
+        for name in truth:
+            theirs, ours = (np.abs(score.errors[each]).mean() for each in (f"isotonic {name}", name))
+            held = np.mean(score.held[name])
+            print(
+                f"| {kind} | {size:,} | {shift} | {name} | {theirs:.4f} | {ours:.4f} | {held:.0%} |",
+                flush=True,
+            )
+
+
+def loans(python=None):
+    """The first half is the test set, and the second is estimated in ten pieces, as in NannyML's tutorial."""
+    rows = pl.read_parquet(LOANS).select(score="y_pred_proba", prediction="y_pred", label="repaid")
+    test, later = rows[:50_000], rows[50_000:]
+    pieces, readings = list(later.iter_slices(5000)), from_scores(test, later, {"task": "binary"}, split=5000)
+    truth = pl.DataFrame(settled(each, 0.5) for each in pieces)
+    found = {
+        "nowcast": {name: readings.filter(metric=name)["value"] for name in truth.columns},
+        "isotonic": pl.DataFrame(fraud.by_isotonic(test, each, 0.5) for each in pieces),
+    }
+    if python:
+        command = python, Path(__file__).with_name("cbpe.py"), LOANS
+        quiet = os.environ | {"NML_DISABLE_USAGE_LOGGING": "1"}
+        found["NannyML"] = json.loads(subprocess.check_output(command, env=quiet))
+    print(f"| | {' | '.join(found)} | held |\n" + "|---" * (len(found) + 2) + "|")
+    for name, values in truth.to_dict().items():
+        errors = (f"{np.abs(np.array(each[name]) - values.to_numpy()).mean():.4f}" for each in found.values())
+        own = readings.filter(metric=name)
+        print(
+            f"| {name} | {' | '.join(errors)} | {values.is_between(own['lower'], own['upper']).sum()} of 10 |"
+        )
 
 
 def alarms():
@@ -243,6 +337,7 @@ def cost():
 
 
 if __name__ == "__main__":
-    parts = {each.__name__: each for each in (errors, classes, nba, alarms, cost)}
-    parts.get(" ".join(sys.argv[1:]), partial(sys.exit, __doc__))()
+    parts = {each.__name__: each for each in (errors, onset, classes, nba, scores, loans, alarms, cost)}
+    name, *given = sys.argv[1:] or [""]
+    parts[name](*given) if name in parts else sys.exit(__doc__)
     print(f"\n{time.process_time():.0f} s of CPU")

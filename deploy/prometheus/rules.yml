@@ -38,6 +38,10 @@ groups:
             {{- if ne $labels.dimension "all" }} for {{ $labels.dimension }} = {{ $labels.segment }}{{ end }}
           description: >-
             In the view {{ $labels.view }}, window {{ $labels.window }}.
+            {{- if eq $labels.view "nowcast" }}
+            {{- with printf "model_nowcast_from_scores{job=%q,namespace=%q,model=%q,window=%q,dimension=%q,segment=%q} == 1"
+            $labels.job $labels.namespace $labels.model $labels.window $labels.dimension $labels.segment | query }}
+            The estimate is mostly from scores.{{ end }}{{ end }}
             The daemon's page gives the value, the bound, the date and the causes.
           runbook_url: docs/runbook.md#modelcheckfailing
           page_url: &page >-

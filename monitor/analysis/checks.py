@@ -18,7 +18,7 @@ from monitor.analysis.stretches import Past
 from monitor.base.settings import DAY, spell
 from monitor.tally import Bools, Floats, Ints
 from monitor.tasks import Task
-from monitor.tasks.stats import Estimates, undefined
+from monitor.tasks.stats import Estimates, Texts, undefined
 
 _MOST_NAMED = 10  # features, in one reason
 
@@ -90,6 +90,8 @@ def judge(
         if not np.isnan(verdicts.value).any():
             break
         past = past if np.isnan(found.severity).any() else None  # a small window needs no other metric
+    if now.from_scores is not None:
+        verdicts = _unproven(verdicts, now.from_scores[groups])
     others = " other than the baseline" * catalog.is_compared(metric)
     verdicts = verdicts.unless(lacking[groups], f"no predictions have a {check.dimension}{others}")
     failures = (
@@ -134,6 +136,14 @@ def _replaced(own: Estimates, where: Bools, other: Estimates) -> Estimates:
     return Estimates(
         np.where(where, other.value, own.value), reason=np.where(where, other.reasons, own.reasons)
     )
+
+
+def _unproven(verdicts: Estimates, notes: Texts) -> Estimates:
+    """Scores can show that a model's inputs got harder, but not that it is still right about them."""
+    noted, reasons = notes.astype(bool), verdicts.reasons
+    return verdicts.noting(
+        noted & (verdicts.value == 1), lambda row: f"{reasons[row]}; the estimate is {notes[row]}"
+    ).unless(noted & (verdicts.value == 0), lambda row: f"it would pass, but the estimate is {notes[row]}")
 
 
 def _bounded(criterion: Criterion, now: Measures, of: Subjects) -> _Found:

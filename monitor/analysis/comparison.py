@@ -87,7 +87,10 @@ def between(
     given = measures.segments, measures.tally, values, measures.classes, measures.expected
     has_baseline = np.isin(np.arange(len(measures.segments)), own)
     named = {each.name: each for each in (*metrics, catalog.PAIRED)}
-    return Compared(named, *given, (), measures.pooled, has_baseline, sides, sizes)
+    if (notes := measures.from_scores) is not None:  # a difference is no surer than its baseline
+        notes = notes.copy()
+        notes[own] = np.where(notes[own].astype(bool), notes[own], picked(notes, baseline, None))
+    return Compared(named, *given, (), measures.pooled, has_baseline, sides, sizes, from_scores=notes)
 
 
 def needs(metrics: Iterable[Metric], settings: EngineSettings) -> list[Metric]:

@@ -1,7 +1,7 @@
 """From a tally to its metrics, for every span and segment at once. All readings come this way."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,12 +12,13 @@ from monitor.analysis.readings import Rows
 from monitor.analysis.segments import Segments, shown
 from monitor.engine import shadows
 from monitor.engine.deltas import USERS_KEPT
+from monitor.engine.segments import Segment
 from monitor.engine.settings import EngineSettings
 from monitor.tally import Bools, Floats, Groups, Ints, Runs, Tally
 from monitor.tally.arrays import distinct, picked
 from monitor.tasks import Task, stats
 from monitor.tasks.metric import Metric, Values
-from monitor.tasks.stats import Estimates
+from monitor.tasks.stats import Estimates, Texts
 
 POOLED = "it pools the versions' answers to the same ids"
 
@@ -32,10 +33,18 @@ class Measures:
     expected: Floats | None = None  # in a nowcast, the rows that will count; NaN if nobody can tell
     features: Sequence[str] = ()  # those that were measured
     pooled: Bools | None = None  # for each span, whether a shadow answers beside the baseline
+    from_scores: Texts | None = field(default=None, kw_only=True)  # for each group that mostly is, a note
 
     @cached_property
     def empty(self) -> bool:
         return not self.tally.has("predictions").any()
+
+    def from_scores_in(self, span: int) -> list[Segment]:
+        """The segments whose nowcast rests mostly on scores."""
+        if self.from_scores is None:
+            return []
+        own = self.from_scores.astype(bool) & (self.segments.span == span)
+        return list(map(self.segments.name, np.flatnonzero(own).tolist()))
 
     def size(self, metric: Metric) -> Floats:
         """How many rows each group's value rests on."""
@@ -81,9 +90,10 @@ class Measures:
                 reason[own] = each.reason
         order = self.segments.order.argsort()[codes[0]].argsort(kind="stable")
         codes = codes.take(order, axis=1)
+        notes = None if self.from_scores is None else self.from_scores[codes[0]]
         span, codes[0] = self.segments.span[codes[0]], self.segments.word[codes[0]]
         columns = codes, numbers.take(order, axis=1), reason[order], span
-        rows = Rows(self.segments.words, tuple(self.metrics), self.classes, *columns)
+        rows = Rows(self.segments.words, tuple(self.metrics), self.classes, *columns).noting(notes)
         return rows if self.pooled is None else rows.noting(POOLED, rows.of_whole & self.pooled[span])
 
 

@@ -48,7 +48,12 @@ class _Reference(NamedTuple):
 
 class Reader:
     def __init__(
-        self, model: str, settings: AnalysisSettings, timelines: Timelines, saved: Saved | None
+        self,
+        model: str,
+        settings: AnalysisSettings,
+        timelines: Timelines,
+        saved: Saved | None,
+        timed: bool = True,
     ) -> None:
         self._model, self._settings, self._timelines, self._saved = model, settings, timelines, saved
         self._latest = Latest()
@@ -56,7 +61,7 @@ class Reader:
         self._blame = Blame(settings, timelines, saved.tally if saved else None)
         task = settings.classifier
         self._nowcaster = (
-            Nowcaster(settings, task, timelines, saved.tally if saved else None) if task else None
+            Nowcaster(settings, task, timelines, saved.tally if saved else None, timed) if task else None
         )
 
     def read(
@@ -97,7 +102,8 @@ class Reader:
             damaged["reference", ALL] = reference.damage[True] or reference.damage[False]
         reasons = {slot: reason for slot, reason in damaged.items() if reason}
         signs, every = self._warnings(longest, spelt or {}, unfilled), (*blocks, *reference_blocks)
-        return Snapshot(clock, self._model, every, ends, signs, reasons, failures, told, sorted(names))
+        thin = {window.name: each.from_scores_in(0) for window, each in nowcasts.items()}
+        return Snapshot(clock, self._model, every, ends, signs, reasons, failures, told, sorted(names), thin)
 
     def reference(self, clock: int) -> Reference:
         return self._reference(_Now(clock, self._timelines.losses))[0].measures

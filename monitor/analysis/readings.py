@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from monitor.engine.segments import Segment
 from monitor.engine.windows import View
 from monitor.tally import Bools, Floats, Ints
 from monitor.tasks.stats import Texts
@@ -105,14 +106,15 @@ class Rows:
             self[start:end] for start, end in pairwise(self.span.searchsorted(np.arange(spans + 1)).tolist())
         ]
 
-    def noting(self, note: str | None, where: Bools | bool = True) -> "Rows":
-        """With a note beside each value."""
+    def noting(self, note: str | Texts | None, where: Bools | bool = True) -> "Rows":
+        """With a note beside each value: the same one, or each row's own."""
         if note is None:
             return self
-        reason, defined = self.reason.copy(), ~np.isnan(self.value) & where
+        notes = np.broadcast_to(np.asarray(note, object), len(self))
+        reason, defined = self.reason.copy(), ~np.isnan(self.value) & where & notes.astype(bool)
         has_own = defined & reason.astype(bool)
-        reason[has_own] = f"{note}; " + reason[has_own]
-        reason[defined & ~has_own] = note
+        reason[has_own] = notes[has_own] + "; " + reason[has_own]
+        reason[defined & ~has_own] = notes[defined & ~has_own]
         return replace(self, reason=reason)
 
 
@@ -184,6 +186,7 @@ class Snapshot(NamedTuple):
     failures: Mapping[str, Sequence[Failure]] = {}  # by check, worst first
     contrasts: Mapping[tuple[str, str], Sequence[Contrast]] = {}  # by view and window, for the soonest view
     filling: Sequence[str] = ()  # what a change of settings has left incomplete
+    from_scores: Mapping[str, Sequence[Segment]] = {}  # by window: where the nowcast rests mostly on scores
 
     def rows(self, view: str, window: str, metric: str) -> Iterator[Row]:
         for block in self.blocks:

@@ -182,6 +182,11 @@ class EngineSettings(Settings):
         return self.task if isinstance(self.task, Classifier) and "nowcast" in self.views else None
 
     @property
+    def goes_by_scores(self) -> bool:
+        """Whether a saved reference lets it estimate its quality with no labels."""
+        return self.classifier is not None and isinstance(self.reference, Path)
+
+    @property
     def wait(self) -> int:
         return FOREVER if self.label_wait is None else self.label_wait
 

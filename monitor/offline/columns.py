@@ -117,7 +117,7 @@ def needs(settings: EventSettings, roles: Roles, labelled: bool) -> Iterator[Nee
             yield from each_of(name, "It is named as a feature.", of_tables_only=True)
         for name in task.cost_fields:
             yield from each_of(name, "It is named in `costs`, which are read from the predictions.", True)
-    if roles.labels:
+    if roles.labels and (labelled or not settings.goes_by_scores):
         if (labelled and not settings.is_off("label")) or "label" in fields:
             yield from each_of("label", of_tables_only=not labelled)
         if fields.get("label_ts", "$timestamp") != "$timestamp":

@@ -14,11 +14,13 @@ from monitor.analysis.comparison import Compared
 from monitor.analysis.drift import drift
 from monitor.analysis.explanation import Comparison
 from monitor.analysis.measure import Measures, Reference, as_reference, measure
+from monitor.analysis.nowcast import FromScores
 from monitor.analysis.reader import Saved
 from monitor.analysis.readings import ALL, Block, Contrast, Rows, Snapshot
 from monitor.analysis.segments import of_version, versions
 from monitor.analysis.settings import Check
 from monitor.base.errors import InputError
+from monitor.base.figures import counted
 from monitor.base.settings import SECOND
 from monitor.base.values import iso
 from monitor.engine import shadows
@@ -37,7 +39,7 @@ from monitor.offline.spill import Sorted
 from monitor.offline.splits import Piece, Split
 from monitor.outputs.summary import Summary
 from monitor.stores import references
-from monitor.tally import EMPTY, Tally, merge, summed
+from monitor.tally import EMPTY, Bools, Tally, merge, summed
 from monitor.tally.table import folded
 
 _TELLING = 200  # rows, from which one piece can show a fault that the whole input hides
@@ -96,6 +98,7 @@ class Evaluation:
         unjudged: dict[str, str | None] = {}  # why not, until a check has had a verdict
         judged: set[str] = set()
         signs: list[str] = []
+        blind = Counter[str]()  # for each check, the pieces whose nowcast gave no verdict
         for numbers, pieces, measured in self._measured():
             blocks: list[Block] = []
             if reference is None and (saved or self.window != ALL):
@@ -105,10 +108,11 @@ class Evaluation:
                 blocks = [Block("reference", ALL, *saved[1:], each.rows) for each in own]
             both = self._with_distances(measured, reference)
             alone = self._of_candidate(measured, reference) or both
+            lacking, nowcasts = self._nowcasts(measured)
             verdicts = {
-                each: checks.judge(
-                    each, both if settings.between_versions(each) else alone, reference, settings.task
-                ).rows
+                each: self._judged(
+                    each, both if settings.between_versions(each) else alone, nowcasts, lacking, reference
+                )
                 for each in settings.all_checks
                 if each.configured
             }
@@ -126,15 +130,23 @@ class Evaluation:
                     wholes = folded([*wholes, versions(measured.tally.whole).pooled()])
                 signs = signs or _signs_in_pieces(measured, settings, self.spelt)
             values = zip(*(self._rows(each).by_span(len(pieces)) for each in both), strict=True)
+            estimates = [each.rows.by_span(len(pieces)) for each in nowcasts]
             for place, (number, piece, parts) in enumerate(zip(numbers, pieces, values, strict=True)):
-                found = [rows.noting(piece.note) for rows in parts]
-                found += [
-                    self._explained(rows[rows.span == place], each, number) for each, rows in verdicts.items()
-                ]
+                found = [("settled", rows.noting(piece.note)) for rows in parts]
+                found += [("nowcast", each[place].noting(piece.note)) for each in estimates if lacking[place]]
+                for check, rows in verdicts.items():
+                    if lacking[place] and _is_on(check, nowcasts):
+                        found.append(("nowcast", told := rows[rows.span == place]))
+                        blind[check.name] += bool(np.isnan(told.value).all())
+                    else:
+                        found.append(("settled", self._explained(rows[rows.span == place], check, number)))
                 own_blocks = (
-                    Block("settled", self.window, piece.start, piece.end, rows) for rows in found if len(rows)
+                    Block(view, self.window, piece.start, piece.end, rows)
+                    for view, rows in found
+                    if len(rows)
                 )
-                yield Snapshot(piece.end, name, (*own_blocks, *blocks))
+                thin = {self.window: nowcasts[0].from_scores_in(place)} if lacking[place] else {}
+                yield Snapshot(piece.end, name, (*own_blocks, *blocks), from_scores=thin)
                 blocks = []
             if self.window == ALL:
                 self._doubt(measured, [])
@@ -150,6 +162,54 @@ class Evaluation:
                 for each, why in unjudged.items()
                 if each not in judged
             ]
+            + [
+                f"check {each} could not be judged in {counted(pieces, 'piece')}, for lack of labels."
+                for each, pieces in blind.items()
+                if pieces and each in judged
+            ]
+        )
+
+    def _nowcasts(self, measured: Measures) -> tuple[Bools, list[Measures]]:
+        """Which pieces get one, since they lack labels. And those of all the pieces, if any does."""
+        made, labelled, defaulted = (
+            measured.tally.amount(name)[: measured.segments.wholes]
+            for name in ("predictions", "labelled", "defaulted")
+        )
+        lacking = labelled + defaulted < made
+        if not lacking.any() or self._scores is None:
+            return np.zeros_like(lacking), []
+        scores, classes = self._scores
+        found = scores.in_hindsight(measured, classes)
+        return lacking, [found, *self._against(found)]
+
+    @cached_property
+    def _scores(self) -> tuple[FromScores, tuple[str, ...]] | None:
+        """With the classes of the whole input, so that it is no matter which pieces are measured together."""
+        settings = self.model.settings
+        if not (settings.goes_by_scores and settings.classifier and self.reference) or self.candidate:
+            return None
+        scores = FromScores(settings, settings.classifier, self.reference.tally)
+        return scores, scores.training.classes(tally for _, tally in self._chunks())
+
+    def _judged(
+        self,
+        check: Check,
+        measured: list[Measures],
+        nowcasts: list[Measures],
+        lacking: Bools,
+        reference: Reference | None,
+    ) -> Rows:
+        """A check on the nowcast judges it in the pieces that have one."""
+        task = self.model.settings.task
+        own = checks.judge(check, measured, reference, task).rows
+        if not _is_on(check, nowcasts):
+            return own
+        other = checks.judge(check, nowcasts, reference, task).rows
+        is_other = lacking[own.span]
+        return replace(
+            own,
+            numbers=np.where(is_other, other.numbers, own.numbers),
+            reason=np.where(is_other, other.reason, own.reason),
         )
 
     def _against(self, measured: Measures) -> list[Measures]:
@@ -234,6 +294,11 @@ class Evaluation:
             yield [None], [Piece(*(self.span or (None, None)))], self.measures
 
 
+def _is_on(check: Check, nowcasts: list[Measures]) -> bool:
+    """Where no nowcast can be made, the labels that there are stand in."""
+    return check.view == "nowcast" and bool(nowcasts) and nowcasts[0].from_scores is not None
+
+
 def _piece(measured: Measures, place: int) -> Tally:
     assert measured.segments.spans is not None
     number = measured.segments.spans[place]
@@ -273,7 +338,7 @@ def evaluate(
     roles = reading.roles_of(
         settings, labels is not None, timed=bool(by_time or settings.fixed) or as_of is not None
     )
-    labelled = settings.task.needs_labels and settings.default is None
+    labelled = settings.task.needs_labels and settings.default is None and not settings.goes_by_scores
     until = FOREVER if as_of is None else as_of
     inputs = reading.read(
         settings,
@@ -286,6 +351,10 @@ def evaluate(
         reader,
     )
     model = edges.chosen(model, inputs.parts) if choose_edges else model
+    if settings.goes_by_scores and labels is None and not inputs.has_labels:
+        reading.tell_if_unlabelled(inputs)
+        # With no labels at all, silence says nothing.
+        model = model._replace(settings=model.settings.but(default_label=None))
     settings = model.settings
 
     span = None if inputs.timeless else inputs.spans["prediction"]

@@ -13,7 +13,7 @@ from monitor.base.errors import InputError
 from monitor.base.settings import SettingError, listed
 from monitor.engine import limits, segments, spellings
 from monitor.engine.events import Batch, Events
-from monitor.engine.fields import Origin
+from monitor.engine.fields import Constant, Origin
 from monitor.engine.spellings import Spellings
 from monitor.engine.windows import FOREVER, Span
 from monitor.model.intake import timely
@@ -59,6 +59,10 @@ class Inputs:
             [each.end for each in self.spans.values()],
         )
         return Span(min(starts), max(ends)) if starts else None
+
+    @property
+    def has_labels(self) -> bool:
+        return "label" in self.spans or bool(self.stampless)
 
     @property
     def spelt(self) -> dict[str, list[str]]:
@@ -124,6 +128,8 @@ def roles_of(settings: EventSettings, labels_apart: bool, timed: bool) -> list[R
             roles(of_predictions, (), batching=settings.batching(settings.predictions)),
             roles((), of_labels or ({},), batching=settings.batching(settings.labels)),
         ]
+    if settings.goes_by_scores and isinstance(settings.fields.get("label"), Constant) and not any(of_labels):
+        return [roles(of_predictions, (), batching=settings.batching(settings.predictions))]
     batching = settings.batching([*settings.predictions, *settings.labels])
     return [roles(of_predictions, of_labels or of_predictions, batching=batching)]
 
@@ -268,6 +274,13 @@ def read_topics(
             progress("reading the topics", done)
     vet(inputs, max_rejected)
     return inputs
+
+
+def tell_if_unlabelled(inputs: Inputs) -> None:
+    if inputs.settings.task.needs_labels and not (inputs.has_labels or inputs.settings.is_off("label")):
+        inputs.summary.warn(
+            ["There are no labels. If they are in this file, name them with --field label=COLUMN."]
+        )
 
 
 def _require_fraction(max_rejected: float) -> None:

@@ -53,9 +53,8 @@ class Replay:
     def _snapshots(self, store: Store) -> Iterator[Snapshot]:
         name, settings = self.model
         timelines = Timelines(settings, partial(StoredRuns, store))
-        reader = Reader(
-            name, _without_arrivals(settings) if self.stampless else settings, timelines, self.reference
-        )
+        shown = _without_arrivals(settings) if self.stampless else settings
+        reader = Reader(name, shown, timelines, self.reference, timed=not self.stampless)
         coming = self.deltas.portions()
         due = next(coming, None)
         warned, busy = Counter[str](), 0
@@ -116,13 +115,11 @@ def replay(
     clocks = steps(inputs.span, step, start, end)
     if inputs.stampless:
         _without_arrivals(settings)
+        more = ", and a nowcast from the scores" * settings.goes_by_scores
         inputs.summary.warn(
-            [f"{inputs.stampless:,} labels have no time, so only the view `settled` is replayed."]
+            [f"{inputs.stampless:,} labels have no time, so only the view `settled` is replayed{more}."]
         )
-    elif "label" not in inputs.spans and settings.task.needs_labels:
-        inputs.summary.warn(
-            ["There are no labels. If they are in this file, name them with --field label=COLUMN."]
-        )
+    reading.tell_if_unlabelled(inputs)
     saved, prepare = references.load(settings), joining.preparation(inputs, settings.longest.size)
 
     def tallied(part: Events) -> Tallied:
@@ -155,7 +152,7 @@ def steps(events: Span, step: int, start: int | None, end: int | None) -> range:
 
 def _without_arrivals(settings: AnalysisSettings) -> AnalysisSettings:
     try:
-        return settings.with_views(("settled",))
+        return settings.with_views(("settled", "nowcast") if settings.goes_by_scores else ("settled",))
     except SettingError as error:
         raise InputError(
             f"checks: the labels have no time, so {error}. Name it with --field label_ts=COLUMN."

@@ -1,6 +1,7 @@
 """Readings as tables for a person."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import polars as pl
@@ -21,6 +22,7 @@ from monitor.outputs.wording import interval, segment
 from monitor.tasks.task import qualities
 
 _MOST_ROWS = 40
+_NOWCAST = "nowcast (estimate)"
 _WHOLE = pl.col("dimension") == ALL
 _PLAIN = pl.col("class").is_null()
 _FEATURES = pl.col("metric").is_in(OF_FEATURES)
@@ -84,25 +86,33 @@ def show_evaluation(
     readings: pl.LazyFrame, settings: AnalysisSettings, model: str, contrasts: Sequence[Contrast] = ()
 ) -> None:
     others = [CHECK_FAILING, *(name for name, each in settings.metrics.items() if is_compared(each))]
-    settled = readings.filter(pl.col("view") == "settled", ~pl.col("metric").is_in(others))
+    own = readings.filter(pl.col("view") != "reference", ~pl.col("metric").is_in(others))
     model, lead = _lead(model, contrasts)
     # Every piece begins with the whole population's predictions.
-    settled = settled.with_columns(piece=(_WHOLE & (pl.col("metric") == "predictions")).cum_sum())
+    own = own.with_columns(piece=(_WHOLE & (pl.col("metric") == "predictions")).cum_sum())
+    settled, nowcast = own.filter(view="settled"), own.filter(view="nowcast").collect()
     metrics, zone = key_metrics(settled, settings), settings.timezone
     keyed = settled.filter(_PLAIN, pl.col("metric").is_in(metrics)).collect()
     pieces = keyed["piece"].max()
     if pieces != 1:
         rows = _pivoted(keyed.filter(lead), ["piece", "start"], metrics)
-        heads = [f"from ({zone})" if rows[0][1] else "piece", *metrics]
-        show(
-            model,
-            heads,
-            ([moment(start, zone) if start else str(piece), *rest] for piece, start, *rest in rows),
+        head = f"from ({zone})" if rows[0][1] else "piece"
+        names = {piece: moment(start, zone) if start else str(piece) for piece, start, *_ in rows}
+        show(model, [head, *metrics], ([names[piece], *rest] for piece, _, *rest in rows))
+        _show_nowcast(
+            f"{model}, {_NOWCAST}", head, nowcast.filter(lead), "piece", names.__getitem__, settings
         )
     else:
-        _show_in_full(settled.filter(lead, ~_FEATURES).collect(), model)
+        whole = settled.filter(lead, ~_FEATURES).collect()
+        is_blind = len(nowcast) and not keyed.filter(lead, metric="labelled")["value"].sum()
+        of_labels = [name for name, each in settings.metrics.items() if each.labels and is_blind]
+        _show_in_full(whole.filter(~pl.col("metric").is_in(of_labels)), model)
+        if len(nowcast):
+            _show_in_full(nowcast.filter(lead), f"{model}, {_NOWCAST}", ", estimated")
     when, last = "" if pieces == 1 else ", in the last piece", pl.col("piece") == pieces
     _show_segments(keyed.filter(~_WHOLE, last), metrics, when)
+    for (dimension,), part in nowcast.filter(~_WHOLE, last).partition_by("dimension", as_dict=True).items():
+        _show_nowcast(f"{_NOWCAST} by {dimension}{when}", str(dimension), part, "segment", str, settings)
     _show_features(settled.filter(_FEATURES, last).collect(), when)
     for each in contrasts:
         show_contrast(each)
@@ -117,15 +127,22 @@ def show_replay(
         readings.filter(pl.col("metric") == "predictions").select(pl.col("view").unique()).collect()["view"]
     )
     views = [each for each in ("arrived", "settled", "recent") if each in present]
+    estimated = pl.col("metric").is_in(settings.task.featured) & settings.goes_by_scores
+    nowcast = readings.filter(lead, estimated, view="nowcast", window=window).collect()
+    steps = nowcast["at"].unique(maintain_order=True)
+    nowcast = nowcast.filter(pl.col("at").is_in(steps.reverse().gather_every(_every(len(steps))).implode()))
+    title = f"{model}: {_NOWCAST}, window {window}"
+    _show_nowcast(title, f"at ({zone})", nowcast, "at", partial(moment, zone=zone), settings)
     if not views:
-        print("No window holds a prediction at these steps.\n")
+        if not len(nowcast):
+            print("No window holds a prediction at these steps.\n")
         return
     view = "settled" if settings.default is not None and "settled" in views else views[0]
     chosen = readings.filter(pl.col("view") == view, pl.col("window") == window, _PLAIN)
     metrics = key_metrics(chosen, settings)
     keyed = chosen.filter(pl.col("metric").is_in(metrics)).collect()
     rows = _pivoted(keyed.filter(lead), ["at"], metrics)
-    every = max(1, -(-len(rows) // _MOST_ROWS))
+    every = _every(len(rows))
     title = f"{model}: view {view}, window {window}" + (
         f", one step in {every} (-o writes them all)" if every > 1 else ""
     )
@@ -181,7 +198,33 @@ def describe_unjudged(check: str, dimension: str, value: str, reason: str) -> st
     return printable(f"check {check} fails{where}, since it cannot be judged: {reason}").replace("\n", "\\n")
 
 
-def _show_in_full(rows: pl.DataFrame, title: str) -> None:
+def _every(steps: int) -> int:
+    return max(1, -(-steps // _MOST_ROWS))
+
+
+def _show_nowcast(
+    title: str,
+    head: str,
+    rows: pl.DataFrame,
+    index: str,
+    name: Callable[[Any], str],
+    settings: AnalysisSettings,
+) -> None:
+    """A line for each value of `index`, with the interval and the reason of the first metric."""
+    if not len(rows := rows.filter(_PLAIN)):
+        return
+    defined = set(rows.drop_nulls("value")["metric"])
+    first, *others = [each for each in settings.task.featured if each in defined] or settings.task.headlines
+    leads = rows.filter(metric=first).select(index, "value", "lower", "upper", "reason").iter_rows()
+    rest = {key: values for key, *values in _pivoted(rows, [index], others)}
+    cells = (
+        [name(key), value, interval(lower, upper), *rest[key], reason or ""]
+        for key, value, lower, upper, reason in leads
+    )
+    show(title, [head, first, "95% interval", *others, ""], cells, texts=(0, 2, 3 + len(others)))
+
+
+def _show_in_full(rows: pl.DataFrame, title: str, how: str = "") -> None:
     plain = rows.filter(_PLAIN).select("metric", "value", "lower", "upper", "reason").iter_rows()
     cells = (
         (name, value, interval(lower, upper), reason or "") for name, value, lower, upper, reason in plain
@@ -191,13 +234,13 @@ def _show_in_full(rows: pl.DataFrame, title: str) -> None:
     if len(by_class):
         metrics = by_class["metric"].unique(maintain_order=True).to_list()
         heads = ["class", *(name.removeprefix("class_") for name in metrics)]
-        show("by class", heads, _pivoted(by_class, ["class"], metrics))
+        show(f"by class{how}", heads, _pivoted(by_class, ["class"], metrics))
     matrix = rows.drop_nulls("predicted_class").with_columns(metric="predicted_class")
     if 0 < len(predicted := sorted(set(matrix["metric"]))) <= 12:
         counts = (
             [name, *(each or 0.0 for each in rest)] for name, *rest in _pivoted(matrix, ["class"], predicted)
         )
-        show("confusion", ["label \\ predicted", *predicted], counts)
+        show(f"confusion{how}", ["label \\ predicted", *predicted], counts)
 
 
 def _show_segments(rows: pl.DataFrame, metrics: list[str], when: str) -> None:

@@ -34,6 +34,7 @@ class Slice(NamedTuple):
     upper: float | None
     reference: float | None
     fails: Sequence[str]  # the checks
+    note: str | None = None  # of a nowcast
 
 
 class Worst(NamedTuple):
@@ -151,7 +152,9 @@ def views(metric: Metric, window: str, snapshot: Snapshot, settings: AnalysisSet
     """The views that show a metric: the soonest that can be trusted, then the others."""
     found = [settings.soonest(metric)]
     if nowcast := next(snapshot.rows("nowcast", window, metric.name), None):
-        found.insert(0 if found == ["settled"] and nowcast.value is not None else 1, "nowcast")
+        soonest = next(snapshot.rows(found[0], window, metric.name), None)
+        is_blind = found == ["settled"] or soonest is None or soonest.value is None
+        found.insert(0 if is_blind and nowcast.value is not None else 1, "nowcast")
     is_final = "settled" in settings.views_of(metric)
     return [*found, "settled"] if is_final and "settled" not in found else found
 
@@ -186,6 +189,7 @@ def ranked(
             row.upper,
             before.value(each if each in before.readings else WHOLE),
             fails[each],
+            row.reason if view == "nowcast" else None,
         )
         for each in order
         if (row := after.readings[each]).value is not None

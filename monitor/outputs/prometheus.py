@@ -9,13 +9,16 @@ import numpy as np
 from monitor.analysis.catalog import OF_FEATURES
 from monitor.analysis.readings import ALL, CHECK_FAILING, Block, Row, Rows, Snapshot
 from monitor.base.settings import SECOND
+from monitor.engine.segments import WHOLE
 from monitor.outputs.export import Export
 from monitor.tally import Bools
 from monitor.tasks.metric import Metric
 
 WINDOW_END = "model_window_end_timestamp_seconds"
 WINDOW_INCOMPLETE, CHECK_UNDEFINED = "model_window_incomplete", "model_check_undefined"
+FROM_SCORES = "model_nowcast_from_scores"
 _HELP = {
+    FROM_SCORES: "1 while the nowcast rests mostly on scores, and so cannot see the world change under them.",
     WINDOW_INCOMPLETE: "1 while the window may have lost over 1% of its predictions or labels.",
     CHECK_UNDEFINED: "1 while the check cannot be judged for any segment.",
     WINDOW_END: "Where the view's window ends.",
@@ -53,7 +56,7 @@ class Exporter:
         shown = self._largest(snapshot)
         for block in snapshot.blocks:
             yield from self._of_block(snapshot.model, block, shown)
-        yield from self._of_snapshot(snapshot)
+        yield from self._of_snapshot(snapshot, shown)
 
     def lines(self, snapshot: Snapshot) -> dict[str, bytes]:
         """The text of the series, by gauge."""
@@ -67,13 +70,20 @@ class Exporter:
             self._texts[key] = kept.get(key) or (block, _text(self._of_block(snapshot.model, block, shown)))
             for name, text in self._texts[key][1].items():
                 gauges[name].append(text)
-        return {name: b"".join(texts) for name, texts in gauges.items()} | _text(self._of_snapshot(snapshot))
+        return {name: b"".join(texts) for name, texts in gauges.items()} | _text(
+            self._of_snapshot(snapshot, shown)
+        )
 
-    def _of_snapshot(self, snapshot: Snapshot) -> Iterator[Series]:
+    def _of_snapshot(self, snapshot: Snapshot, shown: Segments) -> Iterator[Series]:
         for (view, window), end in snapshot.ends.items():
             place = labels(model=snapshot.model, view=view, window=window)
             yield Series(WINDOW_END, place, end / SECOND)
             yield Series(WINDOW_INCOMPLETE, place, (view, window) in snapshot.damaged)
+        for window, thin in snapshot.from_scores.items():
+            head = labels(model=snapshot.model, view="nowcast", window=window)
+            for each in (WHOLE, *(each for each in thin if "\0".join(each) in shown)):
+                place = f"{head},{labels(dimension=each.dimension, segment=each.value)}"
+                yield Series(FROM_SCORES, place, each != WHOLE or WHOLE in thin)
         for *_, rows in snapshot.blocks:
             if name := rows.check:
                 place = labels(model=snapshot.model, check=name, severity=self._severities[name])

@@ -38,4 +38,5 @@ def at_most(settings: AnalysisSettings, export: Export, segments: Mapping[str, i
     of_reference = sum(of_metric(each) for each in every if each in own or catalog.is_compared(each))
     of_checks = sum(1 + shown[each.dimension] for each in settings.all_checks)
     ends = 2 * (len(settings.shown_views) * len(settings.windows) + 1)
+    of_windows += sum(shown.values()) if settings.classifier else 0  # whether each rests on scores
     return of_windows * len(settings.windows) + of_reference + of_checks + ends

@@ -58,7 +58,7 @@ def show_model(shown: Details) -> None:
                     each.value,
                     interval(each.lower, each.upper),
                     each.reference,
-                    f"FAIL {', '.join(each.fails)}" if each.fails else "",
+                    _with_note(f"FAIL {', '.join(each.fails)}" if each.fails else "", each.note),
                 ]
                 for each in worst.segments
             ),
@@ -82,9 +82,15 @@ def _rows(trend: Trend) -> list[list[object]]:
     for line in trend.lines:
         now = line.points[-1]
         beside = interval(now.lower, now.upper) if rows or now.value is not None else line.reason or ""
+        if line.name == "nowcast" and now.value is not None:
+            beside = _with_note(beside, line.reason)
         metric, reference = ("", "") if rows else (trend.metric, trend.reference)
         rows.append([metric, _named(line.name), now.value, beside, reference, sparkline(line.points)])
     return rows
+
+
+def _with_note(text: str, note: str | None) -> str:
+    return f"{text} ({note})".lstrip() if note else text
 
 
 def sparkline(points: Sequence[Point]) -> str:

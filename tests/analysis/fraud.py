@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 from sklearn import metrics
+from sklearn.isotonic import IsotonicRegression
 
 HOUR, DAY = 3600, 86_400
 START = 19_000 * DAY
@@ -67,10 +68,14 @@ def during(rows, start, end):
     return rows.filter(pl.col("ts").is_between(start, end, closed="left"))
 
 
+def _flagged(rows, threshold):
+    return (rows["prediction"] == 1 if "prediction" in rows else rows["score"] >= threshold).to_numpy()
+
+
 def settled(rows, threshold=THRESHOLD):
     label, score = rows["label"], rows["score"]
     return {
-        "f1": metrics.f1_score(label, score >= threshold),
+        "f1": metrics.f1_score(label, _flagged(rows, threshold)),
         "roc_auc": metrics.roc_auc_score(label, score),
         "average_precision": metrics.average_precision_score(label, score),
     }
@@ -84,12 +89,16 @@ THREE_CLASSES = {
 }
 
 
-def three_classes(seed, daily, days, change):
-    """Parcels. Each class has a delay of its own, and from day `change` on the model sees less."""
+def three_classes(seed, daily, days, change, shift=0.0):
+    """Parcels. Each class has a delay of its own, and from day `change` on the model sees less.
+
+    A `shift` makes the first class rarer, and leaves the scores as telling as they were.
+    """
     rng, names = np.random.default_rng(seed), np.array(THREE_CLASSES["classes"])
     size = daily * days
     ts = np.sort(rng.uniform(0, days * DAY, size))
-    seen, kept = rng.normal(size=(size, 3)), np.where(ts < change * DAY, 1, 0.5)[:, None]
+    seen = rng.normal(size=(size, 3)) - [shift, 0, 0]
+    kept = np.where(ts < change * DAY, 1, 0.5)[:, None]
     cause = kept * seen + np.sqrt(1 - kept**2) * rng.normal(size=(size, 3))
     odds = np.exp(1.5 * seen + [1, 0, -1])
     actual = (1.5 * cause + [1, 0, -1] + rng.gumbel(size=(size, 3))).argmax(axis=1)
@@ -116,3 +125,52 @@ def three_class_metrics(rows):
         "roc_auc_macro": metrics.roc_auc_score(label[:, None] == names, scores),
         "average_precision_macro": metrics.average_precision_score(label[:, None] == names, scores),
     }
+
+
+def _isotonic(scores, labels, new):
+    return IsotonicRegression(out_of_bounds="clip").fit(scores, labels).predict(new)
+
+
+def _expected_areas(score, chance):
+    """Each row counts as a positive by its chance, and as a negative by the rest."""
+    given = np.repeat([1, 0], len(score)), np.tile(score, 2)
+    weight = np.append(chance, 1 - chance)
+    areas = metrics.roc_auc_score, metrics.average_precision_score
+    return [area(*given, sample_weight=weight) for area in areas]
+
+
+def by_isotonic(test, rows, threshold=THRESHOLD):
+    """`settled`, estimated from the scores by isotonic calibration on a test set."""
+    score = rows["score"].to_numpy()
+    chance, flagged = _isotonic(test["score"], test["label"], score), _flagged(rows, threshold)
+    f1 = 2 * chance[flagged].sum() / (flagged.sum() + chance.sum())
+    return dict(
+        zip(("f1", "roc_auc", "average_precision"), (f1, *_expected_areas(score, chance)), strict=True)
+    )
+
+
+def three_classes_by_isotonic(test, rows):
+    """Each class is calibrated against the rest, and then a row's chances are made to add up to one."""
+    names = THREE_CLASSES["classes"]
+    known, scores = (np.array(each["scores"].to_list()) for each in (test, rows))
+    chance = np.array(
+        [_isotonic(known[:, at], test["label"] == name, scores[:, at]) for at, name in enumerate(names)]
+    )
+    chance /= chance.sum(axis=0)
+    pairs = np.arange(3).repeat(len(rows)), np.tile(scores.argmax(axis=1), 3)
+    roc_auc, average_precision = np.mean(list(map(_expected_areas, scores.T, chance)), axis=0)
+    return {
+        "f1_macro": metrics.f1_score(*pairs, average="macro", sample_weight=chance.ravel()),
+        "accuracy": metrics.accuracy_score(*pairs, sample_weight=chance.ravel()),
+        "roc_auc_macro": roc_auc,
+        "average_precision_macro": average_precision,
+    }
+
+
+def labelled(seed, size, **world):
+    """Rows of which every label is known, as in a test set."""
+    return World(daily=size, days=1, change=0, delay=0.01, **world).events(seed)[2].drop("came")
+
+
+def labelled_parcels(seed, size, shift=0.0):
+    return three_classes(seed, size, 1, 1, shift)[2].drop("came")

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from dataclasses import replace
 
 import polars as pl
@@ -70,6 +71,36 @@ def test_it_foresees_three_classes_after_concept_drift():
     assert_foresees(readings, fraud.three_class_metrics(during(rows, end - DAY, end)), within=0.03)
 
 
+@pytest.mark.slow
+def test_it_follows_a_drift_that_began_inside_the_window():
+    world, now = replace(DRIFT, daily=30_000, days=4.5, change=4), START + 4 * DAY + 12 * HOUR
+    predictions, labels, rows = world.events(1)
+    readings = at(now, predictions, labels, world.settings, views="nowcast")
+    assert_foresees(readings, settled(during(rows, now - DAY, now)), within=0.025)
+
+    predictions, labels, rows = fraud.three_classes(1, daily=5000, days=5, change=4)
+    readings = at(now, predictions, labels, fraud.THREE_CLASSES, views="nowcast")
+    assert_foresees(readings, fraud.three_class_metrics(during(rows, now - DAY, now)), within=0.025)
+
+
+@pytest.mark.parametrize(
+    ("world", "note"),
+    [
+        (replace(WORLD, daily=300), r"mostly from scores: only \d+ labels so far"),
+        (replace(WORLD, delay=0.01, loader=6), "mostly from scores: most of the predictions are newer than"),
+    ],
+    ids=["few labels", "quick labels of a nightly loader"],
+)
+def test_where_labels_could_hardly_show_a_change_it_says_so_and_passes_no_check(world, note):
+    checks = [
+        {"name": str(each), "metric": "roc_auc", "min": each, "view": "nowcast"} for each in (0.5, 0.99)
+    ]
+    readings = at(END, *world.events(1)[:2], world.settings, views="nowcast", checks=checks)
+    assert re.match(note, one(readings, "roc_auc")["reason"])
+    assert [verdict(readings, each)["value"] for each in ("0.5", "0.99")] == [None, 1]
+    assert all(re.search(note, verdict(readings, each)["reason"]) for each in ("0.5", "0.99"))
+
+
 def test_a_segment_and_a_shorter_window_have_nowcasts_of_their_own():
     steady, drifting = WORLD.events(2), DRIFT.events(3)
     predictions, labels, rows = (
@@ -124,7 +155,7 @@ def test_once_every_label_has_come_it_is_the_plain_figure_with_the_plain_interva
 # When it says nothing.
 
 
-def test_before_anything_has_settled_it_needs_a_saved_reference_with_label_times(tmp_path):
+def test_before_anything_has_settled_it_needs_a_saved_reference(tmp_path):
     predictions, labels, rows = WORLD.events(5)
     earlier = WORLD.events(6)
     timed, stampless = tmp_path / "timed", tmp_path / "stampless"
@@ -134,15 +165,16 @@ def test_before_anything_has_settled_it_needs_a_saved_reference_with_label_times
     def first_day(**more):
         return at(START + DAY, predictions, labels, WORLD.settings, views="nowcast", **more)
 
-    assert_foresees(first_day(reference=timed), settled(during(rows, START, START + DAY)), within=0.04)
-    for reference, lack in {
-        None: "there is no saved reference",
-        stampless: "lacks labels with times",
-    }.items():
+    unknown = "; from scores alone: how long labels take is not known yet"
+    for reference, note in {timed: "", stampless: unknown}.items():
         readings = first_day(reference=reference)
-        assert readings["value"].filter(readings["metric"] != "check_failing").count() == 0
-        assert "fewer than 30 labels have settled" in one(readings, "f1")["reason"]
-        assert lack in one(readings, "f1")["reason"]
+        assert_foresees(readings, settled(during(rows, START, START + DAY)), within=0.04)
+        assert one(readings, "f1")["reason"] == "incomplete" + note
+    readings = first_day()
+    assert readings["value"].filter(readings["metric"] != "check_failing").count() == 0
+    assert (
+        one(readings, "f1")["reason"] == "fewer than 30 labels have settled, and there is no saved reference"
+    )
 
 
 @pytest.mark.parametrize(

@@ -261,6 +261,23 @@ def test_an_alert_fires_once_at_its_hold_time_and_resolves(promtool_test, case):
     promtool_test(unit_test(case))
 
 
+@pytest.mark.parametrize(("value", "told"), [(0, ""), (1, "The estimate is mostly from scores. ")])
+def test_the_message_says_when_a_nowcast_is_from_scores(promtool_test, value, told):
+    place = 'view="nowcast", window="1d", dimension="country", segment="DE"'
+    series = both(lambda each: recall(each).replace("arrived", "nowcast"), BAD)
+    series |= both(lambda each: f"model_nowcast_from_scores{{{place}, {of(each)}}}", f"{value}x200")
+    annotations = {
+        "summary": "m fails the check recall for country = DE",
+        "description": f"In the view nowcast, window 1d. {told}"
+        "The daemon's page gives the value, the bound, the date and the causes.",
+        "runbook_url": "docs/runbook.md#modelcheckfailing",
+        "page_url": "http://a/?model=m&check=recall&segment=DE",
+    }
+    expected = [{"exp_labels": RECALL[0] | {"view": "nowcast"}, "exp_annotations": annotations}]
+    alerts = [{"alertname": "ModelCheckFailing", "eval_time": "15m", "exp_alerts": expected}]
+    promtool_test(unit_test(Case("message", series, {})) | {"alert_rule_test": alerts})
+
+
 def test_the_message_names_the_model_the_check_and_the_segment(promtool_test):
     annotations = {
         "summary": "m fails the check recall for country = DE",

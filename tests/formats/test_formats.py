@@ -68,3 +68,6 @@ def test_a_saved_reference_opens(number):
     rows = ROWS.filter(country="FR")
     found = readings.filter(view="reference", segment="FR", metric="roc_auc")["value"].item()
     assert found == pytest.approx(roc_auc_score(rows["label"], rows["score"]))
+    readings = monitor.evaluate(ROWS.drop("label"), task="binary", settings=settings)
+    found = readings.filter(view="nowcast", metric="roc_auc")["value"].item()
+    assert found == pytest.approx(roc_auc_score(ROWS["label"], ROWS["score"]), abs=0.02)

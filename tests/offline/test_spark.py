@@ -263,6 +263,22 @@ def test_references_and_reports(spark, tmp_path):
     assert written[0] == written[1]
 
 
+def test_a_nowcast_from_scores(spark, tmp_path):
+    example, saved = EXAMPLES / "binary" / "no_labels", tmp_path / "saved"
+    flags = "--task", "binary", "--segment", "channel"
+    cli.succeeds("evaluate", example / "test.csv", *flags, "--save-reference", saved)
+    same(
+        tmp_path,
+        "evaluate",
+        example / "production.csv",
+        *flags,
+        "--split",
+        "1d",
+        "--set",
+        f"reference={saved}",
+    )
+
+
 def test_a_dataframe_may_be_joined_to_a_table(spark, caplog):
     made, labels = events("multiclass")
     made[555]["scores"]["a"] = 7.0

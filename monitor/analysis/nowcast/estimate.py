@@ -4,6 +4,7 @@ The tasks make their intervals from squared weights. Doubt is added to those, so
 ones once no doubt is left.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -65,26 +66,33 @@ class _Matrix(NamedTuple):
 
 
 def estimate(
-    fit: Fit, window: Window, tally: Groups, usable: Bools, before: Beliefs, task: Classifier
+    fit: Fit,
+    window: Window,
+    tally: Groups,
+    usable: Bools,
+    before: Beliefs,
+    task: Classifier,
+    newest: Sequence[tuple[Window, Groups]] = (),
 ) -> Estimated:
-    """`tally` is the window's, with every class among its words."""
+    """Each tally has every class among its words. In the `newest` parts, a late change is looked for."""
     classes, calibration, evidence = fit.grid.classes, window.calibration, window.evidence
-    outlook = foresee(calibration, evidence, before.confusion.where(before.known, calibration.belief))
+    start = before.confusion.where(before.known, calibration.belief)
+    outlook = foresee(calibration, evidence, start, [(own.calibration, own.evidence) for own, _ in newest])
     matrix = _matrix(fit, window, tally, outlook)
     expected = _as_tally(classes, matrix, evidence.strata, outlook, usable)
     values = task.label_metrics(expected) | {
         "label_ratio": shares(expected, "label_ratio", task.class_names or ())
     }
-    weight, beliefs = in_order(matrix.columns.sum(matrix.weight)), Beliefs(usable, outlook.belief)
+    weight, beliefs = in_order(matrix.columns.sum(matrix.weight)), Beliefs(usable, outlook.latest)
     if isinstance(task, Binary):
         curves = _of_positives(fit, window, scored(tally, task.class_names[1:], task), outlook, matrix, task)
-        values |= task.rank_metrics(curves, None, tally.has("score").astype(float))
+        has_scores = tally.has("score") & fit.has_scores[window.fitted]
+        values |= task.rank_metrics(curves, None, has_scores.astype(float))
     elif fit.ranks and (ranked := usable & fit.ranks.usable[window.fitted] & tally.has("class_scores")).any():
         seen = values["class_recall"].keys
         assert seen is not None
-        curves, belief = _of_each_class(
-            fit.ranks, window, scored(tally, classes, task), before, matrix, seen, task
-        )
+        parts = [(own, scored(cells, classes, task)) for own, cells in ((window, tally), *newest)]
+        curves, belief = _of_each_class(fit.ranks, parts, before, matrix, seen, task)
         values |= task.rank_metrics(curves, seen, ranked * weight / evidence.spread)
         beliefs = beliefs._replace(ranks=belief, has_ranks=ranked)
     counting = weight / np.maximum(evidence.strata.sum(evidence.rows), _TINY)
@@ -150,35 +158,47 @@ def _of_positives(
 
 
 def _of_each_class(
-    ranks: Ranks, window: Window, of: Scored, before: Beliefs, matrix: _Matrix, seen: Ints, task: Classifier
+    ranks: Ranks,
+    parts: Sequence[tuple[Window, Scored]],
+    before: Beliefs,
+    matrix: _Matrix,
+    seen: Ints,
+    task: Classifier,
 ) -> tuple[Curves, Belief]:
-    """Each class against the rest is a small nowcast of its own."""
+    """Each class against the rest is a small nowcast of its own. The first part is the whole window."""
+    (calibration, evidence, stratum), *newest = (_against_the_rest(ranks, *each) for each in parts)
+    belief, size = calibration.belief, evidence.family
+    if before.ranks is not None and before.has_ranks is not None:
+        belief = before.ranks.where(before.has_ranks.repeat(size), belief)
+    outlook = foresee(calibration, evidence, belief, [each[:2] for each in newest])
+    spreads = _by_problem(matrix.spreads()) + _doubt(calibration, evidence, outlook)
+    variance, chosen = outlook.variance(evidence.strata)[0], seen[0] * size + seen[1]
+    curves = _curves(parts[0][1], outlook.chance[:, stratum], spreads, variance, chosen, task.score_bits)
+    return curves, outlook.latest
+
+
+def _against_the_rest(ranks: Ranks, window: Window, of: Scored) -> tuple[Calibration, Evidence, Ints]:
+    """A problem for each segment and class, and each score's stratum."""
     whole, size = window.evidence, len(window.evidence.doubt)
     fitted = _problems(window.fitted, size)
     problem, cell = spread(ranks.strata.edges[fitted], ranks.strata.edges[fitted + 1])
     strata, calibration = Runs(problem, len(fitted)), ranks.calibration.take(cell, fitted)
     stratum = strata.edges[of.runs.group] + ranks.bands.of(of.runs.spread(fitted), of.codes)
-
-    def by_problem(by_class: Floats) -> Floats:
-        return by_class.transpose(0, 2, 1).reshape(2, -1)
-
     ever = whole.rows * window.calibration.rate
     due = whole.strata.sum(ever * whole.come)
     come = (_sides(due) / np.maximum(_sides(whole.strata.sum(ever)), _TINY)).clip(0, 1)
     doubt = _sides(due * whole.doubt) / np.maximum(_sides(due), _TINY)
     doubt = doubt.clip(whole.doubt.min(axis=0), whole.doubt.max(axis=0))
-    paced = strata.spread(by_problem(come)), by_problem(doubt), whole.spread.repeat(size)
-    evidence = Evidence(strata, *in_strata(of, stratum, len(cell)), *paced, family=size)
-    belief = calibration.belief
-    if before.ranks is not None and before.has_ranks is not None:
-        belief = before.ranks.where(before.has_ranks.repeat(size), belief)
-    outlook = foresee(calibration, evidence, belief)
-    spreads = by_problem(matrix.spreads()) + _doubt(calibration, evidence, outlook)
-    chosen = seen[0] * size + seen[1]
-    curves = _curves(
-        of, outlook.chance[:, stratum], spreads, outlook.variance(strata)[0], chosen, task.score_bits
+    paced = strata.spread(_by_problem(come)), _by_problem(doubt), whole.spread.repeat(size)
+    return (
+        calibration,
+        Evidence(strata, *in_strata(of, stratum, len(cell)), *paced, size, whole.timed),
+        stratum,
     )
-    return curves, outlook.belief
+
+
+def _by_problem(by_class: Floats) -> Floats:
+    return by_class.transpose(0, 2, 1).reshape(2, -1)
 
 
 def _problems(segments: Ints, classes: int) -> Ints:

@@ -9,8 +9,9 @@ from monitor.analysis.nowcast.delays import Delays
 from monitor.analysis.segments import Segments
 from monitor.engine import cohorts
 from monitor.tally import Bools, Floats, Groups, Ints, Runs, floats
-from monitor.tally.arrays import in_order, pack
+from monitor.tally.arrays import distinct, in_order, pack
 from monitor.tasks import curves
+from monitor.tasks.binary import Binary
 from monitor.tasks.classifier import Classifier
 
 _BANDS = 24  # of scores, at most
@@ -71,10 +72,11 @@ class Ranks(NamedTuple):
 class Fit(NamedTuple):
     segments: Segments
     grid: Grid
-    delays: Delays
+    delays: Delays | None
     calibration: Calibration
     ranks: Ranks | None  # where each class has a score of its own
     spread: Floats
+    has_scores: Bools
 
 
 def spread_of(tally: Groups) -> Floats:
@@ -84,9 +86,17 @@ def spread_of(tally: Groups) -> Floats:
 
 
 def fit(
-    segments: Segments, tally: Groups, classes: tuple[str, ...], task: Classifier, silence: str | None
+    segments: Segments,
+    tally: Groups,
+    classes: tuple[str, ...],
+    task: Classifier,
+    silence: str | None,
+    timed: bool,
 ) -> Fit:
-    """From a tally with timed labels, whose classes are among these. `silence` is the default class."""
+    """From a tally whose classes are among these. `silence` is the default class.
+
+    A `timed` fit says which labels will come, and when. Any other says what each prediction's class is.
+    """
     spread, size, every = spread_of(tally), len(classes), np.arange(tally.size)
     made, outcomes = tally.histogram("strata"), tally.histogram("outcomes")
     side = np.append(0 * made.bins, 1 + tally.places(classes)[outcomes.classes[0]])
@@ -94,12 +104,20 @@ def fit(
         np.append, *((each.runs.group, each.bins, each.counts) for each in (made, outcomes))
     )
     group, codes, side, counts = (each[codes > 0] for each in (group, codes, side, counts))
-    bands = _bands(group, codes, side, counts, size, min(_BANDS, max(2, _STRATA // size)), spread)
+    has_scores = np.isin(every, group[side > 0])
+    if timed or size * _BANDS > _STRATA:
+        bands = _bands(group, codes, side, counts, size, min(_BANDS, max(2, _STRATA // size)), spread)
+    else:
+        bands = _isotonic(*_hits(tally, task, silence), tally.size)
     grid = Grid(classes, bands, _runs(size * bands.counts))
     _, stratum, _, counts = grid.cells(tally, "strata", every)
     rows = by_place(stratum, counts, len(grid.strata.group))[0]
     _, stratum, label, counts = grid.cells(tally, "outcomes", every)
     labelled = by_place(stratum, counts, len(rows), label, size)
+    if not timed:
+        if silence is not None:
+            labelled[classes.index(silence)] += np.maximum(rows - in_order(labelled), 0)
+        rows, silence = in_order(labelled), None
 
     neighbours = _runs(bands.counts.repeat(size))  # the strata of one predicted class
     overall = _rate(grid.strata.sum(labelled), grid.strata.sum(rows), 0.5, spread)
@@ -112,13 +130,15 @@ def fit(
         if silence is None
         else (np.array(classes, object) == silence)[:, None].repeat(tally.size, axis=1)
     )
-    calibration = calibrate(grid.strata, rows, labelled, neighbours.spread(near), predicted, default, spread)
-    # A saved reference's scores do not tell the labels that came from those that took the default.
-    ranked = tally.has("class_scores") & ~tally.has("defaulted")
-    ranks = (
-        _ranks(scored(tally, classes, task), default, spread.repeat(size), ranked) if ranked.any() else None
+    calibration = calibrate(
+        grid.strata, rows, labelled, neighbours.spread(near), predicted, default, spread, timed
     )
-    return Fit(segments, grid, Delays(tally, classes), calibration, ranks, spread)
+    # A saved reference's scores do not tell the labels that came from those that took the default.
+    ranked, ranks = tally.has("class_scores") & ~(timed & tally.has("defaulted")), None
+    if ranked.any():
+        ranks = _ranks(scored(tally, classes, task), default, spread.repeat(size), ranked, timed)
+    delays = Delays(tally, classes) if timed else None
+    return Fit(segments, grid, delays, calibration, ranks, spread, has_scores)
 
 
 def by_place(place: Ints, amounts: Floats, places: int, layer: Ints | int = 0, layers: int = 1) -> Floats:
@@ -143,16 +163,62 @@ def in_strata(of: Scored, stratum: Ints, strata: int) -> tuple[Floats, Floats]:
     )
 
 
-def _ranks(of: Scored, default: Bools | None, spread: Floats, usable: Bools) -> Ranks:
-    problem, side = np.tile(of.runs.group, 3), np.arange(3).repeat(len(of.bins))
-    bands = _bands(problem, np.tile(of.codes, 3), side, np.append(of.rows, of.labelled), 2, _BANDS, spread)
+def _ranks(of: Scored, default: Bools | None, spread: Floats, usable: Bools, timed: bool) -> Ranks:
+    if timed:
+        problem, side = np.tile(of.runs.group, 3), np.arange(3).repeat(len(of.bins))
+        bands = _bands(
+            problem, np.tile(of.codes, 3), side, np.append(of.rows, of.labelled), 2, _BANDS, spread
+        )
+    else:
+        of = of._replace(rows=in_order(of.labelled))
+        bands = _isotonic(of.runs.group, of.codes, of.labelled[0], of.rows, of.runs.size)
     strata = _runs(bands.counts)
     rows, labelled = in_strata(
         of, strata.edges[of.runs.group] + bands.of(of.runs.group, of.codes), len(strata.group)
     )
     near = strata.spread(_rate(strata.sum(labelled), strata.sum(rows), 0.5, spread))
     sides = None if default is None else np.stack([default.T.ravel(), ~default.T.ravel()])
-    return Ranks(bands, strata, calibrate(strata, rows, labelled, near, 0.5, sides, spread), usable)
+    calibration = calibrate(strata, rows, labelled, near, 0.5, sides, spread, timed)
+    return Ranks(bands, strata, calibration, usable)
+
+
+def _hits(tally: Groups, task: Classifier, silence: str | None) -> tuple[Ints, Ints, Floats, Floats]:
+    """Cells of group and code, with the weight that is of the class that the score is for, and all of it."""
+    outcomes, made = tally.histogram("outcomes"), tally.histogram("strata")
+
+    cells = [(outcomes, outcomes.counts, outcomes.classes[0])]
+    if silence is not None:
+        default = np.array(tally.code(silence))
+        cells += [(made, made.counts, default), (outcomes, -outcomes.counts, default)]
+    positive = tally.code(task.class_names[1]) if isinstance(task, Binary) else None
+    parts = [
+        (
+            of.runs.group,
+            of.bins,
+            weight * (label == (of.classes[-1] if positive is None else positive)),
+            weight,
+        )
+        for of, weight, label in cells
+    ]
+    group, codes, hits, counts = map(np.concatenate, zip(*parts, strict=True))
+    return group, codes, hits, counts
+
+
+def _isotonic(problem: Ints, codes: Ints, hits: Floats, counts: Floats, problems: int) -> Bands:
+    """The steps of an isotonic regression: neighbours are pooled until the share of hits only rises."""
+    (problem, codes), cell = distinct(np.stack([problem, codes]))
+    hits, counts = (by_place(cell, each, len(codes))[0] for each in (hits, counts))
+    problem, codes, hits, counts = (
+        each[(codes > 0) & (counts > 0)] for each in (problem, codes, hits, counts)
+    )
+    first = np.arange(len(codes))
+    while len(first):
+        share = np.add.reduceat(hits, first) / np.add.reduceat(counts, first)
+        if not (falls := (np.diff(problem[first]) == 0) & (np.diff(share) <= 0)).any():
+            break
+        first = first[np.append(True, ~falls)]
+    inner = first[1:][np.diff(problem[first]) == 0]
+    return _with_edges(cohorts.joined(problem[inner], (codes[inner - 1] + codes[inner] + 1) // 2), problems)
 
 
 def _runs(lengths: Ints) -> Runs:
@@ -186,6 +252,9 @@ def _bands(
     owner, cut = (wanted & (runs.lengths > 0)[:, None]).nonzero()
     end = runs.edges[owner + 1] - 1
     last = codes[runs.search(through, owner, through[end] * cuts[owner, cut], "left")]
-    inner = cohorts.joined(owner, last + 1)[last < codes[end]]
+    return _with_edges(cohorts.joined(owner, last + 1)[last < codes[end]], size)
+
+
+def _with_edges(inner: Ints, size: int) -> Bands:
     edges = np.union1d(cohorts.joined(np.arange(size), 1), inner)
     return Bands(edges, edges.searchsorted(cohorts.joined(np.arange(size + 1), 0)))

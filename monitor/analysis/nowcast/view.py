@@ -1,35 +1,34 @@
 """From the timelines to the nowcast's measures."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from monitor.analysis import catalog
 from monitor.analysis.cache import Latest
 from monitor.analysis.measure import Measures
 from monitor.analysis.nowcast.calibration import updated
 from monitor.analysis.nowcast.estimate import Beliefs, estimate
-from monitor.analysis.nowcast.evidence import Moment, moment, silence, unusual, weigh
+from monitor.analysis.nowcast.evidence import Moment, moment, silence, thin, unusual, weigh
 from monitor.analysis.nowcast.fit import spread_of
-from monitor.analysis.nowcast.training import Training
+from monitor.analysis.nowcast.measures import known, too_many, unknown
+from monitor.analysis.nowcast.scores import FromScores
+from monitor.analysis.nowcast.training import BY_CLASS, LEAST_LABELS, Training, only, with_delays
 from monitor.analysis.segments import Segments
+from monitor.engine.cohorts import width
 from monitor.engine.parts import NOWCAST, PANES
 from monitor.engine.segments import whole_count
 from monitor.engine.settings import EngineSettings
 from monitor.engine.timelines import Timelines
 from monitor.engine.windows import FOREVER, Span, Window, trailing
-from monitor.tally import Tally
-from monitor.tally.arrays import distinct
+from monitor.tally import Tally, merge
+from monitor.tasks.binary import Binary
 from monitor.tasks.classifier import Classifier
-from monitor.tasks.metric import Metric
-from monitor.tasks.stats import Estimates, Texts
-
-MOST_CLASSES = 50
 
 _NOWHERE = Span(-FOREVER, -FOREVER)
+_QUARTERS = (3, 2, 1)  # of what has not settled: a change may have reached only so many, the newest
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,15 +44,23 @@ class _Waiting(NamedTuple):
 
     cohorts: Tally
     moment: Moment
+    scores: tuple[Tally, ...] = ()  # of a newest part, where each class has a score of its own
 
 
 class Nowcaster:
+    """Unless the labels are `timed`, their delays are not known, and it goes by the scores alone."""
+
     def __init__(
-        self, settings: EngineSettings, task: Classifier, timelines: Timelines, saved: Tally | None
+        self,
+        settings: EngineSettings,
+        task: Classifier,
+        timelines: Timelines,
+        saved: Tally | None,
+        timed: bool,
     ) -> None:
         self._settings, self._task, self._timelines, self._saved = settings, task, timelines, saved
-        self._metrics = {each.name: each for each in catalog.of_nowcast(task)}
-        self._latest = Latest()
+        self._timed, self._latest = timed, Latest()
+        self._scores = None if saved is None else FromScores(settings, task, saved)
 
     @np.errstate(all="ignore")
     def measures(self, clock: int, recent: Callable[[Window], Measures]) -> dict[Window, Measures]:
@@ -61,38 +68,74 @@ class Nowcaster:
 
         The lead-in is the window before it, which has more of its labels.
         """
-        settings, longest = self._settings, self._settings.longest
+        settings, longest, task = self._settings, self._settings.longest, self._task
         totals = (total for name in ("outputs", "labelled", "delays") for total in self._settled(clock, name))
-        training = self._latest("training", partial(Training, settings, self._task, self._saved), *totals)
-        reason = training.lack or silence(self._timelines.feeds["label"], settings, clock)
+        training = self._latest("training", partial(with_delays, settings, task, self._saved), *totals)
+        reason, scores = self._without_labels(training, clock)
 
-        def waiting(name: str, window: Window, span: Span) -> _Waiting:
+        def waiting(name: Hashable, window: Window, span: Span, *more: str) -> _Waiting:
             start = max(span.start, settings.span("settled", window, clock).end)
             # A running total that is not asked for would fall behind the panes that are kept.
             needed = _NOWHERE if reason or start >= span.end else Span(start, span.end)
-            cohorts = self._timelines.total("cohorts", name, needed)
-            return _Waiting(cohorts, moment(self._timelines.feeds, span, window.pane, clock, settings))
+            cohorts, *others = (self._timelines.total(each, name, needed) for each in ("cohorts", *more))
+            at = moment(self._timelines.feeds, span, window.pane, clock, settings)
+            return _Waiting(cohorts, at, tuple(others))
+
+        def parts(window: Window) -> list[_Waiting]:
+            more = () if isinstance(task, Binary) else ("outputs", "labelled")
+            return [
+                waiting(window.name, window, window.until(clock)),
+                *(
+                    waiting((window.name, part), window, span, *more)
+                    for part, span in self._newest(window, clock)
+                ),
+            ]
 
         start = longest.until(clock).start
         lead_in = waiting("lead-in", longest, Span(start - longest.size, start))
         windows = {
-            window: (recent(window), waiting(window.name, window, window.until(clock)))
+            window: (recent(window), parts(window))
             for window in sorted(settings.windows, key=lambda each: -each.size)
         }
-        classes = training.classes(lead_in.cohorts, *(own.tally.whole for own, _ in windows.values()))
-        if len(classes) > MOST_CLASSES:
-            reason = reason or f"a nowcast takes at most {MOST_CLASSES} classes"
+        tallies = lead_in.cohorts, *(own.tally.whole for own, _ in windows.values())
+        classes = (scores.training if scores else training).classes(tallies)
+        lack = None if scores else reason or too_many(classes)
         found, shown = {}, None
         for window, (own, unsettled) in windows.items():
             is_new = {NOWCAST, PANES} & self._timelines.eras.lacking(window.until(clock))
-            if lack := "no predictions" if own.empty else "its window has yet to fill" if is_new else reason:
-                found[window] = self._latest(window, self._unknown, own, lack)
-                continue
-            shown = shown or self._latest("lead-in", _lead_in, training, classes, lead_in, own.segments)
-            found[window], shown = self._latest(
-                window, self._nowcast, training, classes, own, unsettled, shown
-            )
+            if why := "no predictions" if own.empty else "its window has yet to fill" if is_new else lack:
+                found[window] = self._latest(window, unknown, own, why, task)
+            elif scores:
+                found[window] = self._latest(window, scores.alone, own, classes, reason)
+            else:
+                shown = shown or self._latest("lead-in", _lead_in, training, classes, lead_in, own.segments)
+                found[window], shown = self._latest(
+                    window, self._nowcast, training, classes, own, unsettled, shown
+                )
         return found
+
+    def _without_labels(self, training: Training, clock: int) -> tuple[str | None, FromScores | None]:
+        """Why the labels that have come cannot be weighed, if so, and what stands in for them."""
+        labels = self._timelines.feeds["label"]
+        stopped = silence(labels, self._settings, clock)
+        if self._scores is None or self._scores.lack:
+            lack = self._scores.lack if self._scores else "there is no saved reference"
+            unsettled = f"fewer than {LEAST_LABELS} labels have settled, and {lack}"
+            return stopped if training.usable and self._timed else unsettled, None
+        if not self._timed:
+            return "the labels have no time", self._scores
+        if labels.newest is None:
+            return "no label has come", self._scores
+        reason = stopped or (None if training.usable else "how long labels take is not known yet")
+        return reason, self._scores if reason else None
+
+    def _newest(self, window: Window, clock: int) -> Iterator[tuple[int, Span]]:
+        """The spans in which a late change is looked for. None is shorter than a cohort."""
+        settings, end = self._settings, window.until(clock).end
+        for part in _QUARTERS:
+            length = min(window.size, settings.wait) * part // 4 // window.pane * window.pane
+            if length >= width(settings):
+                yield part, Span(end - length, end)
 
     def trained_on(self, clock: int) -> tuple[Span, int, float, float]:
         """The settled span that it is fitted to, its pane, its predictions and the labelled ones."""
@@ -118,57 +161,34 @@ class Nowcaster:
         return [self._timelines.total(timeline, *each) for each in spans.items()]
 
     def _nowcast(
-        self, training: Training, classes: tuple[str, ...], recent: Measures, own: _Waiting, before: _Shown
+        self,
+        training: Training,
+        classes: tuple[str, ...],
+        recent: Measures,
+        parts: list[_Waiting],
+        before: _Shown,
     ) -> tuple[Measures, _Shown]:
-        fit, segments = training.fit(classes), recent.segments
+        fit, segments, (own, *late) = training.fit(classes), recent.segments, parts
         knowing = recent.tally.whole.knowing(classes)
         tally = recent.tally if knowing is recent.tally.whole else segments.groups(knowing)
         window = weigh(fit, segments, tally, segments.groups(own.cohorts), own.moment, spread_of(tally))
         reasons = unusual(window)
         if reasons[0]:
             nothing = Beliefs(np.zeros(len(segments), bool), window.calibration.belief)
-            return self._unknown(recent, reasons[0]), _Shown(segments, nothing)
+            return unknown(recent, reasons[0], self._task), _Shown(segments, nothing)
+        newest = []
+        for each in late:
+            cells = merge([each.cohorts, *(only(total, BY_CLASS) for total in each.scores)])
+            groups = segments.groups(cells.knowing(classes))
+            newest.append((weigh(fit, segments, groups, groups, each.moment, window.evidence.spread), groups))
         first = before.beliefs.take(segments.among(before.segments), len(classes))
-        values, expected, beliefs = estimate(fit, window, tally, ~reasons.astype(bool), first, self._task)
-        values = {
-            name: self._blanked(values[name], each, classes, reasons) for name, each in self._metrics.items()
-        }
-        found = Measures(self._metrics, segments, tally, values, classes, expected, pooled=recent.pooled)
-        return found, _Shown(segments, beliefs)
-
-    def _unknown(self, recent: Measures, reason: str) -> Measures:
-        size, classes = len(recent.segments), tuple(sorted(self._task.class_names or ()))
-        values = {}
-        for name, metric in self._metrics.items():
-            nothing = Estimates(np.zeros(0)).by(np.zeros((1 + metric.classes, 0), np.int64))
-            values[name] = self._blanked(
-                nothing if metric.classes else Estimates(np.zeros(size)),
-                metric,
-                classes,
-                np.full(size, reason, object),
-            )
-        expected = np.full(size, 0 if recent.empty else np.nan)
-        return replace(recent, metrics=self._metrics, values=values, classes=classes, expected=expected)
-
-    def _blanked(
-        self, found: Estimates, metric: Metric, classes: tuple[str, ...], reasons: Texts
-    ) -> Estimates:
-        """Undefined where there is a reason, with a row for each class if the settings name them."""
-        if not (lacking := reasons.astype(bool)).any():
-            return found
-        if found.keys is None:
-            return found.unless(lacking, reasons)
-        names = np.arange(len(classes)) if metric.classes == 1 and self._task.class_names else np.array([-1])
-        groups = np.flatnonzero(lacking)
-        blanks = np.stack([groups.repeat(len(names)), *[np.tile(names, len(groups))] * metric.classes])
-        keys, _ = distinct(np.hstack([found.keys[:, ~lacking[found.keys[0]]], blanks]))
-        return found.at(keys, "").unless(lacking[keys[0]], reasons[keys[0]])
+        found = estimate(fit, window, tally, ~reasons.astype(bool), first, self._task, newest)
+        measures = known(recent, found, classes, reasons, thin(window, tally), self._task)
+        return measures, _Shown(segments, found.beliefs)
 
 
 def _lead_in(training: Training, classes: tuple[str, ...], span: _Waiting, segments: Segments) -> _Shown:
     fit, tally = training.fit(classes), segments.groups(span.cohorts)
     window = weigh(fit, segments, tally, tally, span.moment)
-    known = tally.has("cohorts") & ~unusual(window).astype(bool)
-    return _Shown(
-        segments, Beliefs(known, updated(window.calibration, window.evidence, window.calibration.belief))
-    )
+    belief = updated(window.calibration, window.evidence, window.calibration.belief).belief
+    return _Shown(segments, Beliefs(tally.has("cohorts") & ~unusual(window).astype(bool), belief))

@@ -11,6 +11,7 @@ from monitor.analysis.changes import Change, Course
 from monitor.analysis.episodes import Episode
 from monitor.analysis.explanation import Explanation
 from monitor.analysis.inputs import Drift
+from monitor.analysis.nowcast import ALONE, MOSTLY
 from monitor.analysis.signals import Signal
 from monitor.analysis.story import Fall
 from monitor.base.figures import counted, figure, percent
@@ -20,7 +21,7 @@ from monitor.engine.segments import MISSING, WHOLE, Segment
 from monitor.outputs.report import comparisons, over_time
 from monitor.outputs.report.parts import Finding, Tone
 from monitor.outputs.report.results import Results
-from monitor.outputs.wording import segment
+from monitor.outputs.wording import interval, segment
 from monitor.tasks.metric import Metric
 
 _ORDER: tuple[Tone, ...] = ("bad", "warning", "good", "plain")
@@ -51,6 +52,7 @@ def findings(results: Results) -> list[Finding]:
         reason = results.periods.values[name].reason if results.periods else empty
         found.append(Finding("warning", "Quality cannot be judged yet.", f"{name} is undefined: {reason}."))
     found += [
+        *_from_scores(results),
         *_without_a_fall(results),
         *_baseline(results),
         *_overlooked(results),
@@ -322,6 +324,36 @@ def _of_the_nowcast(results: Results, metric: Metric) -> Iterator[Finding]:
                 f" Its interval held the settled value in {share:.0%} of {counted(len(both), 'window')}."
             )
         yield Finding("plain", f"The nowcast of {metric.name} was off by {figure(off)} on average.", support)
+
+
+def _from_scores(results: Results) -> Iterator[Finding]:
+    if results.steps:
+        name = results.settings.task.headlines[0]
+        read = over_time.by_window(results, "nowcast", name).drop_nulls("value")
+        if len(noted := read.filter(pl.col("reason").str.contains_any([ALONE, MOSTLY]))):
+            end, value, reason = noted["end", "value", "reason"].row(-1)
+            yield Finding(
+                "warning",
+                f"The nowcast rests mostly on scores in {len(noted):,} of {counted(len(read), 'window')}.",
+                f"In the last, to {results.periods.when(end)}, {name} is {figure(value)} ({reason}).",
+            )
+    elif results.estimated:
+        whole, by_period = results.estimated
+        if whole.value is None:
+            yield Finding(
+                "warning", "Quality cannot be estimated from the scores.", f"That is because {whole.reason}."
+            )
+            return
+        before = results.reference.values[whole.metric].value[0] if results.reference else math.nan
+        against = "" if math.isnan(before) else f", against {figure(before)} in the reference"
+        noted_in = sum(bool(each.reason) for each in by_period)
+        how = f"In {noted_in:,} of {counted(len(by_period), 'period')} it is mostly from scores"
+        yield Finding(
+            "warning",
+            f"{whole.metric} is estimated at {figure(whole.value)}{against}.",
+            f"{f'It is {whole.reason}' if whole.reason else how}. Its 95% interval is "
+            f"{interval(whole.lower, whole.upper, figure)}, if the scores mean what they did before.",
+        )
 
 
 # Checks, and the input.

@@ -13,11 +13,12 @@ from monitor.analysis.changes import Change
 from monitor.analysis.episodes import Episode
 from monitor.analysis.settings import MIN_LABELLED
 from monitor.analysis.signals import Signal
+from monitor.base.figures import number
 from monitor.engine.segments import WHOLE, Segment
 from monitor.outputs.report import plots
 from monitor.outputs.report.parts import Card, Figure
 from monitor.outputs.report.plots import BLUE, COLOURS, GREEN, GREY, INK, PURPLE, RED, Trace, axis, chart
-from monitor.outputs.report.results import Results
+from monitor.outputs.report.results import Estimated, Results
 from monitor.outputs.wording import interval
 from monitor.tally import Floats
 from monitor.tasks.metric import Metric
@@ -65,6 +66,8 @@ def cards(results: Results) -> Iterator[Card]:
             )
             figure = _along_time(results, _views(results, metric, ["nowcast", "settled"]))
             yield Card(f"Nowcast of {metric.name}", caption, figure, wide=True)
+    if results.estimated and results.estimated.whole.value is not None:
+        yield _estimated(results, results.estimated)
     if len(results.periods) > 1:
         yield from _distributions(results)
         yield _volume(results)
@@ -153,6 +156,31 @@ def _periods(
     dots: Trace = {"mode": "lines+markers", "marker": {"size": 5 if len(x) <= 60 else 3}}
     line = plots.line(name, x, value, colour, text=notes, hoverinfo="text", **dots)
     return [plots.band(name, x, lower, upper, colour), line]
+
+
+def _estimated(results: Results, found: Estimated) -> Card:
+    name, colour, dash = _VIEWS["nowcast"]
+    metric, x = (
+        results.settings.metrics[found.whole.metric],
+        _middles(results, range(len(found.by_period) + 1)),
+    )
+    value, lower, upper = zip(
+        *((each.value, each.lower, each.upper) for each in found.by_period), strict=True
+    )
+    notes = [
+        f"from {results.periods.begins(place)}: <b>{number(each.value)}</b> {each.reason or ''}"
+        for place, each in enumerate(found.by_period)
+    ]
+    traces = [
+        plots.band(name, x, lower, upper, colour),
+        plots.line(name, x, value, colour, dash, text=notes, hoverinfo="text"),
+        *_periods(results, signals.of_metric(metric), BLUE, "labelled rows")[1:],
+        *_reference(results, metric),
+    ]
+    caption = (
+        "Where labels are lacking it is from the scores, and cannot see the world change under the model."
+    )
+    return Card(f"Nowcast of {metric.name}", caption, _along_time(results, traces), wide=True)
 
 
 def _joined(rows: Floats) -> list[int]:

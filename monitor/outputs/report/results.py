@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import polars as pl
 
@@ -13,6 +14,7 @@ from monitor.analysis.explanation import Explanation
 from monitor.analysis.gate import Gate
 from monitor.analysis.inputs import Drift
 from monitor.analysis.measure import Measures, measure
+from monitor.analysis.nowcast import FromScores
 from monitor.analysis.periods import History, Periods
 from monitor.analysis.ranking import Side
 from monitor.analysis.readings import ALL, Contrast, Row
@@ -21,6 +23,13 @@ from monitor.analysis.standings import Standing
 from monitor.analysis.story import Fall, Story
 from monitor.engine.segments import VERSION, WHOLE, Segment
 from monitor.outputs.summary import Summary
+
+
+class Estimated(NamedTuple):
+    """The nowcast of the first featured metric that has one."""
+
+    whole: Row
+    by_period: Sequence[Row]
 
 
 @dataclass
@@ -45,6 +54,23 @@ class Results:
     def reference(self) -> Measures | None:
         """A saved or a fixed one."""
         return measure(tally, self.settings) if (tally := self.history.reference) else None
+
+    @cached_property
+    def estimated(self) -> Estimated | None:
+        """An evaluation's nowcast, if that of some period rests mostly on scores."""
+        settings, periods, saved = self.settings, self.periods, self.history.reference
+        if self.steps or self.gate or not (settings.goes_by_scores and settings.classifier and saved):
+            return None
+        if periods.amount("labelled") + periods.amount("defaulted") == periods.amount("predictions"):
+            return None
+        scores = FromScores(settings, settings.classifier, saved)
+        classes = scores.training.classes([periods.whole.tally.whole])
+        whole, each = (scores.in_hindsight(of, classes).rows for of in (periods.whole, periods.by_period))
+        values = {row.metric: row for row in whole[whole.of_whole & whole.plain]}
+        known = [name for name in settings.task.featured if name in values and values[name].value is not None]
+        name = (known or settings.task.headlines)[0]
+        by_period = list(each[each.of_whole & each.of_metric(name)])
+        return Estimated(values[name], by_period) if any(row.reason for row in by_period) else None
 
     @cached_property
     def story(self) -> Story:
@@ -132,7 +158,7 @@ class Results:
     def _overall(self) -> pl.DataFrame:
         plain = pl.col("dimension") == ALL, pl.col("class").is_null()
         longest = pl.col("window").is_in([self.settings.longest.name, ALL]) | pl.lit(self.steps is None)
-        columns = "view", "metric", "at", "end", "value", "lower", "upper"
+        columns = "view", "metric", "at", "end", "value", "lower", "upper", "reason"
         return self.readings.filter(*plain, longest).select(columns).collect()
 
     def read(self, view: str, metric: str) -> pl.DataFrame:
