@@ -384,7 +384,7 @@ def evaluation(
         tables.check_target(target, "--save-reference", paths_of(sources))
         if isinstance(own, Path) and own.resolve() == target.resolve():  # it is being made, or made again
             chosen = chosen._replace(settings=chosen.settings.model_copy(update={"reference": None}))
-    else:  # only a saved reference needs what the nowcast tallies
+    elif contest or not chosen.settings.goes_by_scores:  # nothing needs what the nowcast tallies
         chosen = chosen._replace(settings=chosen.settings.model_copy(update={"views": ("settled",)}))
     chosen = chosen._replace(settings=references.with_saved_edges(chosen.settings))
     until = _time(as_of, "--as-of", chosen)

@@ -147,7 +147,7 @@ class EventSettings(EngineSettings):
         outputs = [each for each in self.task.outputs if each not in self.task.extras]
         if name == "id":
             return "a label meets its prediction by it. Name a column, or a list of columns"
-        if name == "label" and self.task.needs_labels:
+        if name == "label" and self.task.needs_labels and not self.goes_by_scores:
             return f"a {self.task.name} model is judged by its labels"
         if name in outputs and self.task.is_own_label:
             return f"it is named in `{self.task.name}`"
