@@ -58,7 +58,10 @@ def task_dashboard(name: str) -> Json:
         "": [*_summary(headlines[0]), _trend(headlines[0], width=14), _checks()],
         "Against the baseline": [panel for each in headlines for panel in _against_baseline(each, task)],
         "Segments, by $dimension": [panel for each in headlines for panel in _segments(each)],
-        "Nowcast: an estimate, against what later settled": [_nowcast(each) for each in nowcasts],
+        "Nowcast: an estimate, against what later settled": [
+            *map(_nowcast, nowcasts),
+            *[_from_scores()] * bool(nowcasts),
+        ],
         "Metrics": [_trend(each) for each in sorted(plain, key=lambda each: not each.interval)],
         "Forecasts, with `quantiles` or `naive`": [
             (_by_class if each.classes else _trend)(each) for each in of_forecasts
@@ -230,6 +233,14 @@ def _nowcast(metric: Metric) -> Json:
         "to the time of the same predictions, so it shows only in a range that is longer than the label wait."
     )
     return chart(f"{metric.name}, estimated", about, queries, styles=STYLES | band("purple"))
+
+
+def _from_scores() -> Json:
+    about = (
+        "At 1, the nowcast has few labels or none to go by, and cannot see the world change under the model."
+    )
+    query = reading("nowcast_from_scores", HERE, WHOLE)
+    return chart("the estimate is mostly from scores", about, {"from scores": query}, width=24)
 
 
 def _confusion(metrics: Sequence[Metric]) -> list[Json]:
