@@ -7,6 +7,7 @@ import numpy as np
 
 from monitor.analysis import catalog
 from monitor.analysis.damage import INCOMPLETE
+from monitor.analysis.nowcast import newest_parts
 from monitor.analysis.readings import Rows
 from monitor.analysis.settings import AnalysisSettings, Check
 from monitor.analysis.stretches import looked_back_on
@@ -35,6 +36,7 @@ def of_window(
     for each in (each for each in settings.windows if each.size >= window.size):
         start, end = each.until(clock)
         spans += [Span(start, end), Span(max(start, settings.span("settled", each, clock).end), end)]
+        spans += newest_parts(each, clock, settings)
     return of_rhythm(timelines).union(*map(timelines.eras.lacking, spans))
 
 

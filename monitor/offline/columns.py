@@ -18,6 +18,7 @@ class Need(NamedTuple):
     choices: tuple[str, ...]  # one of these must be there
     advice: str
     of_tables_only: bool = False  # where each record has its own fields, its absence is only a missing value
+    beside: tuple[str, ...] = ()  # if any, it is needed only where one of these columns is
 
 
 def wanted(models: Sequence[EventSettings], roles: Roles) -> Wanted:
@@ -117,7 +118,11 @@ def needs(settings: EventSettings, roles: Roles, labelled: bool) -> Iterator[Nee
             yield from each_of(name, "It is named as a feature.", of_tables_only=True)
         for name in task.cost_fields:
             yield from each_of(name, "It is named in `costs`, which are read from the predictions.", True)
-    if roles.labels and (labelled or not settings.goes_by_scores):
+    if roles.labels and settings.goes_by_scores and not labelled:
+        labels = tuple(paths(settings.origin("label")))
+        if labels and fields.get("label_ts", "$timestamp") != "$timestamp":
+            yield from (each._replace(beside=labels) for each in each_of("label_ts", of_tables_only=True))
+    elif roles.labels:
         if (labelled and not settings.is_off("label")) or "label" in fields:
             yield from each_of("label", of_tables_only=not labelled)
         if fields.get("label_ts", "$timestamp") != "$timestamp":
@@ -144,6 +149,8 @@ class Search:
         is_table = isinstance(records, Table)
         for need in self.needs:
             if not is_table and need in self.met:
+                continue
+            if need.beside and all(records.column(each) is None for each in need.beside):
                 continue
             if any(records.column(each) is not None for each in need.choices):
                 self.met.add(need)

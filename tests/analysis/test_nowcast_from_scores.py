@@ -101,6 +101,7 @@ def test_only_the_pieces_that_lack_labels_get_one_and_their_labels_count(binary)
     ("test", "more", "reason"),
     [
         (TEST.head(29), {}, "the saved reference has fewer than 30 labels"),
+        (TEST.filter(label=1), {}, "the saved reference has labels of only one class"),
         (TEST, {"views": ["settled"]}, "the reference was saved without the view nowcast: save it again"),
         (TEST.select("label", prediction="label"), {}, "no labelled predictions with scores"),
     ],
@@ -121,6 +122,13 @@ def test_the_predictions_alone_do_for_a_model_whose_labels_are_a_constant(binary
     readings = monitor.evaluate(LATER.drop("label"), settings=binary | own)
     assert_near(readings, fraud.by_isotonic(TEST, LATER), within=0.01)
     assert one(readings, "f1", "settled")["value"] is None
+
+
+def test_only_a_file_with_labels_needs_their_times(binary):
+    settings = binary | {"fields": {"label": "label", "label_ts": "came"}}
+    assert one(monitor.evaluate(LATER.drop("label"), settings=settings), "f1")["value"]
+    with pytest.raises(monitor.InputError, match="no column 'came'"):
+        monitor.evaluate(LATER, settings=settings)
 
 
 # Live.

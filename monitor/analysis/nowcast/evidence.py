@@ -11,7 +11,7 @@ from monitor.analysis.nowcast.fit import Fit, by_place, spread_of
 from monitor.analysis.segments import Segments
 from monitor.base.figures import counted
 from monitor.base.values import iso
-from monitor.engine import cohorts
+from monitor.engine import cohorts, windows
 from monitor.engine.feeds import Feed
 from monitor.engine.settings import EngineSettings
 from monitor.engine.windows import FOREVER, Span
@@ -43,6 +43,13 @@ def moment(both: Mapping[str, Feed], span: Span, pane: int, clock: int, settings
     now = max(newest, min(clock // tick * tick, newest + slack))
     made = Span(span.start, min(span.end, (both["prediction"].newest or 0) + 1))
     return Moment(made, max(now, span.start), newest, width)
+
+
+def newest_parts(of: windows.Window, clock: int, settings: EngineSettings) -> list[Span]:
+    """Where a late change is looked for: the newest quarters of what has not settled, down to a cohort."""
+    end, unsettled = of.until(clock).end, min(of.size, settings.wait)
+    lengths = (unsettled * quarters // 4 // of.pane * of.pane for quarters in (3, 2, 1))
+    return [Span(end - each, end) for each in lengths if each >= cohorts.width(settings)]
 
 
 def silence(labels: Feed, settings: EngineSettings, clock: int) -> str | None:
@@ -82,12 +89,12 @@ def weigh(
     to_come = np.vstack([by_place(of_pending, pending[3] * (1 - each)[cohort], len(rows)) for each in share])
     come = np.where(rows > 0, 1 - to_come / rows, 0)
     whole = np.maximum(strata.sum(rows), 1e-300)
-    cohorts, sizes = Runs(owner, len(segments)), by_place(cohort, pending[3], len(owner))[0]
-    doubt = fit.delays.doubt(fitted, 1 - strata.sum(to_come) / whole, cohorts.sum(leap * sizes) / whole)
+    owners, sizes = Runs(owner, len(segments)), by_place(cohort, pending[3], len(owner))[0]
+    doubt = fit.delays.doubt(fitted, 1 - strata.sum(to_come) / whole, owners.sum(leap * sizes) / whole)
     come = np.where(come > 1e-9, np.minimum(come, 1), 0)
     return window._replace(
         evidence=window.evidence._replace(come=come, doubt=doubt, timed=True),
-        unheard=cohorts.sum(sizes * ~is_heard) / whole,
+        unheard=owners.sum(sizes * ~is_heard) / whole,
     )
 
 

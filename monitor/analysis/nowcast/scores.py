@@ -21,6 +21,8 @@ class FromScores:
         self._task, self.training, self.lack = task, of_reference(settings, task, saved), None
         if whole_count(saved, "labelled") < LEAST_LABELS:
             self.lack = f"the saved reference has fewer than {LEAST_LABELS} labels"
+        elif len(saved.classes("label_ratio")) < 2:
+            self.lack = "the saved reference has labels of only one class"
         elif not self.training.usable:
             self.lack = "the reference was saved without the view nowcast: save it again"
 

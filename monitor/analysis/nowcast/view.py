@@ -1,6 +1,6 @@
 """From the timelines to the nowcast's measures."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -11,13 +11,12 @@ from monitor.analysis.cache import Latest
 from monitor.analysis.measure import Measures
 from monitor.analysis.nowcast.calibration import updated
 from monitor.analysis.nowcast.estimate import Beliefs, estimate
-from monitor.analysis.nowcast.evidence import Moment, moment, silence, thin, unusual, weigh
+from monitor.analysis.nowcast.evidence import Moment, moment, newest_parts, silence, thin, unusual, weigh
 from monitor.analysis.nowcast.fit import spread_of
 from monitor.analysis.nowcast.measures import known, too_many, unknown
 from monitor.analysis.nowcast.scores import FromScores
 from monitor.analysis.nowcast.training import BY_CLASS, LEAST_LABELS, Training, only, with_delays
 from monitor.analysis.segments import Segments
-from monitor.engine.cohorts import width
 from monitor.engine.parts import NOWCAST, PANES
 from monitor.engine.segments import whole_count
 from monitor.engine.settings import EngineSettings
@@ -28,7 +27,6 @@ from monitor.tasks.binary import Binary
 from monitor.tasks.classifier import Classifier
 
 _NOWHERE = Span(-FOREVER, -FOREVER)
-_QUARTERS = (3, 2, 1)  # of what has not settled: a change may have reached only so many, the newest
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +85,7 @@ class Nowcaster:
                 waiting(window.name, window, window.until(clock)),
                 *(
                     waiting((window.name, part), window, span, *more)
-                    for part, span in self._newest(window, clock)
+                    for part, span in enumerate(newest_parts(window, clock, settings))
                 ),
             ]
 
@@ -128,14 +126,6 @@ class Nowcaster:
             return "no label has come", self._scores
         reason = stopped or (None if training.usable else "how long labels take is not known yet")
         return reason, self._scores if reason else None
-
-    def _newest(self, window: Window, clock: int) -> Iterator[tuple[int, Span]]:
-        """The spans in which a late change is looked for. None is shorter than a cohort."""
-        settings, end = self._settings, window.until(clock).end
-        for part in _QUARTERS:
-            length = min(window.size, settings.wait) * part // 4 // window.pane * window.pane
-            if length >= width(settings):
-                yield part, Span(end - length, end)
 
     def trained_on(self, clock: int) -> tuple[Span, int, float, float]:
         """The settled span that it is fitted to, its pane, its predictions and the labelled ones."""

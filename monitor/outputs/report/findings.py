@@ -61,8 +61,8 @@ def findings(results: Results) -> list[Finding]:
         *_shifts(results),
         *_of_the_input(results),
     ]
-    # Nothing is known to be good on a doubtful set-up, and beside a problem the word would mislead.
-    if results.summary.doubts or any(each.tone == "bad" for each in found):
+    # Nothing is known to be good with a doubtful set-up or no labels. Beside a problem, the word misleads.
+    if results.summary.doubts or results.estimated or any(each.tone == "bad" for each in found):
         found = [each._replace(tone="plain") if each.tone == "good" else each for each in found]
     return [*comparisons.verdict(results), *sorted(found, key=lambda each: _ORDER.index(each.tone))]
 
@@ -314,7 +314,7 @@ def _of_the_nowcast(results: Results, metric: Metric) -> Iterator[Finding]:
     both = estimated.join_asof(final, on="end", strategy="nearest", tolerance=near * MICROSECOND).drop_nulls(
         "final"
     )
-    if len(both):
+    if results.steps and len(both):
         miss = (pl.col("value") - pl.col("final")).abs().mean()
         held = pl.col("final").is_between(pl.col("lower"), pl.col("upper")).mean()
         off, share = both.select(miss, held.alias("held")).row(0)
@@ -346,6 +346,10 @@ def _from_scores(results: Results) -> Iterator[Finding]:
             return
         before = results.reference.values[whole.metric].value[0] if results.reference else math.nan
         against = "" if math.isnan(before) else f", against {figure(before)} in the reference"
+        last = by_period[-1].value
+        against += (
+            f", and at {figure(last)} in the last period" if len(by_period) > 1 and last is not None else ""
+        )
         noted_in = sum(bool(each.reason) for each in by_period)
         how = f"In {noted_in:,} of {counted(len(by_period), 'period')} it is mostly from scores"
         yield Finding(

@@ -60,7 +60,8 @@ def cards(results: Results) -> Iterator[Card]:
             _draw_checks(results, metric, figure)
             _draw_changes(results, _changes(results, metric), figure)
             yield Card(metric.name, metric.help, figure, wide=not place)
-        if not place and "nowcast" not in views and results.read("nowcast", metric.name)["value"].count():
+        is_apart = results.steps and not place and "nowcast" not in views
+        if is_apart and results.read("nowcast", metric.name)["value"].count():
             caption = (
                 "An estimate of where each window would settle, made while its labels were on their way."
             )
