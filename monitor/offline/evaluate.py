@@ -154,6 +154,12 @@ class Evaluation:
                 self.progress(
                     "measuring", min(1, (end - self.span.start) / (self.span.end - self.span.start))
                 )
+        if self._scores and unjudged.keys() - judged:
+            lack = self._scores[0].lack
+            advice = "A check judges the estimate from the scores only if it has `view: nowcast`."
+            self.summary.notes.append(
+                f"There is no estimate from the scores, since {lack}." if lack else advice
+            )
         if wholes:
             self._doubt(measure(merge(wholes), settings), signs)
         self.summary.warn(

@@ -146,6 +146,49 @@ def test_when_labels_have_stopped_the_gap_is_not_learnt_from(binary):
     )
 
 
+def test_it_goes_by_the_scores_as_soon_as_the_labels_are_too_few(binary):
+    predictions, labels, rows = WORLD.events(1)
+    stopped, end = labels.filter(pl.col("ts") < START + 5 * DAY), START + 6 * DAY
+    thinned = pl.concat([stopped, labels.filter(pl.col("ts") >= START + 5 * DAY).gather_every(10)])
+    readings = at(end, predictions, thinned, WORLD.settings | binary)
+    assert_near(readings, fraud.by_isotonic(TEST, during(rows, end - DAY, end)), within=0.01)
+    assert one(readings, "f1")["reason"].startswith("from scores alone: labels are not coming")
+
+
+def test_scores_that_lie_too_close_together_give_no_estimate(tmp_path):
+    test, rows = (each.with_columns(score=1000 + 20 * pl.col("score")) for each in (TEST, LATER))
+    settings = saved(tmp_path, test, {"task": "binary", "probabilities": False, "threshold": 1005})
+    found = one(monitor.evaluate(rows.drop("label"), settings=settings), "roc_auc")
+    assert (found["value"], "too close together" in found["reason"]) == (None, True)
+
+
+def test_it_says_when_it_has_only_the_predicted_classes(binary):
+    rows = LATER.select(prediction=pl.col("score") >= fraud.THRESHOLD)
+    assert "have no scores" in one(monitor.evaluate(rows, settings=binary), "accuracy")["reason"]
+
+
+def test_it_says_when_the_segments_add_up_to_something_else(tmp_path):
+    def of(rows, weak):
+        is_weak = pl.int_range(pl.len()) < weak * pl.len()
+        label = pl.when(is_weak).then(pl.int_range(pl.len()) % 2).otherwise("label")
+        return rows.with_columns(shop=is_weak, label=label)
+
+    rows, settings = of(LATER, 0.9), saved(tmp_path, of(TEST, 0.2), BINARY | {"segments": ["shop"]})
+    reason = one(monitor.evaluate(rows.drop("label"), settings=settings), "accuracy")["reason"]
+    truth = ((rows["score"] >= fraud.THRESHOLD) == rows["label"].cast(pl.Boolean)).mean()
+    assert float(reason.partition("calibrated by shop, accuracy is ")[2]) == pytest.approx(truth, abs=0.04)
+
+
+def test_init_sets_it_up_and_the_report_calls_a_clear_fall_a_problem(binary, tmp_path):
+    rows = LATER.select("id", "ts", "score").filter(pl.col("score").is_between(0.05, 0.3))
+    rows.write_csv(path := tmp_path / "production.csv")
+    given = "--set", f"reference={binary['reference']}", "--set", f"threshold={fraud.THRESHOLD}"
+    cli.succeeds("init", path, *given, "-o", config := tmp_path / "monitor.yaml")
+    assert cli.monitor("evaluate", path, "--config", config).status == 1
+    mark, claim = monitor.report(path, config=config).findings["mark", "claim"].row(0)
+    assert (mark, claim.startswith("roc_auc is estimated at")) == ("Problem", True)
+
+
 def test_labels_with_no_time_are_left_aside(binary):
     readings = at(
         START + DAY, LATER.drop("label"), LATER["id", "label"], binary, label_wait="1h", windows="1d"

@@ -165,7 +165,7 @@ class Nowcaster:
         reasons = unusual(window)
         if reasons[0]:
             nothing = Beliefs(np.zeros(len(segments), bool), window.calibration.belief)
-            return unknown(recent, reasons[0], self._task), _Shown(segments, nothing)
+            return self._without_evidence(recent, reasons[0]), _Shown(segments, nothing)
         newest = []
         for each in late:
             cells = merge([each.cohorts, *(only(total, BY_CLASS) for total in each.scores)])
@@ -175,6 +175,11 @@ class Nowcaster:
         found = estimate(fit, window, tally, ~reasons.astype(bool), first, self._task, newest)
         measures = known(recent, found, classes, reasons, thin(window, tally), self._task)
         return measures, _Shown(segments, found.beliefs)
+
+    def _without_evidence(self, recent: Measures, why: str) -> Measures:
+        if self._scores is None or self._scores.lack:
+            return unknown(recent, why, self._task)
+        return self._scores.alone(recent, self._scores.training.classes([recent.tally.whole]), why)
 
 
 def _lead_in(training: Training, classes: tuple[str, ...], span: _Waiting, segments: Segments) -> _Shown:

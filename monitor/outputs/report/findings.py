@@ -12,6 +12,7 @@ from monitor.analysis.episodes import Episode
 from monitor.analysis.explanation import Explanation
 from monitor.analysis.inputs import Drift
 from monitor.analysis.nowcast import ALONE, MOSTLY
+from monitor.analysis.settings import tolerance
 from monitor.analysis.signals import Signal
 from monitor.analysis.story import Fall
 from monitor.base.figures import counted, figure, percent
@@ -50,7 +51,10 @@ def findings(results: Results) -> list[Finding]:
             else "no prediction has settled"
         )
         reason = results.periods.values[name].reason if results.periods else empty
-        found.append(Finding("warning", "Quality cannot be judged yet.", f"{name} is undefined: {reason}."))
+        if not results.estimated:
+            found.append(
+                Finding("warning", "Quality cannot be judged yet.", f"{name} is undefined: {reason}.")
+            )
     found += [
         *_from_scores(results),
         *_without_a_fall(results),
@@ -352,8 +356,9 @@ def _from_scores(results: Results) -> Iterator[Finding]:
         )
         noted_in = sum(bool(each.reason) for each in by_period)
         how = f"In {noted_in:,} of {counted(len(by_period), 'period')} it is mostly from scores"
+        margin, _ = tolerance(results.settings.metrics[whole.metric])
         yield Finding(
-            "warning",
+            "bad" if whole.upper is not None and whole.upper < before - margin else "warning",
             f"{whole.metric} is estimated at {figure(whole.value)}{against}.",
             f"{f'It is {whole.reason}' if whole.reason else how}. Its 95% interval is "
             f"{interval(whole.lower, whole.upper, figure)}, if the scores mean what they did before.",

@@ -49,6 +49,7 @@ def guess(
     lead_segments(draft, by_horizon)
     _composite_id(draft)
     _turn_off_the_rest(draft)
+    _without_labels(draft)
     return draft
 
 
@@ -64,6 +65,20 @@ def _version(draft: Draft) -> None:
             draft.hints.append(
                 f"{name} has one value so far. To judge versions apart, make it fields.version."
             )
+
+
+def _without_labels(draft: Draft) -> None:
+    if draft.value("task") not in ("binary", "multiclass") or draft.value("fields.label") is not None:
+        return
+    if not draft.is_given("reference"):
+        draft.hints.append(
+            "There are no labels. To estimate quality from the scores, set a saved `reference`."
+        )
+        return
+    metric = "roc_auc" if draft.value("fields.score") else "accuracy"
+    draft.put("fields.label", None, "CHECK: off, as the sample has no labels")
+    check = {"metric": metric, "max_drop": 0.02, "view": "nowcast"}
+    draft.put("checks", [check], "on the estimate from the scores")
 
 
 def _turn_off_the_rest(draft: Draft) -> None:
