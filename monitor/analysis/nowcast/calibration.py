@@ -200,10 +200,8 @@ def updated(
         belief = found.belief.where(has_labels, before)
         return Update(belief, belief, np.where(strata.spread(has_labels), found.rate, calibration.rate))
     stories = _stories(calibration, evidence, before, _MOVES)
-    reaches, waiting = (
-        [np.ones(strata.size)] * len(_CHANCES),
-        np.maximum(strata.sum(evidence.unlabelled), _TINY),
-    )
+    reaches = [np.ones(strata.size)] * len(_CHANCES)
+    waiting = np.maximum(strata.sum(evidence.unlabelled), _TINY)
     for own, part in newest:
         stories = stories.then(_stories(own, part, before, _MOVES[:, ::2]))
         reaches.append(np.minimum(part.strata.sum(part.unlabelled) / waiting, 1))

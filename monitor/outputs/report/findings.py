@@ -345,7 +345,7 @@ def _from_scores(results: Results) -> Iterator[Finding]:
         whole, by_period = results.estimated
         if whole.value is None:
             yield Finding(
-                "warning", "Quality cannot be estimated from the scores.", f"That is because {whole.reason}."
+                "warning", "Quality cannot be estimated from the scores.", f"{whole.metric}: {whole.reason}."
             )
             return
         before = results.reference.values[whole.metric].value[0] if results.reference else math.nan
