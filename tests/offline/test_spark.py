@@ -263,6 +263,7 @@ def test_references_and_reports(spark, tmp_path):
     assert written[0] == written[1]
 
 
+@pytest.mark.slow
 def test_a_nowcast_from_scores(spark, tmp_path):
     example, saved = EXAMPLES / "binary" / "no_labels", tmp_path / "saved"
     flags = "--task", "binary", "--segment", "channel"
