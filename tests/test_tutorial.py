@@ -37,7 +37,7 @@ def trips(public_data, tmp_path, monkeypatch):
 
 
 def test_a_daemon_that_starts_from_replay_reads_as_one_that_read_everything(trips, kafka, daemon):
-    init, evaluate, explain, replay, send, run, *inspections = commands()
+    init, evaluate, explain, compare, replay, send, run, *inspections = commands()
     export(trips, before="2019-03-28 17:00")
     succeeds(*init)
     config = yaml.safe_load(Path("monitor.yaml").read_text())
@@ -54,6 +54,9 @@ def test_a_daemon_that_starts_from_replay_reads_as_one_that_read_everything(trip
     assert re.search(
         r"1\. distance is missing in 3\d\.\d% of rows since 2019-03-(19|20)", succeeds(*explain).out
     )
+    quotes = pl.read_csv("quotes.csv")
+    quotes.with_columns(pl.col("predicted_fare").clip(5)).write_csv("new-quotes.csv")
+    assert "passes" in succeeds(*compare).out
     assert "The state in state stands at 2019-03-28T2" in succeeds(*replay).err
 
     model.update(predictions=kafka.topic(), labels=kafka.topic())

@@ -53,6 +53,7 @@ def test_prometheus_holds_the_values_of_replay_and_evaluate(
         for series, value in prometheus.query('{__name__=~"model_.*", segment!="", class="", check=""}')
         if not series["__name__"].endswith(("_lower", "_upper"))
     }
+    assert scraped.pop(("nowcast", "all", "nowcast_from_scores")) == 0
     plain = [row for row in readings if row["class"] is None and row["value"] is not None]
     assert scraped == {(row["view"], row["segment"], row["metric"]): row["value"] for row in plain}
 

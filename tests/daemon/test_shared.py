@@ -4,7 +4,6 @@ import json
 import random
 import threading
 from itertools import chain
-from types import SimpleNamespace
 
 import pytest
 
@@ -16,6 +15,7 @@ from monitor.daemon.shared import Behind, SharedModel
 from monitor.engine import timeline
 from monitor.sources.decoders import Encoding
 from monitor.sources.events import read_events
+from monitor.sources.kafka.batches import Record
 from monitor.sources.kafka.consumer import Fetched
 from monitor.sources.kafka.decode import Decoder
 from monitor.sources.kafka.topics import Leader, Log, Metadata, Position, Topic
@@ -59,9 +59,8 @@ class Hand:
     def send(self, partition, *sent):
         """The records that follow on from where this replica believes the partition to be."""
         first = self.offset(partition)
-        place = {"topic": "events", "partition": partition, "timestamp": -1}
         records = [
-            SimpleNamespace(value=json.dumps(each).encode(), offset=offset, **place)
+            Record("events", partition, offset, None, None, json.dumps(each).encode(), [])
             for offset, each in enumerate(sent, first)
         ]
         documents = Decoder(Encoding())(records)
@@ -154,6 +153,7 @@ def test_a_batch_that_another_replica_has_committed_is_dropped(hand):
         "repeat": 0,
         "rejected": 1,
         "no_label": 0,
+        "tombstone": 0,
     }
     assert [letter.id for letter in evicted.model.dead_letters()] == ["bad"]
     evicted.send(0, prediction("b"))
