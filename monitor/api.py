@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, timedelta
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -35,12 +35,13 @@ from monitor.offline.inputs import read_topics
 from monitor.offline.options import Chosen, choose
 from monitor.offline.parts import Progress, silently
 from monitor.outputs import comparing, tables
-from monitor.outputs.report import contents
-from monitor.outputs.report.notebook import Report
 from monitor.outputs.summary import Summary
 from monitor.sources.files import paths_of
 from monitor.stores import references
 from monitor.tasks.binary import Binary
+
+if TYPE_CHECKING:
+    from monitor.outputs.report.notebook import Report
 
 Time = str | date | int | float  # a `datetime` is a `date`
 
@@ -102,7 +103,7 @@ def report(
     max_rejected: float = 0.01,
     spark: Any = None,
     thresholds: str | Path | None = None,
-) -> Report:
+) -> "Report":
     """The report of `monitor evaluate -o report.html`. The arguments are those of `evaluate`.
 
     It shows itself in Jupyter. `save(path)` writes it, `findings` and `readings` are tables, and `charts`
@@ -113,11 +114,14 @@ def report(
     >>> found.charts["ROC curve"].layout.yaxis.title.text
     'recall'
     """
+    from monitor.outputs.report.notebook import Report
+
     chosen = choose(config, model, task, fields, segments, settings, exact=True, features=features)
     given = predictions, labels, _split(split, chosen), as_of, save_reference, max_rejected, config, spark
     result = evaluation(chosen, *given, in_periods=True, thresholds=thresholds)
     readings = _table(result)
-    return Report(contents(reporting.results(result, readings.lazy())), readings)
+    failures = reporting.failures(result, readings.lazy())
+    return Report(reporting.contents(result, readings.lazy(), failures), readings)
 
 
 def replay(

@@ -15,7 +15,7 @@ from monitor.base.terminal import printable
 from monitor.offline import reporting
 from monitor.offline.evaluate import Evaluation
 from monitor.offline.replay import Replay
-from monitor.outputs import backfill, comparing, console, prometheus, report, tables
+from monitor.outputs import backfill, comparing, console, prometheus, tables
 from monitor.sources.files import paths_of
 
 _SUFFIXES = (*tables.SUFFIXES, ".html", ".om")
@@ -61,7 +61,9 @@ def finish(
         lacking = [each for each in unjudged(readings) if each[0] in configured] if strict else []
         gate = with_checks(gate, settings, readings) if gate and strict else gate
         if output and is_report(output):
-            report.write(report.contents(reporting.results(result, readings, gate)), output)
+            from monitor.outputs import report
+
+            report.write(reporting.contents(result, readings, failures, gate), output)
         elif output and output.suffix.lower() in tables.SUFFIXES:
             tables.write(readings, output)
         bar.close()

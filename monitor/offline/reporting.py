@@ -1,5 +1,7 @@
 """From an evaluation or a replay to what its report is made of."""
 
+from typing import TYPE_CHECKING
+
 import polars as pl
 
 from monitor.analysis.episodes import Episode, episodes
@@ -8,7 +10,9 @@ from monitor.base.settings import SECOND
 from monitor.offline import periods
 from monitor.offline.evaluate import Evaluation
 from monitor.offline.replay import Replay
-from monitor.outputs.report import Results
+
+if TYPE_CHECKING:
+    from monitor.outputs.report import Contents
 
 
 def failures(result: Evaluation | Replay, readings: pl.LazyFrame) -> list[Episode]:
@@ -23,9 +27,13 @@ def failures(result: Evaluation | Replay, readings: pl.LazyFrame) -> list[Episod
     return [explained(each) for each in episodes(readings)]
 
 
-def results(result: Evaluation | Replay, readings: pl.LazyFrame, gate: Gate | None = None) -> Results:
+def contents(
+    result: Evaluation | Replay, readings: pl.LazyFrame, failed: list[Episode], gate: Gate | None = None
+) -> "Contents":
+    from monitor.outputs import report  # most runs make none, and need not load it
+
     steps = result.steps if isinstance(result, Replay) else None
     found = periods.of_replay(result) if isinstance(result, Replay) else periods.of_evaluation(result)
-    return Results(
-        result.model.name, found, readings, failures(result, readings), result.summary, steps, gate
+    return report.contents(
+        report.Results(result.model.name, found, readings, failed, result.summary, steps, gate)
     )
