@@ -72,7 +72,7 @@ def quiet(both: Mapping[str, Feed], settings: EngineSettings, clock: int) -> Qui
     patience, reasons = feeds.patience(settings), {}
     for name, feed in both.items():
         if feed.newest is None or feed.earliest is None:
-            is_awaited = settings.task.needs_labels and settings.fields.get("label", "label") is not None
+            is_awaited = settings.task.needs_labels and not settings.is_off("label")
             if is_awaited and clock - earliest > settings.wait + settings.grace + 2 * patience:
                 reasons[name] = f"no {name} has ever come"
             continue

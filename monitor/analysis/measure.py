@@ -50,9 +50,7 @@ class Measures:
         """How many rows each group's value rests on."""
         if metric.among:
             return np.rint(stats.size(self.tally, metric.among))
-        if metric.labels and metric.name != "label_coverage":
-            return self.tally.amount("labelled") + self.tally.amount("defaulted")
-        return self.tally.amount("predictions")
+        return stats.row_count(self.tally, metric.labels and metric.name != "label_coverage")
 
     def at(self, metric: Metric, keys: Ints) -> Estimates:
         """For each group, or group and class."""

@@ -181,6 +181,9 @@ class EngineSettings(Settings):
         """The task, if the model has a nowcast."""
         return self.task if isinstance(self.task, Classifier) and "nowcast" in self.views else None
 
+    def is_off(self, name: str) -> bool:
+        return self.fields.get(name, name) is None
+
     @property
     def goes_by_scores(self) -> bool:
         """Whether a saved reference lets it estimate its quality with no labels."""

@@ -41,13 +41,14 @@ def wanted(models: Sequence[EventSettings], roles: Roles) -> Wanted:
     inputs = settings.features if roles.predictions or not task.outputs else ()
     sums = [each for each in settings.fields.values() if isinstance(each, Lead | Earlier)]
     counts = frozenset(each.minus for each in sums if isinstance(each, Earlier))
-    times = of("ts", "label_ts").union(*map(paths, sums)) - counts
+    operands = frozenset(path for each in sums for path in paths(each))
+    times = (of("ts", "label_ts") | operands) - counts
     amounts = task.cost_fields if roles.predictions else ()
     return Wanted(
         paths=of(*names, *amounts, *(each.field for each in inputs)) | frozenset(conditions),
         features=of(*amounts, *(each.field for each in inputs if each.numbers)) - of(*names) - times,
         categories=of(*(each.field for each in inputs if not each.numbers)) - of(*names),
-        numbers=of(*numbers) - frozenset(path for each in sums for path in paths(each)) | counts,
+        numbers=(of(*numbers) - operands) | counts,
         times=times,
         decimal=settings.decimal,
         time_format=settings.time_format,

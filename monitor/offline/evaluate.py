@@ -41,6 +41,7 @@ from monitor.outputs.summary import Summary
 from monitor.stores import references
 from monitor.tally import EMPTY, Bools, Tally, merge, summed
 from monitor.tally.table import folded
+from monitor.tasks.stats import row_count
 
 _TELLING = 200  # rows, from which one piece can show a fault that the whole input hides
 _MOST_DOUBTED = 2**17  # cells, after which further pieces are searched for faults only one by one
@@ -177,11 +178,8 @@ class Evaluation:
 
     def _nowcasts(self, measured: Measures) -> tuple[Bools, list[Measures]]:
         """Which pieces get one, since they lack labels. And those of all the pieces, if any does."""
-        made, labelled, defaulted = (
-            measured.tally.amount(name)[: measured.segments.wholes]
-            for name in ("predictions", "labelled", "defaulted")
-        )
-        lacking = labelled + defaulted < made
+        tally, wholes = measured.tally, measured.segments.wholes
+        lacking = (row_count(tally, labels=True) < row_count(tally, labels=False))[:wholes]
         if not lacking.any() or self._scores is None:
             return np.zeros_like(lacking), []
         scores, classes = self._scores

@@ -58,7 +58,7 @@ class Rows:
             return self._repeated(path)
         found, rest = self.elements[start], path[len(start) + 1 :]
         if start in self.tensors and not paths.is_place(rest.partition(".")[0]):
-            found = [each[0] if _is_single(each) else each for each in found]
+            found = list(map(unwrapped, found))
         found = paths.follow(found, rest) if rest else found
         return None if all(each is None for each in found) else values.series(found)
 
@@ -170,8 +170,10 @@ def _repeatable(value: Any, rows: int) -> Any:
     return value
 
 
-def _is_single(element: Any) -> bool:
-    return type(element) is list and len(element) == 1 and type(element[0]) is not list
+def unwrapped(element: Any) -> Any:
+    """A tensor's row that is a list of one value is that value."""
+    is_single = type(element) is list and len(element) == 1 and type(element[0]) is not list
+    return element[0] if is_single else element
 
 
 def _either(first: pl.Series, other: pl.Series | None) -> pl.Series:

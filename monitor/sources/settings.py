@@ -161,9 +161,6 @@ class EventSettings(EngineSettings):
             return "it is named in `costs`"
         return None
 
-    def is_off(self, name: str) -> bool:
-        return self.fields.get(name, name) is None
-
     def refuse_constant_label(self, roles: Roles) -> None:
         if self.task.is_own_label:
             if not roles.predictions or "label" in self.fields:

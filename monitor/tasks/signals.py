@@ -37,9 +37,8 @@ def _number(raw: pl.Series) -> pl.Series:
 
 class Signals(Task):
     name: ClassVar = "signals"
-    free: ClassVar = frozenset(
-        {"signals"}
-    )  # their names shape the state as `outputs`, and which way does not
+    # Their names shape the state as `outputs`, and which way is better does not.
+    free: ClassVar = frozenset({"signals"})
     is_own_label: ClassVar = True
     needs_labels: ClassVar = False
 

@@ -155,6 +155,11 @@ def effective(weight: Floats, squares: Floats) -> Floats:
     return np.where(squares > 0, weight * weight / squares, 0.0)
 
 
+def row_count(tally: Groups, labels: bool) -> Floats:
+    """The predictions, or with `labels` those that have one, if only by default."""
+    return tally.amount("labelled") + tally.amount("defaulted") if labels else tally.amount("predictions")
+
+
 def size(tally: Groups, among: str) -> Floats:
     """The effective sample size of rows that were tallied by `weighed` or `means`."""
     weight, weighted = tally.amount(among), tally.has(f"{among}^2")

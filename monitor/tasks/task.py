@@ -24,13 +24,7 @@ class Distribution(NamedTuple):
     among: str | None = None  # the series that counts its rows, where they may be few of all
 
     def rows(self, tally: Groups) -> Floats:
-        if self.among:
-            return stats.size(tally, self.among)
-        return (
-            tally.amount("labelled") + tally.amount("defaulted")
-            if self.labels
-            else tally.amount("predictions")
-        )
+        return stats.size(tally, self.among) if self.among else stats.row_count(tally, self.labels)
 
 
 PREDICTED_RATIO = Distribution("predicted_ratio", "predicted classes", labels=False, numeric=False)

@@ -50,8 +50,12 @@ def backlog(
                     yield topic, records, done
 
 
+def registry_of(kafka: KafkaSettings) -> Registry | None:
+    return Registry(kafka.schema_registry.get_secret_value()) if kafka.schema_registry else None
+
+
 def decoders(kafka: KafkaSettings, encodings: Mapping[str, Encoding]) -> dict[str, Decoder]:
-    registry = Registry(kafka.schema_registry.get_secret_value()) if kafka.schema_registry else None
+    registry = registry_of(kafka)
     return {topic: Decoder(each, registry) for topic, each in encodings.items()}
 
 

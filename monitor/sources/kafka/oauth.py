@@ -21,9 +21,8 @@ from monitor.base.https import call
 from monitor.sources.kafka.settings import OAuth
 
 _ASSUMED_LIFE = 60  # seconds, where the server does not say
-_LONGEST_REUSE = (
-    300  # seconds. A broker may refuse a token long before it expires, as after a change of keys.
-)
+# A broker may refuse a token long before it expires, as after a change of keys.
+_LONGEST_REUSE = 300  # seconds
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 1, 30  # seconds between two attempts
 _MOST_BYTES = 2**20
 _REFUSALS = (400, 401, 403)

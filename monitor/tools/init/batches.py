@@ -12,7 +12,7 @@ from monitor.base import values
 from monitor.base.errors import InputError
 from monitor.base.settings import listed
 from monitor.sources import paths
-from monitor.sources.rows import INDEX
+from monitor.sources.rows import INDEX, unwrapped
 from monitor.sources.settings import Source
 from monitor.tools.init import words
 from monitor.tools.init.draft import Draft, Guess
@@ -158,10 +158,7 @@ def _list(column: Column) -> _List | None:
 
 
 def _without_single_axis(tensor: _List) -> _List:
-    def plain(row: Any) -> Any:
-        return row[0] if type(row) is list and len(row) == 1 and type(row[0]) is not list else row
-
-    return tensor._replace(cells=[cell and list(map(plain, cell)) for cell in tensor.cells])
+    return tensor._replace(cells=[cell and list(map(unwrapped, cell)) for cell in tensor.cells])
 
 
 def _groups(lists: list[_List]) -> list[list[_List]]:

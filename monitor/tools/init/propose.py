@@ -17,7 +17,6 @@ from monitor.offline.options import Chosen, choose
 from monitor.offline.parts import Progress
 from monitor.outputs.summary import Summary
 from monitor.sources.decoders import rows_of
-from monitor.sources.decoders.registry import Registry
 from monitor.sources.events import read_events
 from monitor.sources.files import Wanted, read_files
 from monitor.sources.kafka.settings import KafkaSettings
@@ -111,11 +110,11 @@ def from_topics(topics: Sequence[str], kafka: KafkaSettings, given: Mapping[str,
 def _read_topic(
     raws: Sequence[Sequence["Record"]], kafka: KafkaSettings, source: Source, role: str, asked: set[str]
 ) -> tuple[list[Documents], Sample]:
-    from monitor.sources.kafka import decode
+    from monitor.sources.kafka import backlog, decode
 
     if not (records := [record for each in raws for record in each]):
         return [], Sample([])
-    registry = Registry(kafka.schema_registry.get_secret_value()) if kafka.schema_registry else None
+    registry = backlog.registry_of(kafka)
     found = None
     if "format" not in source.model_fields_set:
         framed = decode.framed(records, "value")
